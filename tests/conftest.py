@@ -1,0 +1,134 @@
+import shutil
+import subprocess
+
+import pytest
+
+from support import (
+    DOORS, KIB, Authority, Client, Depmirror, Origin, ParentProxy, Repository, Sandbox, noise)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed:
+        item.keep_files = True
+        if depmirror := getattr(item, "funcargs", {}).get("depmirror"):
+            report.sections.append(("depmirror", depmirror.transcript()))
+    if report.when == "teardown" and not hasattr(item, "keep_files") and hasattr(item, "files"):
+        shutil.rmtree(item.files, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    probe = ["unshare", "--map-root-user", "--mount", "--net", "true"]
+    if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("unshare is not permitted")
+
+
+@pytest.fixture
+def sandbox(request, tmp_path):
+    request.node.files = tmp_path
+    sandbox = Sandbox(tmp_path)
+    yield sandbox
+    sandbox.close()
+
+
+@pytest.fixture
+def origin(authority):
+    origin = Origin(authority)
+    yield origin
+    origin.close()
+
+
+@pytest.fixture
+def parent(origin):
+    parent = ParentProxy(origin)
+    yield parent
+    parent.close()
+    assert not parent.strays, "something asked for a host outside .test"
+
+
+@pytest.fixture
+def depmirror(sandbox, parent, authority):
+    depmirror = Depmirror(sandbox, parent.url, authority.certificate)
+    yield depmirror
+    depmirror.close()
+
+
+@pytest.fixture
+def server(depmirror):
+    return depmirror.serve()
+
+
+@pytest.fixture
+def client(server):
+    """A user who has set both proxy variables and trusts depmirror's CA."""
+    return server.client()
+
+
+@pytest.fixture
+def newcomer(sandbox):
+    """A user who has set up nothing, and so reaches only loopback."""
+    return Client(sandbox)
+
+
+@pytest.fixture
+def direct(sandbox, parent, authority):
+    """A user who reaches the origin without depmirror."""
+    return Client(sandbox).use_proxy(parent.url, authority.certificate)
+
+
+@pytest.fixture(params=DOORS)
+def door(request):
+    return request.param
+
+
+@pytest.fixture(params=[0, 2], ids=["v0", "v2"])
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture
+def publish(sandbox, origin):
+    """Creates an empty repository on the origin."""
+    def publish(name, host="origin.test", object_format="sha1", **abilities):
+        repository = Repository(sandbox.path("upstream"), f"https://{host}/{name}", object_format)
+        origin.add_repository(repository.url, repository.path, **abilities)
+        return repository
+    return publish
+
+
+@pytest.fixture
+def lib(publish):
+    """Six commits on main, a branch `stable`, a light tag `v1` and an annotated tag `v2`."""
+    lib = publish("acme/lib")
+    commits = lib.grow(6)
+    lib.git("tag", "v1", commits[1])
+    lib.git("tag", "--message=v2", "v2", commits[3])
+    lib.commit(branch="stable", parent=commits[2])
+    return lib
+
+
+@pytest.fixture
+def big(publish):
+    """About 1 MiB in forty commits, all of it still in the last one."""
+    big = publish("acme/big")
+    big.grow(40, size=25 * KIB)
+    big.prune()
+    return big
+
+
+class Archive:
+    url = "https://files.test/dist/lib-1.0.tar.gz"
+    content = noise(300 * KIB, "archive")
+
+
+@pytest.fixture
+def archive(origin):
+    origin.add_file(Archive.url, Archive.content)
+    return Archive

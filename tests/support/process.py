@@ -1,0 +1,125 @@
+"""Child processes whose output can be awaited while they run."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Callable, Mapping, Sequence
+
+# Only a failing test waits this long.
+PATIENCE = float(os.environ.get("DEPMIRROR_PATIENCE", "60"))
+
+Argument = str | Path
+
+
+def eventually(condition: Callable[[], object], what: str) -> None:
+    """Poll, for the few changes that nothing announces."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise AssertionError(f"gave up waiting until {what}")
+        time.sleep(0.05)
+
+
+@dataclass
+class Result:
+    command: str
+    status: int
+    stdout: str
+    stderr: str
+
+    def __repr__(self) -> str:
+        return f"`{self.command}` exited {self.status}\n{self.stdout[-3000:]}{self.stderr[-3000:]}"
+
+    def expect(self, status: int | None) -> "Result":
+        if status is not None and self.status != status:
+            raise AssertionError(f"expected exit status {status}, but {self!r}")
+        return self
+
+
+class Process:
+    def __init__(self, argv: Sequence[Argument], env: Mapping[str, str], cwd: Path) -> None:
+        self.command = shlex.join(map(str, argv))
+        self._popen = subprocess.Popen(
+            argv, env=env, cwd=cwd, start_new_session=True,
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        self.pid = self._popen.pid
+        self._changed = threading.Condition()
+        self._stdout = bytearray()
+        self._stderr = bytearray()
+        self._ended = False
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    @property
+    def stdout(self) -> str:
+        return self._stdout.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self._stderr.decode(errors="replace")
+
+    @property
+    def running(self) -> bool:
+        return self._popen.returncode is None
+
+    def lines(self, *fragments: str) -> list[str]:
+        """The finished lines of stderr that hold every fragment."""
+        lines = self.stderr.replace("\r", "\n").split("\n")[:-1]
+        return [line for line in lines if all(fragment in line for fragment in fragments)]
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        """Wait for a condition on the output."""
+        with self._changed:
+            self._changed.wait_for(lambda: condition() or self._ended, PATIENCE)
+        if not condition():
+            raise AssertionError(f"`{self.command}` never printed {what}:\n{self.stderr[-3000:]}")
+
+    def wait_for_line(self, *fragments: str, count: int = 1) -> str:
+        self.wait_until(lambda: len(self.lines(*fragments)) >= count, f"{count} of {fragments}")
+        return self.lines(*fragments)[count - 1]
+
+    def finish(self, status: int | None = 0, timeout: float = PATIENCE) -> Result:
+        """Wait for the exit, which must have this status unless that is None."""
+        if not self._wait(timeout):
+            self.abandon()
+            raise AssertionError(f"`{self.command}` hung:\n{self.stderr[-3000:]}")
+        return Result(self.command, self._popen.returncode, self.stdout, self.stderr).expect(status)
+
+    def send_signal(self, number: int) -> None:
+        self._popen.send_signal(number)
+
+    def abandon(self) -> None:
+        """Kill the process and its children."""
+        if self.running:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+        self._wait(PATIENCE)
+
+    def _wait(self, timeout: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: self._ended, timeout)
+
+    def _watch(self) -> None:
+        readers = [
+            threading.Thread(target=self._collect, args=pair, daemon=True)
+            for pair in ((self._popen.stdout, self._stdout), (self._popen.stderr, self._stderr))]
+        for reader in readers:
+            reader.start()
+        self._popen.wait()
+        for reader in readers:
+            reader.join(5)  # An orphan may hold the pipe open.
+        with self._changed:
+            self._ended = True
+            self._changed.notify_all()
+
+    def _collect(self, pipe: IO[bytes], sink: bytearray) -> None:
+        with pipe:
+            while piece := os.read(pipe.fileno(), 65536):
+                with self._changed:
+                    sink += piece
+                    self._changed.notify_all()
