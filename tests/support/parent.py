@@ -18,6 +18,7 @@ class ParentProxy:
     def __init__(self, origin: Origin) -> None:
         self.hosts: list[str] = []  # One for each tunnel or plain request, even in an outage.
         self.credentials: str | None = None  # "name:password", demanded of HTTP clients.
+        self._admitted: set[str] = set()
         self._origin = origin
         self._listener = Listener(self._converse)
         self.address = f"127.0.0.1:{self._listener.port}"
@@ -26,7 +27,11 @@ class ParentProxy:
     @property
     def strays(self) -> list[str]:
         """The hosts asked for that are not the origin's."""
-        return [host for host in self.hosts if not host.endswith(".test")]
+        return [host for host in self.hosts if not self._is_ours(host)]
+
+    def admit(self, host: str) -> None:
+        """Let the origin play this host too."""
+        self._admitted.add(host)
 
     def close(self) -> None:
         self._listener.close()
@@ -74,4 +79,7 @@ class ParentProxy:
 
     def _reaches(self, host: str) -> bool:
         self.hosts.append(host)
-        return host.endswith(".test") and self._origin.outage(host) != "down"
+        return self._is_ours(host) and self._origin.outage(host) != "down"
+
+    def _is_ours(self, host: str) -> bool:
+        return host.endswith(".test") or host in self._admitted

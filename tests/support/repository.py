@@ -58,7 +58,7 @@ class Repository:
         return self._import(branch, parent, [self._changes(files) + links])[0]
 
     def grow(self, commits: int, *, size: int = 64, files: int | None = None,
-             branch: str = "main") -> list[str]:
+             text: bool = True, branch: str = "main") -> list[str]:
         """Add commits that each write `size` bytes of noise and extend a text, which makes deltas.
 
         With `files`, that many files are overwritten in turn, so each snapshot stays small.
@@ -66,10 +66,10 @@ class Repository:
         changes = []
         for number in range(self._commits, self._commits + commits):
             slot = number % files if files else number
-            changes.append(self._changes({
-                f"part{slot % 4}/file{slot}.bin": noise(size, f"{self.url} {number}"),
-                "log.txt": "".join(f"entry {line}\n" for line in range(number + 20)),
-            }))
+            change = {f"part{slot % 4}/file{slot}.bin": noise(size, f"{self.url} {number}")}
+            if text:
+                change["log.txt"] = b"".join(b"entry %d\n" % line for line in range(number + 20))
+            changes.append(self._changes(change))
         return self._import(branch, None, changes)
 
     def tag(self, name: str, target: str = "main", *, annotated: bool = False) -> str:
