@@ -123,6 +123,14 @@ def big(publish):
     return big
 
 
+@pytest.fixture
+def deep(publish):
+    """About 1 MiB of history behind a snapshot of 50 KiB."""
+    deep = publish("acme/deep")
+    deep.grow(40, size=25 * KIB, files=2)
+    return deep
+
+
 class Archive:
     url = "https://files.test/dist/lib-1.0.tar.gz"
     content = noise(300 * KIB, "archive")

@@ -93,14 +93,6 @@ def test_one_slow_fill_does_not_hold_up_other_repositories(client, origin, big, 
     assert process.running
 
 
-@pytest.fixture
-def deep(publish):
-    """About 1 MiB of history behind a snapshot of 50 KiB."""
-    deep = publish("acme/deep")
-    deep.grow(40, size=25 * KIB, files=2)
-    return deep
-
-
 def test_a_shallow_clone_does_not_wait_for_the_history_that_follows_it(
         depmirror, server, origin, deep, protocol):
     gate = origin.hold(deep.url, after=200 * KIB)

@@ -33,12 +33,13 @@ class Origin:
         self.authority = authority
         self._changed = threading.Condition()
         self._requests: list[Request] = []
+        self._answering = 0
         self._downloads: dict[str, Download] = {}
         self._repositories: dict[str, GitService] = {}
         self._directories: list[Directory] = []
         self._routes: list[tuple[Rule, Handler]] = []
         self._faults: list[Fault] = []
-        self._outages: dict[str, Outage] = {}
+        self._outages: dict[str, tuple[Outage, Rule]] = {}
         self._certificates: dict[str, tuple[Authority, str]] = {}
         self._listener = Listener(lambda connection: self.converse(connection, "127.0.0.1"))
         # Reaches the origin, by either scheme, without the parent proxy.
@@ -129,10 +130,10 @@ class Origin:
         """Carry this many bytes a second."""
         return self._add_fault(Throttle(url, rate, only))
 
-    def fail(self, outage: Outage = "down", host: str = "") -> None:
-        """Take one host, or all of them, off the network."""
+    def fail(self, outage: Outage = "down", host: str = "", *, times: int | None = None) -> None:
+        """Take one host, or all of them, off the network, for so many connections or for good."""
         with self._changed:
-            self._outages[host] = outage
+            self._outages[host] = (outage, Rule(host, times))
             self._changed.notify_all()
 
     def present_certificate(self, host: str, authority: Authority, name: str) -> None:
@@ -146,9 +147,11 @@ class Origin:
             self._faults, self._routes, self._outages, self._certificates = [], [], {}, {}
             self._changed.notify_all()
 
-    def outage(self, host: str) -> Outage | None:
-        outages = self._outages
-        return outages.get(host, outages.get(""))
+    def suffers(self, host: str, *outages: Outage) -> bool:
+        """Whether one of these outages strikes the host now, which uses up one of its times."""
+        with self._changed:
+            current = self._outages.get(host, self._outages.get(""))
+            return current is not None and current[0] in outages and current[1].take_turn()
 
     # What happened
 
@@ -167,6 +170,11 @@ class Origin:
         with self._changed:
             if not self._changed.wait_for(lambda: len(self.requests(url, only)) >= count, PATIENCE):
                 raise AssertionError(f"the origin never had {count} requests for {url!r}")
+
+    def wait_until_idle(self) -> None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._answering == 0, PATIENCE):
+                raise AssertionError("the origin never finished its responses")
 
     def forget_requests(self) -> None:
         self._requests.clear()
@@ -187,7 +195,16 @@ class Origin:
         with self._changed:
             faults = [fault for fault in self._faults if fault.selects(request)]
             self._requests.append(request)
+            self._answering += 1
             self._changed.notify_all()
+        try:
+            return self._answer(connection, request, faults)
+        finally:
+            with self._changed:
+                self._answering -= 1
+                self._changed.notify_all()
+
+    def _answer(self, connection: Connection, request: Request, faults: list[Fault]) -> bool:
         for fault in faults:
             fault.before_head()
         handler = next((handler for rule, handler in list(self._routes)
@@ -223,8 +240,8 @@ class Origin:
 
     def _suffer_outage(self, connection: Connection, host: str) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self.outage(host) != "silent")
-            if self.outage(host):
+            self._changed.wait_for(lambda: not self.suffers(host, "silent"))
+            if self.suffers(host, "down", "resetting"):
                 connection.reset_on_close()
                 raise ConnectionAbortedError
 

@@ -79,7 +79,7 @@ class ParentProxy:
 
     def _reaches(self, host: str) -> bool:
         self.hosts.append(host)
-        return self._is_ours(host) and self._origin.outage(host) != "down"
+        return self._is_ours(host) and not self._origin.suffers(host, "down")
 
     def _is_ours(self, host: str) -> bool:
         return host.endswith(".test") or host in self._admitted
