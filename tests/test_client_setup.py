@@ -195,8 +195,8 @@ def test_setup_git_leaves_pushes_on_their_own_url(setup_git, server, newcomer):
         assert checkout.git("remote", "get-url", "--push", "origin") == url
 
 
-def test_setup_git_says_how_to_exempt_a_private_ssh_repository(setup_git, newcomer):
-    result = setup_git()
+def test_setup_git_says_how_to_exempt_a_private_ssh_repository(setup_git, newcomer, sandbox):
+    result = setup_git("--proxy", sandbox.dead_end)
     advice = result.stdout + result.stderr
     assert "private" in advice and "insteadOf" in advice
     newcomer.add_git_config('[url "git@origin.test:mine/"]\ninsteadOf = git@origin.test:mine/\n')
@@ -204,8 +204,10 @@ def test_setup_git_says_how_to_exempt_a_private_ssh_repository(setup_git, newcom
     assert newcomer.init(url).git("remote", "get-url", "origin") == url
 
 
-def test_setup_git_uses_the_default_address(setup_git, newcomer):
-    setup_git()
+@pytest.mark.usefixtures("namespaces")
+def test_setup_git_uses_the_default_address(depmirror, newcomer):
+    # In an empty network namespace, since a real server may have that port.
+    depmirror.run("setup", "git", env=newcomer.env, wrapper=["unshare", "--map-root-user", "--net"])
     rewritten = newcomer.init("https://origin.test/acme/lib").git("remote", "get-url", "origin")
     assert rewritten == "http://127.0.0.1:8417/origin.test/acme/lib"
 
