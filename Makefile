@@ -1,0 +1,110 @@
+# make                   build build/depmirror
+# make run               install what is missing, build, and serve from mirror-data/
+# make test              the suite, on a normal build and under ASan and UBSan
+# make test-old-clients  the superbuild with git 2.17 and CMake 3.16
+# make lint, make format, make fuzz, make bench, make install, make uninstall, make clean
+
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+# The distribution's Python, because that is where its pytest is installed.
+PYTHON ?= /usr/bin/python3
+PYTEST = $(PYTHON) -m pytest -n 3
+FUZZ_SECONDS ?= 20
+JOBS := $(shell nproc)
+
+PACKAGES = libevent_core libevent_openssl libevent_pthreads libcurl libgit2 openssl jansson zlib
+WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral \
+	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-unused-parameter
+COMPILE = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread -Iinclude $(WARNINGS) \
+	$(shell pkg-config --silence-errors --cflags $(PACKAGES)) $(CPPFLAGS)
+LIBRARIES = -pthread $(shell pkg-config --silence-errors --libs $(PACKAGES)) -lhttp_parser $(LDLIBS)
+SANITIZE = -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+
+SOURCES = $(wildcard src/*.c src/*/*.c)
+OBJECTS = $(SOURCES:src/%.c=$(BUILD)/objects/%.o)
+FUZZERS = $(wildcard tests/fuzz/*.c)
+C_FILES = $(SOURCES) $(FUZZERS) $(wildcard include/depmirror/*/*.h tests/fuzz/*.h)
+SHELL_FILES = .ci/run $(wildcard scripts/*.sh src/*/*.sh)
+
+.PHONY: all run test sanitized test-old-clients lint format fuzz fuzzers bench install uninstall clean
+all: $(BUILD)/depmirror
+
+$(BUILD)/depmirror: $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/objects/%.o: src/%.c | $(BUILD)/.libraries-found
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/objects/server/client_setup.o: src/server/client_setup.sh
+
+$(BUILD)/.libraries-found:
+	@pkg-config --print-errors --exists $(PACKAGES) || \
+		{ echo "error: libraries are missing; run scripts/install-packages.sh build" >&2; exit 1; }
+	@mkdir -p $(@D) && touch $@
+
+-include $(OBJECTS:.o=.d)
+
+run:
+	@scripts/install-packages.sh build
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	$(BUILD)/depmirror serve --config config/depmirror.conf --data mirror-data $(ARGS)
+
+sanitized:
+	@$(MAKE) --no-print-directory -s -j$(JOBS) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' all
+
+test:
+	@scripts/install-packages.sh build test
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all sanitized
+	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTEST)
+	DEPMIRROR_BIN=$(BUILD)/sanitized/depmirror DEPMIRROR_SANITIZED=1 $(PYTEST)
+
+test-old-clients:
+	@scripts/install-packages.sh build test
+	@scripts/install-old-clients.sh $(BUILD)/old-clients
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	DEPMIRROR_BIN=$(BUILD)/depmirror DEPMIRROR_CLIENT_PATH=$(abspath $(BUILD))/old-clients/bin \
+		$(PYTEST) tests/test_superbuild.py
+
+lint:
+	@scripts/install-packages.sh build test lint
+	clang-format --dry-run --Werror $(C_FILES)
+	scripts/check-layers.sh
+	shellcheck $(SHELL_FILES)
+	$(PYTHON) -m flake8 tests bench
+	$(PYTHON) -m mypy --strict tests/support bench
+	@$(MAKE) --no-print-directory -s -j$(JOBS) BUILD=$(BUILD)/lint CFLAGS='$(CFLAGS) -Werror' all
+	@echo clang-tidy
+	@printf '%s\n' $(SOURCES) $(FUZZERS) | xargs -P$(JOBS) -I{} \
+		clang-tidy --quiet {} -- $(COMPILE) -fno-caret-diagnostics
+
+format:
+	clang-format -i $(C_FILES)
+
+fuzz:
+	@scripts/install-packages.sh build fuzz
+	@$(MAKE) --no-print-directory -s -j$(JOBS) BUILD=$(BUILD)/fuzz CC=clang \
+		CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' fuzzers
+	scripts/run-fuzzers.sh $(BUILD)/fuzz $(FUZZ_SECONDS)
+
+fuzzers: $(FUZZERS:tests/fuzz/%.c=$(BUILD)/fuzz-%)
+
+$(BUILD)/fuzz-%: tests/fuzz/%.c $(filter-out %/main.o,$(OBJECTS))
+	$(CC) $(COMPILE) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
+
+bench:
+	@scripts/install-packages.sh build test
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTHON) -m bench $(if $(REPOS),--repos $(REPOS)) $(ARGS)
+
+install: all
+	install -D -m 755 $(BUILD)/depmirror "$(DESTDIR)$(PREFIX)/bin/depmirror"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/depmirror" README.md LICENSE config/depmirror.conf
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/depmirror/docs" docs/*.md
+
+uninstall:
+	rm -rf "$(DESTDIR)$(PREFIX)/bin/depmirror" "$(DESTDIR)$(PREFIX)/share/doc/depmirror"
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,68 @@
+/* The settings. docs/configuration.md describes each; they do not change once loaded. */
+#pragma once
+
+#include "depmirror/base/error.h"
+#include "depmirror/base/text.h"
+
+enum submodule_scope {
+    SUBMODULES_OFF,
+    SUBMODULES_HEAD,
+    SUBMODULES_ALL,
+};
+
+/* Durations are in milliseconds, and paths are absolute. */
+struct config {
+    struct {
+        char *data;
+    } store;
+    struct {
+        char *listen;
+        struct strings allow;
+        struct strings tunnel;
+        int64_t threads;
+        int64_t connections;
+        int64_t timeout;
+    } serve;
+    struct {
+        int64_t after;
+        int64_t wait;
+    } refresh;
+    struct {
+        bool backfill;
+    } git;
+    struct {
+        char *file;
+        bool frozen;
+    } lock;
+    struct {
+        bool offline;
+        char *parent_proxy;
+        char *ca;
+        struct strings allow;
+        int64_t stall;
+        int64_t attempts;
+        int64_t backoff;
+    } upstream;
+    struct {
+        struct strings source;
+        int64_t crawl;
+        int64_t window;
+    } fallback;
+    struct {
+        struct strings git;
+        struct strings file;
+        int64_t jobs;
+        enum submodule_scope submodules;
+    } sync;
+};
+
+/*
+ * Applies the defaults, then `file` (or the usual one, if that is NULL), then `overrides`, each
+ * "SECTION.KEY=VALUE". Free the config whether or not this succeeds.
+ */
+bool config_load(struct config *config, const char *file, const struct strings *overrides,
+                 struct error *error);
+/* Applies the defaults and the content of a file, whose absolute path is `name`. */
+bool config_parse(struct config *config, const char *name, const char *data, size_t length,
+                  struct error *error);
+void config_free(struct config *config);

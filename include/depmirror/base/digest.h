@@ -1,0 +1,27 @@
+/* SHA-256, and hexadecimal. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct sha256 {
+    char hex[65];
+};
+
+struct digest;
+
+struct digest *digest_new(void);
+void digest_add(struct digest *digest, const void *data, size_t length);
+/* The hash of all that was added so far. */
+struct sha256 digest_result(const struct digest *digest);
+void digest_free(struct digest *digest);
+
+struct sha256 digest_of(const void *data, size_t length);
+struct sha256 digest_of_text(const char *text);
+/* Accepts either letter case. */
+bool sha256_parse(struct sha256 *hash, const char *text);
+
+/* Writes 2 * length digits and a NUL. */
+void hex_encode(char *hex, const unsigned char *bytes, size_t length);
+/* Reads 2 * length digits, and stops at the first that is none. */
+bool hex_decode(unsigned char *bytes, const char *hex, size_t length);

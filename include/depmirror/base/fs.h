@@ -1,0 +1,29 @@
+/* File system calls, with their loops and their errors. Durable writes are the store's business. */
+#pragma once
+
+#include "depmirror/base/buffer.h"
+#include "depmirror/base/error.h"
+#include "depmirror/base/text.h"
+
+#define SCOPED_FD CLEANUP(fs_close)
+/* Closes `*fd` unless it is negative, and sets it to -1. */
+void fs_close(int *fd);
+
+bool fs_exists(const char *path);
+/* Fails for a file of more than `limit` bytes. Leaves errno set, for those who expect ENOENT. */
+bool fs_read(const char *path, size_t limit, struct buffer *content, struct error *error);
+bool fs_write(const char *path, const char *text, struct error *error);
+/* These two set errno on failure. Reading fails if the file ends too soon. */
+bool fs_write_all(int fd, const void *data, size_t length);
+bool fs_read_at(int fd, void *data, size_t length, uint64_t offset);
+
+/* Like mkdir -p. */
+bool fs_make_directory(const char *path, struct error *error);
+char *fs_parent(const char *path);
+/* `path` as seen from `base`, or from the working directory if that is NULL. Expands "~/". */
+char *fs_absolute(const char *path, const char *base);
+/* Adds the sorted names in a directory. One that cannot be read has none. */
+void fs_list(const char *path, struct strings *names);
+/* Best effort, like rm -rf. */
+void fs_remove_tree(const char *path);
+uint64_t fs_tree_size(const char *path);

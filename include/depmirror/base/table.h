@@ -1,0 +1,16 @@
+/* A hash table from strings, which it copies, to pointers, which it borrows. Zero-initialise it. */
+#pragma once
+
+#include <stddef.h>
+
+struct table {
+    struct table_entry **buckets;
+    size_t bucket_count;
+    size_t count;
+};
+
+void *table_get(const struct table *table, const char *key);
+void table_set(struct table *table, const char *key, void *value);
+void table_remove(struct table *table, const char *key);
+/* Calls `release`, unless it is NULL, on every value. */
+void table_free(struct table *table, void (*release)(void *value));

@@ -1,0 +1,3 @@
+#pragma once
+
+#define DEPMIRROR_VERSION "0.1.0"

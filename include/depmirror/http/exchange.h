@@ -1,0 +1,68 @@
+/*
+ * One request and its response, as a handler sees them.
+ *
+ * The connection stays on its event loop, while the handler may run on any thread. It ends its part
+ * with exactly one call of exchange_release(); a response that was not finished by then is broken
+ * off, so that the client cannot take it for whole.
+ */
+#pragma once
+
+#include "depmirror/base/address.h"
+#include "depmirror/http/parser.h"
+
+#include <openssl/types.h>
+#include <sys/types.h>
+
+#define LENGTH_UNKNOWN (-1)
+
+struct request {
+    struct request_head head;
+    struct address client;
+    char *tunnel; /* "host:port" of the CONNECT that this came through, or NULL */
+    bool tls;
+};
+
+enum outcome {
+    OUTCOME_ERROR,
+    OUTCOME_HIT,       /* from the mirror, without asking */
+    OUTCOME_MISS,      /* fetched for this request */
+    OUTCOME_REFRESHED, /* from the mirror, after asking */
+    OUTCOME_STALE,     /* from the mirror, because upstream failed */
+    OUTCOME_PASS,
+    OUTCOME_TUNNEL,
+    OUTCOME_PAGE,
+};
+
+struct exchange;
+
+const struct request *exchange_request(const struct exchange *exchange);
+/* What the log calls this request. It must hold no secret. */
+void exchange_set_subject(struct exchange *exchange, const char *subject);
+/* Blocks for more of the request's body. Gives 0 at its end, and -1 if it will never be whole. */
+ssize_t exchange_read(struct exchange *exchange, void *data, size_t size);
+
+struct response {
+    int status;
+    const char *reason;            /* NULL for the usual one */
+    const struct headers *headers; /* without framing; may be NULL */
+    int64_t length;                /* or LENGTH_UNKNOWN */
+    enum outcome outcome;
+};
+
+void exchange_start(struct exchange *exchange, const struct response *response);
+bool exchange_has_started(struct exchange *exchange);
+/* Blocks while much is unsent, so never for a first write. False once the client is gone. */
+bool exchange_write(struct exchange *exchange, const void *data, size_t length);
+/*
+ * Sends a range of a file, and never blocks. Later calls extend the range, as the file grows; no
+ * exchange_write() may follow. The descriptor is duplicated. False once the client is gone.
+ */
+bool exchange_send_file(struct exchange *exchange, int fd, uint64_t start, uint64_t end);
+void exchange_finish(struct exchange *exchange);
+bool exchange_is_abandoned(struct exchange *exchange);
+
+/* Two answers to CONNECT: read requests inside it, or relay it. Each takes its argument. */
+void exchange_intercept(struct exchange *exchange, SSL *session);
+void exchange_relay(struct exchange *exchange, int upstream_fd);
+
+void exchange_release(struct exchange *exchange);

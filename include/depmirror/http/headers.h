@@ -1,0 +1,39 @@
+/* Header fields, in order. Names ignore letter case. Zero-initialise the list. */
+#pragma once
+
+#include "depmirror/base/text.h"
+
+struct header {
+    char *name;
+    char *value;
+};
+
+struct headers {
+    struct header *items;
+    size_t count;
+    size_t capacity;
+};
+
+#define SCOPED_HEADERS CLEANUP(headers_free)
+
+void headers_add(struct headers *headers, const char *name, const char *value);
+/* Adds a "Name: value" line, unless it is malformed. */
+bool headers_add_line(struct headers *headers, const char *line);
+void headers_add_all(struct headers *headers, const struct headers *more);
+/* Adds those that are not about the connection or the framing, which each hop has its own of. */
+void headers_add_end_to_end(struct headers *headers, const struct headers *from);
+/* Replaces all fields of that name. */
+PRINTF_LIKE(3) void headers_set(struct headers *headers, const char *name, const char *format, ...);
+void headers_remove(struct headers *headers, const char *name);
+void headers_free(struct headers *headers);
+
+/* The first value of that name, or NULL. */
+const char *headers_get(const struct headers *headers, const char *name);
+/* Adds the comma-separated members of all fields of that name, in lower case. */
+void headers_list(const struct headers *headers, const char *name, struct strings *members);
+bool headers_have_member(const struct headers *headers, const char *name, const char *member);
+/* Whether Content-Type is `type`, with any parameters. */
+bool headers_have_type(const struct headers *headers, const char *type);
+
+/* Whether a field can be sent on as it is, and still be one field. */
+bool header_is_valid(const char *name, const char *value);

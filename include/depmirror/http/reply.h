@@ -1,0 +1,18 @@
+/* Whole responses, in one call. */
+#pragma once
+
+#include "depmirror/http/exchange.h"
+
+void reply_text(struct exchange *exchange, const char *type, const char *body, size_t length,
+                enum outcome outcome);
+
+/*
+ * Logs the error, and tells the client in the places that clients show: wget prints the reason
+ * phrase, and git a text/plain body. If the response has started, it is left to be broken off.
+ */
+void reply_error(struct exchange *exchange, const struct error *error);
+/* The same, with more header fields. */
+void reply_error_with(struct exchange *exchange, const struct error *error,
+                      const struct headers *headers);
+/* An error as a reason phrase: printable ASCII, and short enough for any client. */
+char *reply_reason(const struct error *error);

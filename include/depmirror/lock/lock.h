@@ -1,0 +1,65 @@
+/* The lock file: which refs and files are pinned, and to what. docs/lock.md has the format. */
+#pragma once
+
+#include "depmirror/base/digest.h"
+#include "depmirror/base/oid.h"
+#include "depmirror/base/repo_name.h"
+#include "depmirror/base/table.h"
+
+struct ref_pin {
+    char *name;
+    struct oid commit;
+    struct oid tag; /* zero unless the ref names an annotated tag */
+    unsigned line;
+};
+
+/* The object that the ref names: the tag if there is one. */
+const struct oid *ref_pin_target(const struct ref_pin *pin);
+
+struct repo_pins {
+    struct repo_name repo;
+    char *head; /* the ref that HEAD points at, or NULL */
+    unsigned head_line;
+    struct {
+        struct ref_pin *items; /* a detached HEAD is the ref "HEAD" */
+        size_t count;
+        size_t capacity;
+    } refs;
+    struct oids commits;
+};
+
+/* Adds all the objects that the pins name. */
+void repo_pins_targets(const struct repo_pins *pins, struct oids *targets);
+
+struct file_pin {
+    char *url; /* without signature parameters */
+    struct sha256 hash;
+    uint64_t size;
+    unsigned line;
+};
+
+/* Zeroed, it is the empty lock. It does not change once loaded. */
+struct lock {
+    struct {
+        struct repo_pins **items;
+        size_t count;
+        size_t capacity;
+    } repos;
+    struct {
+        struct file_pin **items;
+        size_t count;
+        size_t capacity;
+    } files;
+    struct table repos_by_name;
+    struct table files_by_url;
+};
+
+/* Free the lock whether or not these succeed. */
+bool lock_load(struct lock *lock, const char *path, struct error *error);
+bool lock_parse(struct lock *lock, const char *name, const char *data, size_t length,
+                struct error *error);
+void lock_free(struct lock *lock);
+
+/* NULL if there are no such pins. */
+const struct repo_pins *lock_find_repo(const struct lock *lock, const struct repo_name *repo);
+const struct file_pin *lock_find_file(const struct lock *lock, const struct url *url);

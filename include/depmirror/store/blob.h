@@ -1,0 +1,18 @@
+/* Downloaded content, under files/sha256/ by its hash. */
+#pragma once
+
+#include "depmirror/base/digest.h"
+#include "depmirror/store/store.h"
+
+/* Moves the file at `path`, whose hash the caller has computed, into the store. */
+bool blob_publish(const struct store *store, const char *path, const struct sha256 *hash,
+                  struct error *error);
+
+/*
+ * Opens the content, or gives -1 if it is missing or damaged. A file is hashed when this process
+ * first opens it, and again if it has been touched since.
+ */
+int blob_open(const struct store *store, const struct sha256 *hash, uint64_t size);
+
+/* Adds the first `length` bytes of a file to a digest. Sets errno on failure. */
+bool blob_digest_file(struct digest *digest, int fd, uint64_t length);

@@ -1,0 +1,43 @@
+/* What a URL answered: its status, headers and the hash of its body, under records/. */
+#pragma once
+
+#include "depmirror/base/buffer.h"
+#include "depmirror/base/digest.h"
+#include "depmirror/http/headers.h"
+#include "depmirror/store/store.h"
+
+struct file_record {
+    char *url;       /* without signature parameters */
+    bool repeatable; /* a plain GET of `url` asks for this very record */
+    int status;
+    struct headers headers;
+    struct sha256 hash; /* empty for an answer to HEAD */
+    int64_t size;       /* -1 while unknown */
+    int64_t checked;    /* when upstream last confirmed it */
+    char *vary;         /* the request fields that chose it, comma-separated; or NULL */
+    char *variant;      /* a hash of their values */
+};
+
+#define SCOPED_FILE_RECORD CLEANUP(file_record_free)
+
+void file_record_copy(struct file_record *copy, const struct file_record *record);
+void file_record_free(struct file_record *record);
+void file_record_format(const struct file_record *record, struct buffer *text);
+/* False if the file is missing or malformed. */
+bool file_record_read(struct file_record *record, const char *path);
+
+/* The latest answer under a key. The key is hashed, so it may hold secrets. */
+bool file_record_load(struct file_record *record, const struct store *store, const char *key);
+bool file_record_save(const struct file_record *record, const struct store *store, const char *key,
+                      struct error *error);
+
+/* Every content that a URL has had, for pins: a hash is served only under a URL that supplied it. */
+bool file_record_load_version(struct file_record *record, const struct store *store,
+                              const char *url, const struct sha256 *hash);
+bool file_record_save_version(const struct file_record *record, const struct store *store,
+                              struct error *error);
+
+/* Visits the latest answers. */
+void file_record_each(const struct store *store,
+                      void (*visit)(void *context, const struct file_record *record),
+                      void *context);

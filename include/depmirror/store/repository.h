@@ -1,0 +1,53 @@
+/*
+ * Where one repository lives in the store, and the publishing of its refs.
+ *
+ * Its objects are in two places. An object in the bare repository has all that it refers to there
+ * too. Anything else that has arrived waits in the staging directory.
+ */
+#pragma once
+
+#include "depmirror/base/repo_name.h"
+#include "depmirror/base/text.h"
+#include "depmirror/store/claim.h"
+#include "depmirror/store/view.h"
+
+/* Our own refs in the bare repository, which no client is shown. */
+#define REPOSITORY_HIDDEN_REFS "refs/depmirror/"
+
+struct repository {
+    const struct store *store;
+    struct repo_name name;
+    char *display; /* its URL, for messages */
+    char *key;     /* its path in the store, such as git/github.com/madler/zlib.git */
+    char *bare;    /* may not exist yet */
+    char *objects; /* in the bare repository */
+    char *staging; /* an object directory too */
+};
+
+#define SCOPED_REPOSITORY CLEANUP(repository_free)
+
+/* Touches no file. */
+void repository_init(struct repository *repository, const struct store *store,
+                     const struct repo_name *name);
+void repository_free(struct repository *repository);
+
+bool repository_exists(const struct repository *repository);
+/* A repository that does not exist has a view that was never listed. */
+bool repository_load_view(const struct repository *repository, struct view *view,
+                          struct error *error);
+/* Writes the bare repository's refs, then the view. The caller holds CLAIM_PUBLISH. */
+bool repository_publish(const struct repository *repository, const struct view *view,
+                        struct error *error);
+/* Makes the bare repository, if need be, out of `first`: a directory that holds objects/pack/. */
+bool repository_create(const struct repository *repository, const char *first, struct error *error);
+
+/*
+ * Makes a scratch GIT_DIR that sees all the objects, and has the held refs of `view`, if given.
+ * Fills `environment` for a git child that works in it.
+ */
+bool repository_workspace(const struct repository *repository, const struct view *view,
+                          struct claim *workspace, struct strings *environment,
+                          struct error *error);
+
+/* Adds the URL of every repository that has a view. */
+void repository_list(const struct store *store, struct strings *urls);

@@ -1,0 +1,53 @@
+/* A repository's refs as upstream last listed them, and how much of each the mirror holds. */
+#pragma once
+
+#include "depmirror/base/buffer.h"
+#include "depmirror/base/error.h"
+#include "depmirror/base/oid.h"
+
+/* A depth of history, in commits. This is also git's own word for "all of it". */
+#define DEPTH_FULL 0x7fffffffU
+
+struct view_ref {
+    char *name; /* under refs/, or HEAD */
+    struct oid oid;
+    struct oid peeled; /* zero unless it is an annotated tag */
+    uint32_t held;     /* the depth to which it can be served; 0 if not at all */
+};
+
+struct view_refs {
+    struct view_ref *items; /* sorted by name */
+    size_t count;
+    size_t capacity;
+};
+
+/* Zeroed, it is a view that was never listed. */
+struct view {
+    char *url;           /* where it was listed */
+    char *head;          /* the ref that HEAD points at, or NULL */
+    int64_t checked;     /* when HEAD, the branches and the tags were listed; 0 if never */
+    int64_t checked_all; /* when all other refs were too */
+    struct view_refs refs;
+    struct view_refs kept; /* what no ref names, by its id: old tips, commits asked for by hash */
+};
+
+#define SCOPED_VIEW CLEANUP(view_free)
+
+void view_free(struct view *view);
+bool view_parse(struct view *view, const char *name, const struct buffer *text,
+                struct error *error);
+void view_format(const struct view *view, struct buffer *text);
+
+/* Whether a ref is of those that are mirrored without being asked for: HEAD, branches and tags. */
+bool view_name_is_standard(const char *name);
+/* Whether it was listed, and all of its standard refs are held in full. */
+bool view_is_complete(const struct view *view);
+
+/* Copies `ref`. Sort before the next look-up. */
+void view_refs_add(struct view_refs *refs, const struct view_ref *ref);
+/* Of several refs with one name, keeps the one that is held deepest. */
+void view_refs_sort(struct view_refs *refs);
+struct view_ref *view_refs_find(const struct view_refs *refs, const char *name);
+void view_refs_free(struct view_refs *refs);
+/* Adds the content of a packed-refs file with the refs that are held to at least `depth`. */
+void view_refs_format_packed(const struct view_refs *refs, uint32_t depth, struct buffer *text);

@@ -1,0 +1,29 @@
+/*
+ * Which hosts have failed us, so that a dead host is paid for once.
+ *
+ * Each host may cost clients that we could already serve `refresh.wait` in all. Once that is spent,
+ * they are served at once, and the host is probed in the background until it answers.
+ */
+#pragma once
+
+#include "depmirror/base/flight.h"
+#include "depmirror/upstream/mirror.h"
+
+/* The host answered a request to its end. */
+void health_note_answer(const struct url *url);
+/* A fetch spent all its attempts on the host, and heard nothing. */
+void health_note_down(const struct mirror *mirror, const struct url *url);
+bool health_is_down(const struct url *url);
+
+/* Whether to start a refresh at all. A failing host is asked only a few times a second. */
+bool health_may_ask(const struct mirror *mirror, const struct url *url, struct error *error);
+
+enum wait_result {
+    WAIT_SUCCEEDED,
+    WAIT_FAILED, /* or fell silent; `error` says which, and the flight may go on */
+    WAIT_BUSY,   /* still receiving, after `limit` */
+};
+
+/* Waits for the refresh of something that could be served as it is. `limit` is in ms; 0 for none. */
+enum wait_result health_await(const struct mirror *mirror, const struct url *url,
+                              struct flight *flight, int64_t limit, struct error *error);

@@ -1,0 +1,30 @@
+/* All that a fetch needs to know: the settings, the store, the pins and the way out. */
+#pragma once
+
+#include "depmirror/base/config.h"
+#include "depmirror/lock/lock.h"
+#include "depmirror/store/store.h"
+#include "depmirror/upstream/parent.h"
+
+/* It does not change once requests are served, so all threads share it. */
+struct mirror {
+    const struct config *config;
+    struct store store;
+    struct lock lock;
+    struct parent parent;
+    int own_port; /* where this process listens; 0 if it does not */
+};
+
+/* Close the mirror whether or not this succeeds. */
+bool mirror_open(struct mirror *mirror, const struct config *config, int own_port,
+                 struct error *error);
+void mirror_close(struct mirror *mirror);
+
+/* Fails, saying why, under --offline. */
+bool mirror_may_go_upstream(const struct mirror *mirror, struct error *error);
+/* Whether something that upstream confirmed at `checked` is served without asking again. */
+bool mirror_is_fresh(const struct mirror *mirror, int64_t checked);
+/* Names `url` as what failed, and the command that would fetch it. Returns false. */
+bool mirror_blame(const char *url, struct error *error);
+/* The error for what --frozen refuses. Returns false. */
+bool mirror_refuse_unpinned(const struct mirror *mirror, const char *subject, struct error *error);

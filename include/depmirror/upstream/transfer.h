@@ -1,0 +1,63 @@
+/*
+ * One attempt at one HTTP request upstream, read like a file. It blocks, so it is for tasks.
+ * Connections are reused. There is no limit on its length in time, only on its silences.
+ */
+#pragma once
+
+#include "depmirror/base/buffer.h"
+#include "depmirror/base/progress.h"
+#include "depmirror/http/headers.h"
+#include "depmirror/upstream/mirror.h"
+
+#include <sys/types.h>
+
+#define REDIRECT_LIMIT 10
+
+struct transfer_limits {
+    int64_t stall; /* milliseconds of silence that end it */
+    int64_t crawl; /* bytes a second below which it ends; 0 for no such limit */
+};
+
+struct transfer_request {
+    const char *method;
+    const struct url *url;
+    const struct headers *headers;
+    struct transfer_limits limits;
+    /* Decides on each redirect; one that is not followed is the answer. NULL follows none. */
+    bool (*follow)(const struct url *from, const struct url *to);
+    bool decompress; /* accept a compressed body, and undo that */
+
+    const struct buffer *body;
+    /* Or a body of `body_length` bytes (-1 if unknown) that is read as it is sent. */
+    ssize_t (*read_body)(void *context, void *data, size_t size);
+    void *body_context;
+    int64_t body_length;
+};
+
+struct transfer {
+    int status;
+    struct headers headers;
+    int64_t length;       /* -1 if unknown */
+    bool close_delimited; /* so that a broken connection looks just like its end */
+    struct url url;       /* after redirects */
+    struct strings vary;  /* of the answer and of each redirect on the way */
+
+    struct transfer_state *state;
+};
+
+#define SCOPED_TRANSFER CLEANUP(transfer_close)
+
+/* Returns once the answer's head is in, whatever its status. Close it even after a failure. */
+bool transfer_open(struct transfer *transfer, const struct mirror *mirror,
+                   const struct transfer_request *request, struct progress *progress,
+                   struct error *error);
+/* Lends the next bytes of the body until the next call. Gives 0 at its end, and -1 on failure. */
+ssize_t transfer_read(struct transfer *transfer, const char **data, struct error *error);
+void transfer_close(struct transfer *transfer);
+
+/* Makes an error of the answer's status, transient if it is worth a retry. Returns false. */
+bool transfer_status_error(const struct transfer *transfer, struct error *error);
+bool transfer_status_is_transient(int status);
+
+/* A policy for `follow`: everything but a step from https down to http. */
+bool transfer_follow_secure(const struct url *from, const struct url *to);

@@ -1,0 +1,337 @@
+#include "depmirror/base/config_keys.h"
+
+#include "depmirror/base/address.h"
+#include "depmirror/base/buffer.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/base/repo_name.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum type {
+    TYPE_SWITCH,
+    TYPE_NUMBER,
+    TYPE_DURATION,
+    TYPE_SIZE,
+    TYPE_SUBMODULES,
+    TYPE_TEXT,
+    TYPE_PATH,
+    TYPE_WORDS, /* a list that also splits at commas and spaces */
+    TYPE_LINES,
+};
+
+struct config_key {
+    const char *name;
+    size_t offset;
+    enum type type;
+    const char *preset;
+    bool (*check)(const char *value, struct error *error);
+    int64_t minimum;
+    int64_t maximum; /* 0 for no limit of its own */
+};
+
+static bool check_listen(const char *value, struct error *error)
+{
+    SCOPED char *host = NULL;
+    int port = -1;
+    if (url_parse_authority(value, &host, &port, error) && port >= 0)
+        return true;
+    error_set(error, ERROR_INPUT, "'%s' is not HOST:PORT", value);
+    return error_hint(error, "write it as 127.0.0.1:8417 or [::1]:8417");
+}
+
+static bool check_network(const char *value, struct error *error)
+{
+    return address_pattern_check(value, false, error);
+}
+
+static bool check_host(const char *value, struct error *error)
+{
+    return address_pattern_check(value, true, error);
+}
+
+static bool check_proxy(const char *value, struct error *error)
+{
+    static const char *const schemes[] = {"http", "socks5", "socks5h", NULL};
+    const char *separator = strstr(value, "://");
+    SCOPED char *scheme = separator ? text_slice(value, (size_t)(separator - value)) : NULL;
+    SCOPED char *as_http = text_format("http://%s", separator ? separator + 3 : value);
+    SCOPED_URL struct url url = {0};
+    if ((!scheme || text_is_one_of(scheme, schemes)) && url_parse(&url, as_http, error))
+        return true;
+    error_set(error, ERROR_INPUT, "this is not the URL of an http or socks5 proxy");
+    return error_hint(error, "write it as http://localhost:7890, socks5://localhost:1080 or none");
+}
+
+static bool check_fallback(const char *value, struct error *error)
+{
+    struct config_fallback fallback;
+    bool valid = config_fallback_parse(&fallback, value, error);
+    config_fallback_free(&fallback);
+    return valid;
+}
+
+static bool check_repository(const char *value, struct error *error)
+{
+    SCOPED_REPO_NAME struct repo_name repo = {0};
+    if (strpbrk(value, " \t"))
+        return error_set(error, ERROR_INPUT, "expected one URL, with no spaces");
+    return repo_name_parse(&repo, value, error);
+}
+
+static bool check_download(const char *value, struct error *error)
+{
+    SCOPED_URL struct url url = {0};
+    if (strpbrk(value, " \t"))
+        return error_set(error, ERROR_INPUT, "expected one URL, with no spaces");
+    return url_parse(&url, value, error);
+}
+
+#define KEY(member, ...) {#member, offsetof(struct config, member), __VA_ARGS__}
+
+/* clang-format off */
+static const struct config_key keys[] = {
+    KEY(store.data,            .type = TYPE_PATH),
+    KEY(serve.listen,          TYPE_TEXT, "127.0.0.1:8417", .check = check_listen),
+    KEY(serve.allow,           TYPE_WORDS, .check = check_network),
+    KEY(serve.tunnel,          TYPE_WORDS, .check = check_host),
+    KEY(serve.threads,         TYPE_NUMBER, "0", .maximum = 256),
+    KEY(serve.connections,     TYPE_NUMBER, "4096", .minimum = 1, .maximum = 1000000),
+    KEY(serve.timeout,         TYPE_DURATION, "60s", .minimum = 1),
+    KEY(refresh.after,         TYPE_DURATION, .preset = "10s"),
+    KEY(refresh.wait,          TYPE_DURATION, .preset = "3s"),
+    KEY(git.backfill,          TYPE_SWITCH, .preset = "on"),
+    KEY(lock.file,             .type = TYPE_PATH),
+    KEY(lock.frozen,           TYPE_SWITCH, .preset = "off"),
+    KEY(upstream.offline,      TYPE_SWITCH, .preset = "off"),
+    KEY(upstream.parent_proxy, TYPE_TEXT, .check = check_proxy),
+    KEY(upstream.ca,           .type = TYPE_PATH),
+    KEY(upstream.allow,        TYPE_WORDS, .check = check_host),
+    KEY(upstream.stall,        TYPE_DURATION, "15s", .minimum = 1),
+    KEY(upstream.attempts,     TYPE_NUMBER, "5", .minimum = 1, .maximum = 1000),
+    KEY(upstream.backoff,      TYPE_DURATION, .preset = "250ms"),
+    KEY(fallback.source,       TYPE_LINES, .check = check_fallback),
+    KEY(fallback.crawl,        TYPE_SIZE, .preset = "20K"),
+    KEY(fallback.window,       TYPE_DURATION, "10s", .minimum = 1),
+    KEY(sync.git,              TYPE_LINES, .check = check_repository),
+    KEY(sync.file,             TYPE_LINES, .check = check_download),
+    KEY(sync.jobs,             TYPE_NUMBER, "4", .minimum = 1, .maximum = 64),
+    KEY(sync.submodules,       TYPE_SUBMODULES, .preset = "all"),
+};
+/* clang-format on */
+
+_Static_assert(COUNT_OF(keys) <= CONFIG_KEY_LIMIT, "raise CONFIG_KEY_LIMIT");
+
+const struct config_key *config_key_find(const char *name, struct error *error)
+{
+    SCOPED_BUFFER struct buffer siblings = {0};
+    size_t section_length = strcspn(name, ".") + 1;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (strcasecmp(keys[i].name, name) == 0)
+            return &keys[i];
+        if (strncasecmp(keys[i].name, name, section_length) == 0)
+            buffer_format(&siblings, "%s%s", siblings.length ? ", " : "", keys[i].name);
+    }
+    error_set(error, ERROR_INPUT, "unknown key '%s'", name);
+    if (siblings.length)
+        error_hint(error, "that section has %s", siblings.data);
+    error_hint(error, "the sections are store, serve, refresh, git, lock, upstream, fallback, sync");
+    return NULL;
+}
+
+size_t config_key_index(const struct config_key *key)
+{
+    return (size_t)(key - keys);
+}
+
+bool config_key_is_list(const struct config_key *key)
+{
+    return key->type == TYPE_WORDS || key->type == TYPE_LINES;
+}
+
+static bool set_switch(bool *field, const char *value, struct error *error)
+{
+    static const char *const yes[] = {"on", "true", "yes", "1", NULL};
+    static const char *const no[] = {"off", "false", "no", "0", NULL};
+    *field = text_is_one_of(value, yes);
+    return *field || text_is_one_of(value, no) ||
+           error_set(error, ERROR_INPUT, "'%s' is neither on nor off", value);
+}
+
+static bool set_submodules(enum submodule_scope *field, const char *value, struct error *error)
+{
+    static const char *const names[] = {
+        [SUBMODULES_OFF] = "off", [SUBMODULES_HEAD] = "head", [SUBMODULES_ALL] = "all"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcasecmp(names[i], value) == 0) {
+            *field = (enum submodule_scope)i;
+            return true;
+        }
+    }
+    return error_set(error, ERROR_INPUT, "'%s' is not all, head or off", value);
+}
+
+/* What one of `unit` is worth, or 0 if the type has no such unit. */
+static double unit_value(enum type type, const char *unit)
+{
+    static const struct {
+        const char *names[4];
+        enum type type;
+        double value;
+    } units[] = {
+        {{""}, TYPE_NUMBER, 1},
+        {{"ms"}, TYPE_DURATION, 1},
+        {{"s", "sec"}, TYPE_DURATION, 1e3},
+        {{"m", "min"}, TYPE_DURATION, 60e3},
+        {{"h"}, TYPE_DURATION, 3600e3},
+        {{"d"}, TYPE_DURATION, 86400e3},
+        {{"", "B"}, TYPE_SIZE, 1},
+        {{"K", "KB", "KiB"}, TYPE_SIZE, 1 << 10},
+        {{"M", "MB", "MiB"}, TYPE_SIZE, 1 << 20},
+        {{"G", "GB", "GiB"}, TYPE_SIZE, 1 << 30},
+    };
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (units[i].type == type && text_is_one_of(unit, units[i].names))
+            return units[i].value;
+    return 0;
+}
+
+static bool set_quantity(const struct config_key *key, int64_t *field, const char *value,
+                         struct error *error)
+{
+    static const char *const expected[] = {[TYPE_NUMBER] = "a whole number",
+                                           [TYPE_DURATION] = "a duration such as 500ms, 10s or 2h",
+                                           [TYPE_SIZE] = "a size such as 20K or 1M"};
+    size_t digits = strspn(value, key->type == TYPE_NUMBER ? "0123456789" : "0123456789.");
+    char *end;
+    double number = strtod(value, &end);
+    double unit = text_equal(value, "0") ? 1 : unit_value(key->type, end + strspn(end, " "));
+    if (!digits || end != value + digits || unit == 0)
+        return error_set(error, ERROR_INPUT, "'%s' is not %s", value, expected[key->type]);
+    if (number * unit < (double)key->minimum)
+        return error_set(error, ERROR_INPUT, "'%s' is too small: it must be above 0", value);
+    if (key->maximum && number > (double)key->maximum)
+        return error_set(error, ERROR_INPUT, "'%s' is above %d", value, (int)key->maximum);
+    if (number * unit > 1e13)
+        return error_set(error, ERROR_INPUT, "'%s' is too large", value);
+    *field = (int64_t)(number * unit);
+    return true;
+}
+
+static bool add_words(const struct config_key *key, struct strings *field, const char *value,
+                      struct error *error)
+{
+    size_t first = field->count;
+    strings_split(field, value, ", \t");
+    for (size_t i = first; i < field->count; i++) {
+        text_lower(field->items[i]);
+        if (!key->check(field->items[i], error))
+            return false;
+    }
+    return true;
+}
+
+static bool set_value(const struct config_key *key, struct config *config, const char *value,
+                      const char *directory, struct error *error)
+{
+    void *field = (char *)config + key->offset;
+    if (!*value && !key->preset) {
+        config_key_clear(key, config);
+        return true;
+    }
+    switch (key->type) {
+    case TYPE_SWITCH:
+        return set_switch(field, value, error);
+    case TYPE_SUBMODULES:
+        return set_submodules(field, value, error);
+    case TYPE_TEXT:
+        text_replace(field, value);
+        return key->check(value, error);
+    case TYPE_PATH:
+        config_key_clear(key, config);
+        *(char **)field = fs_absolute(value, directory);
+        return true;
+    case TYPE_WORDS:
+        return add_words(key, field, value, error);
+    case TYPE_LINES:
+        strings_add(field, value);
+        return key->check(value, error);
+    default:
+        return set_quantity(key, field, value, error);
+    }
+}
+
+bool config_key_set(const struct config_key *key, struct config *config, const char *value,
+                    const char *directory, struct error *error)
+{
+    return set_value(key, config, value, directory, error) || error_prefix(error, "%s", key->name);
+}
+
+void config_key_clear(const struct config_key *key, struct config *config)
+{
+    void *field = (char *)config + key->offset;
+    if (config_key_is_list(key))
+        strings_free(field);
+    else if (key->type == TYPE_TEXT || key->type == TYPE_PATH)
+        text_replace(field, NULL);
+}
+
+void config_keys_set_defaults(struct config *config)
+{
+    struct error error;
+    *config = (struct config){0};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        INVARIANT(!keys[i].preset || set_value(&keys[i], config, keys[i].preset, NULL, &error));
+}
+
+void config_keys_clear(struct config *config)
+{
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        config_key_clear(&keys[i], config);
+}
+
+static char *without_trailing_slashes(char *text)
+{
+    while (text_ends_with(text, "/"))
+        text[strlen(text) - 1] = '\0';
+    return text;
+}
+
+static bool parse_fallback(struct config_fallback *fallback, const struct strings *words,
+                           struct error *error)
+{
+    fallback->trusted = words->count == 3 && strcasecmp(words->items[2], "trusted") == 0;
+    if (words->count != 2 && !fallback->trusted)
+        return error_set(error, ERROR_INPUT, "expected PREFIX URL, and then perhaps 'trusted'");
+
+    const char *given = words->items[0];
+    SCOPED char *spelled = text_format("%s%s", strstr(given, "://") ? "" : "https://", given);
+    SCOPED_URL struct url prefix = {0};
+    SCOPED_URL struct url source = {0};
+    if (!url_parse(&prefix, spelled, error) || !url_parse(&source, words->items[1], error))
+        return false;
+    if (source.user_info || source.query || prefix.query)
+        return error_set(error, ERROR_INPUT, "a fallback can have no user info and no query");
+    if (fallback->trusted && !source.tls)
+        return error_set(error, ERROR_INPUT, "a trusted fallback must be https://");
+
+    SCOPED char *authority = url_authority(&prefix);
+    fallback->prefix = without_trailing_slashes(text_format("%s%s", authority, prefix.path));
+    fallback->url = without_trailing_slashes(url_text(&source));
+    return true;
+}
+
+bool config_fallback_parse(struct config_fallback *fallback, const char *value, struct error *error)
+{
+    SCOPED_STRINGS struct strings words = {0};
+    strings_split(&words, value, " \t");
+    *fallback = (struct config_fallback){0};
+    return parse_fallback(fallback, &words, error) ||
+           error_hint(error, "for example: github.com/madler/zlib https://gitee.com/mirrors/zlib");
+}
+
+void config_fallback_free(struct config_fallback *fallback)
+{
+    free(fallback->prefix);
+    free(fallback->url);
+}

@@ -1,0 +1,88 @@
+#include "depmirror/base/error.h"
+
+#include "depmirror/base/buffer.h"
+#include "depmirror/base/text.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define FORMAT_INTO(field, format)                                                                 \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        vsnprintf(field, sizeof(field), format, arguments);                                        \
+        va_end(arguments);                                                                         \
+        text_defang(field);                                                                        \
+    } while (0)
+
+bool error_set(struct error *error, enum error_kind kind, const char *format, ...)
+{
+    /* Built aside, because an argument may point into the old error. */
+    struct error fresh = {.kind = kind};
+    FORMAT_INTO(fresh.cause, format);
+    *error = fresh;
+    return false;
+}
+
+bool error_errno(struct error *error, const char *format, ...)
+{
+    int number = errno;
+    bool full = number == ENOSPC || number == EDQUOT || number == EFBIG;
+    char action[512];
+    FORMAT_INTO(action, format);
+    error_set(error, full ? ERROR_DISK_FULL : ERROR_LOCAL, "%s: %s", action, strerror(number));
+    if (full)
+        error_hint(error, "free some space on the mirror's disk, then try again");
+    errno = number;
+    return false;
+}
+
+bool error_prefix(struct error *error, const char *format, ...)
+{
+    char context[512];
+    FORMAT_INTO(context, format);
+    SCOPED char *cause = text_format("%s: %s", context, error->cause);
+    snprintf(error->cause, sizeof(error->cause), "%s", cause);
+    return false;
+}
+
+bool error_what(struct error *error, const char *format, ...)
+{
+    if (!error->what[0])
+        FORMAT_INTO(error->what, format);
+    return false;
+}
+
+bool error_hint(struct error *error, const char *format, ...)
+{
+    if (!error->hint[0])
+        FORMAT_INTO(error->hint, format);
+    return false;
+}
+
+static void describe(struct buffer *text, const struct error *error, const char *before_cause,
+                     const char *before_hint)
+{
+    if (error->what[0])
+        buffer_format(text, "%s%s", error->what, before_cause);
+    buffer_add_text(text, error->cause);
+    if (error->hint[0])
+        buffer_format(text, "%s%s", before_hint, error->hint);
+}
+
+char *error_block(const struct error *error)
+{
+    struct buffer text = {0};
+    buffer_add_text(&text, "error: ");
+    describe(&text, error, "\n  cause: ", "\n  hint: ");
+    buffer_add_text(&text, "\n");
+    return buffer_take(&text);
+}
+
+char *error_line(const struct error *error)
+{
+    struct buffer text = {0};
+    describe(&text, error, ": ", "; ");
+    return buffer_take(&text);
+}

@@ -1,0 +1,104 @@
+#include "depmirror/base/progress.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/base/task.h"
+
+#include <stdio.h>
+
+/* How soon a pause notices that the process is stopping. */
+#define STOP_CHECK_MS 100
+
+void progress_init(struct progress *progress)
+{
+    *progress = (struct progress){
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .report = {.version = 1, .phase = PHASE_WORKING, .since = clock_now()},
+    };
+}
+
+void progress_destroy(struct progress *progress)
+{
+    pthread_cond_destroy(&progress->changed);
+    pthread_mutex_destroy(&progress->mutex);
+}
+
+static struct progress_report *begin_change(struct progress *progress)
+{
+    pthread_mutex_lock(&progress->mutex);
+    return &progress->report;
+}
+
+static void end_change(struct progress *progress)
+{
+    progress->report.version++;
+    pthread_cond_broadcast(&progress->changed);
+    pthread_mutex_unlock(&progress->mutex);
+}
+
+void progress_enter(struct progress *progress, enum phase phase)
+{
+    struct progress_report *report = begin_change(progress);
+    report->phase = phase;
+    report->since = clock_now();
+    end_change(progress);
+}
+
+void progress_add_bytes(struct progress *progress, size_t bytes)
+{
+    struct progress_report *report = begin_change(progress);
+    report->bytes += bytes;
+    report->since = clock_now();
+    end_change(progress);
+}
+
+void progress_add_retry(struct progress *progress, const char *trouble)
+{
+    struct progress_report *report = begin_change(progress);
+    report->retries++;
+    snprintf(report->trouble, sizeof(report->trouble), "%s", trouble);
+    end_change(progress);
+}
+
+void progress_touch(struct progress *progress)
+{
+    begin_change(progress);
+    end_change(progress);
+}
+
+void progress_watch(struct progress *progress, struct progress_report *report, int64_t timeout)
+{
+    int64_t deadline = clock_now() + timeout;
+    pthread_mutex_lock(&progress->mutex);
+    while (progress->report.version == report->version && clock_now() < deadline)
+        clock_wait(&progress->changed, &progress->mutex, deadline);
+    *report = progress->report;
+    pthread_mutex_unlock(&progress->mutex);
+}
+
+void progress_cancel(struct progress *progress)
+{
+    progress->cancelled = true;
+    progress_touch(progress);
+}
+
+bool progress_may_continue(struct progress *progress, struct error *error)
+{
+    if (task_stopping())
+        return error_set(error, ERROR_CANCELLED, "depmirror is shutting down");
+    return !progress->cancelled || error_set(error, ERROR_CANCELLED, "the fetch was cancelled");
+}
+
+bool progress_pause(struct progress *progress, int64_t milliseconds, struct error *error)
+{
+    int64_t deadline = clock_now() + milliseconds;
+    struct progress_report report = {0};
+    progress_enter(progress, PHASE_BACKOFF);
+    while (progress_may_continue(progress, error)) {
+        int64_t left = deadline - clock_now();
+        if (left <= 0)
+            return true;
+        progress_watch(progress, &report, MIN(left, STOP_CHECK_MS));
+    }
+    return false;
+}

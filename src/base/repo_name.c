@@ -1,0 +1,128 @@
+#include "depmirror/base/repo_name.h"
+
+#include "depmirror/base/buffer.h"
+#include "depmirror/base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* These leave room, within the file system's limits, for what the store adds to a name. */
+#define COMPONENT_LIMIT 200
+#define NAME_LIMIT 1024
+
+bool repo_name_ignores_case(const char *name)
+{
+    static const char *const hosts[] = {"github.com", "gitlab.com", "gitee.com", NULL};
+    SCOPED char *host = text_slice(name, strcspn(name, "/"));
+    return text_is_one_of(host, hosts);
+}
+
+static const char *component_fault(const char *component)
+{
+    if (!component)
+        return "a malformed % escape";
+    if (text_equal(component, ".") || text_equal(component, ".."))
+        return "a '.' or '..' component";
+    if (component[0] == '-')
+        return "a component that starts with '-'";
+    if (strlen(component) > COMPONENT_LIMIT)
+        return "a component of more than 200 bytes";
+    for (; *component; component++)
+        if (iscntrl((unsigned char)*component) || *component == '/' || *component == '\\')
+            return "a control character, a backslash or an escaped slash";
+    return NULL;
+}
+
+static bool add_path(struct buffer *name, const char *path, struct error *error)
+{
+    SCOPED_STRINGS struct strings components = {0};
+    strings_split(&components, path, "/");
+    for (size_t i = 0; i < components.count; i++) {
+        SCOPED char *component = url_decode(components.items[i]);
+        if (component && repo_name_ignores_case(name->data))
+            text_lower(component);
+        if (component && i + 1 == components.count && text_ends_with(component, ".git"))
+            component[strlen(component) - strlen(".git")] = '\0';
+        const char *fault = component_fault(component);
+        if (fault)
+            return error_set(error, ERROR_INPUT, "the repository's path has %s", fault);
+        if (*component)
+            buffer_format(name, "/%s", component);
+    }
+    if (name->length > NAME_LIMIT)
+        return error_set(error, ERROR_INPUT, "the repository's name is longer than %d bytes",
+                         NAME_LIMIT);
+    return true;
+}
+
+bool repo_name_from_url(struct repo_name *repo, const struct url *url, struct error *error)
+{
+    *repo = (struct repo_name){0};
+    SCOPED char *authority = url_authority(url);
+    SCOPED_BUFFER struct buffer name = {0};
+    buffer_add_text(&name, authority);
+    if (!add_path(&name, url->path, error))
+        return error_hint(error, "use the URL that `git clone` takes upstream");
+
+    size_t length = strlen(url->path);
+    while (length && url->path[length - 1] == '/')
+        length--;
+    repo->name = buffer_take(&name);
+    repo->tls = url->tls;
+    repo->url = text_format("%s://%s%.*s", url->tls ? "https" : "http", authority, (int)length,
+                            url->path);
+    return true;
+}
+
+char *repo_name_https_spelling(const char *text)
+{
+    static const char *const schemes[] = {"git://", "ssh://", "git+ssh://", "ssh+git://"};
+    const char *rest = NULL;
+    for (size_t i = 0; !rest && i < COUNT_OF(schemes); i++)
+        rest = text_after_nocase(text, schemes[i]);
+    bool scp = !rest;
+    if (scp && strstr(text, "://"))
+        return NULL;
+
+    const char *host = scp ? text : rest;
+    const char *at_sign = memchr(host, '@', strcspn(host, "/"));
+    if (at_sign)
+        host = at_sign + 1;
+    const char *bracket = host[0] == '[' ? strchr(host, ']') : NULL;
+    const char *host_end = bracket ? bracket + 1 : host + strcspn(host, ":/");
+    if (scp && (!at_sign || *host_end != ':'))
+        return NULL;
+    /* A port here is SSH's or the git daemon's, and says nothing about the web server's. */
+    const char *path = scp ? host_end + 1 : strchrnul(host_end, '/');
+    return text_format("https://%.*s/%s", (int)(host_end - host), host, path + strspn(path, "/"));
+}
+
+bool repo_name_parse(struct repo_name *repo, const char *text, struct error *error)
+{
+    *repo = (struct repo_name){0};
+    SCOPED char *https = repo_name_https_spelling(text);
+    SCOPED_URL struct url url = {0};
+    if (!url_parse(&url, https ? https : text, error))
+        return error_hint(error, "write it as https://host/path or git@host:path");
+    if (url.query)
+        return error_set(error, ERROR_INPUT, "a repository's URL cannot have a query");
+    return repo_name_from_url(repo, &url, error);
+}
+
+void repo_name_copy(struct repo_name *copy, const struct repo_name *repo)
+{
+    *copy = (struct repo_name){text_copy(repo->name), text_copy(repo->url), repo->tls};
+}
+
+void repo_name_free(struct repo_name *repo)
+{
+    free(repo->name);
+    free(repo->url);
+    *repo = (struct repo_name){0};
+}
+
+char *repo_name_display(const struct repo_name *repo)
+{
+    return text_format("%s://%s", repo->tls ? "https" : "http", repo->name);
+}

@@ -1,0 +1,109 @@
+#include "depmirror/base/task.h"
+
+#include "depmirror/base/clock.h"
+
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#define IDLE_LIFETIME_MS 30000
+
+struct worker {
+    task_function *function; /* NULL while idle */
+    void *argument;
+    pthread_cond_t assigned;
+    LIST_ENTRY(worker) link;
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t worker_ended = PTHREAD_COND_INITIALIZER;
+/* The most recently used comes first, so that the surplus after a burst times out. */
+static LIST_HEAD(, worker) idle = LIST_HEAD_INITIALIZER(idle);
+static size_t worker_count;
+static atomic_bool stopping;
+
+static bool wait_for_task(struct worker *worker)
+{
+    int64_t deadline = clock_now() + IDLE_LIFETIME_MS;
+    pthread_mutex_lock(&mutex);
+    worker->function = NULL;
+    LIST_INSERT_HEAD(&idle, worker, link);
+    while (!worker->function && !stopping && clock_now() < deadline)
+        clock_wait(&worker->assigned, &mutex, deadline);
+    if (!worker->function)
+        LIST_REMOVE(worker, link);
+    pthread_mutex_unlock(&mutex);
+    return worker->function != NULL;
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    do
+        worker->function(worker->argument);
+    while (wait_for_task(worker));
+    pthread_cond_destroy(&worker->assigned);
+    free(worker);
+    /* Left to the thread's own exit, this would race with OpenSSL's cleanup at the process's. */
+    OPENSSL_thread_stop();
+
+    pthread_mutex_lock(&mutex);
+    worker_count--;
+    pthread_cond_broadcast(&worker_ended);
+    pthread_mutex_unlock(&mutex);
+    return NULL;
+}
+
+static int start_worker(task_function *function, void *argument)
+{
+    struct worker *worker = NEW(struct worker);
+    *worker = (struct worker){function, argument, .assigned = PTHREAD_COND_INITIALIZER};
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, work, worker);
+    if (failure) {
+        free(worker);
+        return failure;
+    }
+    worker_count++;
+    pthread_detach(thread);
+    return 0;
+}
+
+bool task_start(task_function *function, void *argument, struct error *error)
+{
+    int failure = 0;
+    pthread_mutex_lock(&mutex);
+    struct worker *worker = LIST_FIRST(&idle);
+    if (worker) {
+        LIST_REMOVE(worker, link);
+        worker->function = function;
+        worker->argument = argument;
+        pthread_cond_signal(&worker->assigned);
+    } else {
+        failure = start_worker(function, argument);
+    }
+    pthread_mutex_unlock(&mutex);
+    errno = failure;
+    return !failure || error_errno(error, "cannot start a thread");
+}
+
+bool task_stopping(void)
+{
+    return stopping;
+}
+
+bool task_stop_all(int64_t patience)
+{
+    int64_t deadline = clock_now() + patience;
+    pthread_mutex_lock(&mutex);
+    stopping = true;
+    for (struct worker *worker = LIST_FIRST(&idle); worker; worker = LIST_NEXT(worker, link))
+        pthread_cond_signal(&worker->assigned);
+    while (worker_count && clock_now() < deadline)
+        clock_wait(&worker_ended, &mutex, deadline);
+    bool ended = worker_count == 0;
+    pthread_mutex_unlock(&mutex);
+    return ended;
+}

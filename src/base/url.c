@@ -1,0 +1,245 @@
+#include "depmirror/base/url.h"
+
+#include "depmirror/base/buffer.h"
+#include "depmirror/base/digest.h"
+#include "depmirror/base/text.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <curl/curl.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int default_port(bool tls)
+{
+    return tls ? 443 : 80;
+}
+
+/* Host names become directory names, so this is stricter than the URL grammar. */
+static bool is_host_name(const char *host)
+{
+    size_t length = strlen(host);
+    return length > 0 && length <= 253 && host[0] != '.' && host[0] != '-' &&
+           !strstr(host, "..") && strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789-._") == length;
+}
+
+static char *normal_ipv6(const char *text, size_t length)
+{
+    SCOPED char *spelled = text_slice(text, length);
+    struct in6_addr address;
+    char normal[INET6_ADDRSTRLEN];
+    if (inet_pton(AF_INET6, spelled, &address) != 1)
+        return NULL;
+    return text_copy(inet_ntop(AF_INET6, &address, normal, sizeof(normal)));
+}
+
+static char *normal_name(const char *text, size_t length)
+{
+    char *name = text_slice(text, length > 1 && text[length - 1] == '.' ? length - 1 : length);
+    text_lower(name);
+    if (is_host_name(name))
+        return name;
+    free(name);
+    return NULL;
+}
+
+bool url_parse_authority(const char *text, char **host, int *port, struct error *error)
+{
+    const char *bracket = text[0] == '[' ? strchr(text, ']') : NULL;
+    const char *rest = bracket ? bracket + 1 : strchrnul(text, ':');
+    uint64_t number = 0;
+    bool has_port = *rest && !text_equal(rest, ":");
+    if (has_port && (*rest != ':' || !text_to_number(rest + 1, &number) || number > 65535))
+        return error_set(error, ERROR_INPUT, "the port is not a number up to 65535");
+
+    *host = bracket ? normal_ipv6(text + 1, (size_t)(bracket - text) - 1)
+                    : normal_name(text, (size_t)(rest - text));
+    if (!*host)
+        return error_set(error, ERROR_INPUT, "'%.*s' is not a host name or address",
+                         (int)MIN(rest - text, 80), text);
+    if (has_port)
+        *port = (int)number;
+    return true;
+}
+
+/* Clients differ in whether they escape what is not ASCII, and in the case of escapes. */
+static char *normal_part(const char *text, size_t length, bool fold_escapes)
+{
+    struct buffer part = {0};
+    for (size_t i = 0; i < length; i++) {
+        unsigned char byte = (unsigned char)text[i];
+        bool escape = fold_escapes && byte == '%' && i + 2 < length &&
+                      hex_decode(&byte, text + i + 1, 1);
+        if (escape)
+            i += 2;
+        if (escape || byte >= 0x80 || byte == ' ')
+            buffer_format(&part, "%%%02X", byte);
+        else
+            buffer_add(&part, &byte, 1);
+    }
+    return buffer_take(&part);
+}
+
+static bool parse_parts(struct url *url, const char *text, struct error *error)
+{
+    if (strlen(text) > URL_LIMIT)
+        return error_set(error, ERROR_INPUT, "the URL is longer than %d bytes", URL_LIMIT);
+    for (const char *at = text; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            return error_set(error, ERROR_INPUT, "the URL holds a control character");
+
+    url->tls = text_after_nocase(text, "https://") != NULL;
+    const char *rest = text_after_nocase(text, url->tls ? "https://" : "http://");
+    if (!rest)
+        return error_set(error, ERROR_INPUT, "the URL does not start with http:// or https://");
+
+    size_t length = strcspn(rest, "/?#");
+    SCOPED char *authority = text_slice(rest, length);
+    const char *at_sign = strrchr(authority, '@');
+    if (at_sign)
+        url->user_info = text_slice(authority, (size_t)(at_sign - authority));
+    url->port = default_port(url->tls);
+    if (!url_parse_authority(at_sign ? at_sign + 1 : authority, &url->host, &url->port, error))
+        return false;
+    if (url->port == 0)
+        return error_set(error, ERROR_INPUT, "the URL has the port 0");
+
+    rest += length;
+    length = strcspn(rest, "?#");
+    url->path = length ? normal_part(rest, length, true) : text_copy("/");
+    rest += length;
+    if (*rest == '?')
+        url->query = normal_part(rest + 1, strcspn(rest + 1, "#"), false);
+    return true;
+}
+
+bool url_parse(struct url *url, const char *text, struct error *error)
+{
+    *url = (struct url){0};
+    if (parse_parts(url, text, error))
+        return true;
+    url_free(url);
+    return false;
+}
+
+bool url_resolve(struct url *url, const struct url *base, const char *location, struct error *error)
+{
+    SCOPED char *start = url_text(base);
+    SCOPED char *reference = normal_part(location, strlen(location), false);
+    CURLU *parser = curl_url();
+    char *joined = NULL;
+    bool valid = parser && curl_url_set(parser, CURLUPART_URL, start, 0) == CURLUE_OK &&
+                 curl_url_set(parser, CURLUPART_URL, reference, 0) == CURLUE_OK &&
+                 curl_url_get(parser, CURLUPART_URL, &joined, 0) == CURLUE_OK;
+    *url = (struct url){0};
+    valid = valid ? url_parse(url, joined, error)
+                  : error_set(error, ERROR_INPUT, "the URL is malformed");
+    curl_free(joined);
+    curl_url_cleanup(parser);
+    if (valid && !url->user_info && url_same_origin(url, base))
+        url->user_info = text_copy(base->user_info);
+    return valid;
+}
+
+void url_copy(struct url *copy, const struct url *url)
+{
+    *copy = *url;
+    copy->user_info = text_copy(url->user_info);
+    copy->host = text_copy(url->host);
+    copy->path = text_copy(url->path);
+    copy->query = text_copy(url->query);
+}
+
+void url_free(struct url *url)
+{
+    free(url->user_info);
+    free(url->host);
+    free(url->path);
+    free(url->query);
+    *url = (struct url){0};
+}
+
+bool url_same_origin(const struct url *a, const struct url *b)
+{
+    return a->tls == b->tls && a->port == b->port && text_equal(a->host, b->host);
+}
+
+char *url_decode(const char *text)
+{
+    SCOPED_BUFFER struct buffer decoded = {0};
+    for (; *text; text++) {
+        unsigned char byte = (unsigned char)*text;
+        if (byte == '%') {
+            if (!hex_decode(&byte, text + 1, 1) || byte == 0)
+                return NULL;
+            text += 2;
+        }
+        buffer_add(&decoded, &byte, 1);
+    }
+    return buffer_take(&decoded);
+}
+
+char *url_authority(const struct url *url)
+{
+    struct buffer text = {0};
+    buffer_format(&text, strchr(url->host, ':') ? "[%s]" : "%s", url->host);
+    if (url->port != default_port(url->tls))
+        buffer_format(&text, ":%d", url->port);
+    return buffer_take(&text);
+}
+
+static char *with_query(const struct url *url, const char *query)
+{
+    SCOPED char *authority = url_authority(url);
+    return text_format("%s://%s%s%s%s", url->tls ? "https" : "http", authority, url->path,
+                       query ? "?" : "", query ? query : "");
+}
+
+char *url_text(const struct url *url)
+{
+    return with_query(url, url->query);
+}
+
+char *url_display(const struct url *url)
+{
+    return with_query(url, url->query ? "..." : NULL);
+}
+
+static bool has_parameter(const struct strings *parameters, const char *name_and_sign)
+{
+    for (size_t i = 0; i < parameters->count; i++)
+        if (text_after_nocase(parameters->items[i], name_and_sign))
+            return true;
+    return false;
+}
+
+static bool is_signature_part(const char *parameter, const struct strings *all)
+{
+    static const char *const names[] = {
+        "authorization", "signature",      "sig",         "token",          "access_token",
+        "private_token", "auth_key",       "jwt",         "expires",        "policy",
+        "key-pair-id",   "awsaccesskeyid", "accesskeyid", "ossaccesskeyid", "googleaccessid",
+        "security-token", "api_key", "apikey", "password", "secret", "__token__", NULL};
+    static const char *const prefixes[] = {"x-amz-", "x-goog-", "x-oss-", "x-bce-", "x-cos-", "q-sign", "q-ak", "q-key-time"};
+    /* Azure's are too short to be taken for a signature on their own. */
+    static const char *const azure_names[] = {"sv",  "ss",  "srt", "sp",    "se",    "st",  "spr",
+                                              "sr",  "si",  "sip", "skoid", "sktid", "skt", "ske",
+                                              "sks", "skv", NULL};
+    SCOPED char *name = text_slice(parameter, strcspn(parameter, "="));
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_after_nocase(name, prefixes[i]))
+            return true;
+    return text_is_one_of(name, names) ||
+           (text_is_one_of(name, azure_names) && has_parameter(all, "sig="));
+}
+
+char *url_unsigned(const struct url *url)
+{
+    SCOPED_STRINGS struct strings parameters = {0};
+    SCOPED_BUFFER struct buffer query = {0};
+    strings_split(&parameters, url->query ? url->query : "", "&");
+    for (size_t i = 0; i < parameters.count; i++)
+        if (!is_signature_part(parameters.items[i], &parameters))
+            buffer_format(&query, "%s%s", query.length ? "&" : "", parameters.items[i]);
+    return with_query(url, query.data);
+}

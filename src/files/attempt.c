@@ -1,0 +1,340 @@
+#include "depmirror/files/attempt.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/http/conditional.h"
+#include "depmirror/upstream/link.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Content that changes more often than this while we fetch it is not getting anywhere. */
+#define RESTART_LIMIT 3
+
+struct attempt {
+    struct attempts *all;
+    struct partial *partial;
+    struct sha256 source;
+    bool asked_range;
+    bool asked_if_changed;
+    struct transfer transfer;
+    struct file_record head; /* of a whole answer, until the partial takes it over */
+    uint64_t offset;         /* of the next byte of the answer */
+    bool restarted;
+};
+
+static void attempt_free(struct attempt *attempt)
+{
+    transfer_close(&attempt->transfer);
+    file_record_free(&attempt->head);
+}
+
+/* The client must see this one, or it would resolve a page's relative links from the wrong place. */
+static bool adds_slash(const struct url *from, const struct url *to)
+{
+    return url_same_origin(from, to) && text_equal(text_after(to->path, from->path), "/");
+}
+
+static bool follow_unpinned(const struct url *from, const struct url *to)
+{
+    return transfer_follow_secure(from, to) && !adds_slash(from, to);
+}
+
+static bool follow_pinned(const struct url *from, const struct url *to)
+{
+    return true;
+}
+
+static const char *usable_validator(const struct attempt *attempt)
+{
+    const struct partial *partial = attempt->partial;
+    return text_equal(partial->source.hex, attempt->source.hex)
+               ? conditional_validator(&partial->record.headers)
+               : NULL;
+}
+
+static void add_conditions(struct attempt *attempt, struct headers *headers)
+{
+    const struct attempts *all = attempt->all;
+    const struct partial *partial = attempt->partial;
+    const char *validator = usable_validator(attempt);
+    /* A pin's hash will show any splice, so that needs no validator. */
+    attempt->asked_range = partial->length && partial->record.status == 200 && !all->range_failed &&
+                           (validator || all->request->pin || all->confirming);
+    if (attempt->asked_range) {
+        headers_set(headers, "Range", "bytes=%" PRIu64 "-", partial->length);
+        if (validator && !all->request->pin)
+            headers_add(headers, "If-Range", validator);
+    }
+    if (partial->length || !all->stored || all->stored->record.status != 200 ||
+        !retry_is_at_origin(&all->retry))
+        return;
+    const char *tag = headers_get(&all->stored->record.headers, "ETag");
+    const char *date = headers_get(&all->stored->record.headers, "Last-Modified");
+    attempt->asked_if_changed = tag || date;
+    if (tag || date)
+        headers_add(headers, tag ? "If-None-Match" : "If-Modified-Since", tag ? tag : date);
+}
+
+static bool ask(struct attempt *attempt, struct error *error)
+{
+    const struct attempts *all = attempt->all;
+    SCOPED_HEADERS struct headers headers = {0};
+    if (retry_is_at_origin(&all->retry))
+        headers_add_all(&headers, &all->request->headers);
+    else
+        headers_add(&headers, "Accept", headers_get(&all->request->headers, "Accept"));
+    add_conditions(attempt, &headers);
+    struct transfer_request request = {
+        all->request->head_only ? "HEAD" : "GET",
+        retry_source(&all->retry),
+        &headers,
+        retry_limits(&all->retry),
+        .follow = all->request->pin ? follow_pinned : follow_unpinned,
+    };
+    return transfer_open(&attempt->transfer, all->mirror, &request, all->retry.progress, error);
+}
+
+/* A relative Location keeps a client of the gateway there. */
+static void rewrite_location(struct headers *headers, const struct url *asked,
+                             const struct url *reached)
+{
+    const char *location = headers_get(headers, "Location");
+    SCOPED_URL struct url target = {0};
+    struct error ignored;
+    if (!location || !url_resolve(&target, reached, location, &ignored))
+        return;
+    SCOPED char *absolute = url_text(&target);
+    if (adds_slash(asked, &target))
+        headers_set(headers, "Location", ".%s/%s%s", strrchr(asked->path, '/'),
+                    target.query ? "?" : "", target.query ? target.query : "");
+    else
+        headers_set(headers, "Location", "%s", absolute);
+}
+
+static void read_head(struct attempt *attempt)
+{
+    static const char *const not_replayed[] = {"Set-Cookie", "Date", "Age", "Accept-Ranges",
+                                               "Content-Range"};
+    const struct file_request *request = attempt->all->request;
+    struct transfer *transfer = &attempt->transfer;
+    struct file_record *head = &attempt->head;
+    *head = (struct file_record){.url = url_unsigned(&request->url),
+                                 .status = transfer->status,
+                                 .size = transfer->length,
+                                 .checked = clock_wall()};
+    headers_add_end_to_end(&head->headers, &transfer->headers);
+    for (size_t i = 0; i < COUNT_OF(not_replayed); i++)
+        headers_remove(&head->headers, not_replayed[i]);
+    rewrite_location(&head->headers, &request->url, &transfer->url);
+
+    struct buffer vary = {0};
+    strings_sort(&transfer->vary);
+    for (size_t i = 0; i < transfer->vary.count; i++)
+        if (!text_equal(transfer->vary.items[i], "accept-encoding"))
+            buffer_format(&vary, "%s%s", vary.length ? "," : "", transfer->vary.items[i]);
+    head->vary = vary.data;
+    head->variant = head->vary ? file_request_variant(request, head->vary) : NULL;
+
+    SCOPED char *whole_url = url_text(&request->url);
+    head->repeatable = request->plain && !request->head_only && text_equal(whole_url, head->url);
+}
+
+static bool adopt_head(struct attempt *attempt, struct error *error)
+{
+    bool adopted = !attempt->head.status ||
+                   partial_describe(attempt->partial, &attempt->head, &attempt->source, error);
+    file_record_free(&attempt->head);
+    return adopted;
+}
+
+/* Drops all past the offset, where the answer parts from what we had. */
+static bool start_over(struct attempt *attempt, struct error *error)
+{
+    struct attempts *all = attempt->all;
+    attempt->restarted = attempt->partial->length > 0;
+    all->restarts += attempt->restarted;
+    all->spliced = all->confirming = false;
+    return partial_restart(attempt->partial, attempt->offset, error) && adopt_head(attempt, error) &&
+           all->on_change(all->context, true, error);
+}
+
+static enum attempt_result failure(const struct attempt *attempt, uint64_t length_before)
+{
+    bool further = attempt->restarted ? attempt->all->restarts <= RESTART_LIMIT
+                                      : attempt->partial->length > length_before;
+    return further ? ATTEMPT_BROKE : ATTEMPT_FAILED;
+}
+
+static enum attempt_result check_pin(struct attempt *attempt, struct error *error)
+{
+    struct attempts *all = attempt->all;
+    const struct file_pin *pin = all->request->pin;
+    struct sha256 hash = digest_result(attempt->partial->digest);
+    uint64_t size = attempt->partial->length;
+    if (!pin || (text_equal(hash.hex, pin->hash.hex) && size == pin->size))
+        return ATTEMPT_WHOLE;
+
+    bool spliced = all->spliced;
+    all->spliced = false;
+    if (!partial_restart(attempt->partial, 0, error))
+        return ATTEMPT_FAILED;
+    if (spliced && ++all->restarts <= RESTART_LIMIT) /* each part may have been right in its day */
+        return ATTEMPT_CONTINUE;
+    error_set(error, ERROR_UPSTREAM,
+              "the lock pins sha256:%s (%" PRIu64 " bytes), and upstream sent sha256:%s (%" PRIu64
+              " bytes)",
+              pin->hash.hex, pin->size, hash.hex, size);
+    error_hint(error, "if the new content is right, put its hash on line %u of %s", pin->line,
+               all->mirror->config->lock.file);
+    return ATTEMPT_FAILED;
+}
+
+/* The answer ended without an error. Is that the end of the content? */
+static enum attempt_result conclude(struct attempt *attempt, uint64_t length_before,
+                                    struct error *error)
+{
+    struct attempts *all = attempt->all;
+    const struct partial *partial = attempt->partial;
+    const struct file_pin *pin = all->request->pin;
+    bool framed = !attempt->transfer.close_delimited;
+    if (framed && attempt->head.status && attempt->offset < partial->length &&
+        !start_over(attempt, error))
+        return ATTEMPT_FAILED;
+
+    bool short_of_size = partial->record.size >= 0 && attempt->offset < (uint64_t)partial->record.size;
+    if (short_of_size || attempt->offset < partial->length) {
+        error_set(error, ERROR_TRANSIENT, "the body ended early, after %s",
+                  text_size(attempt->offset).text);
+        return failure(attempt, length_before);
+    }
+    if (!adopt_head(attempt, error))
+        return ATTEMPT_FAILED;
+    bool known_whole = framed || partial->record.size >= 0 || partial->record.status != 200 ||
+                       (pin && partial->length >= pin->size);
+    if (known_whole || (all->confirming && partial->length == length_before))
+        return check_pin(attempt, error);
+    all->confirming = true;
+    return ATTEMPT_CONTINUE;
+}
+
+/* Bytes that we already have are compared, so an answer that starts at 0 again can still go on. */
+static enum attempt_result receive(struct attempt *attempt, struct error *error)
+{
+    struct attempts *all = attempt->all;
+    struct partial *partial = attempt->partial;
+    SCOPED_LINK_CLAIM struct link_claim link = link_claim(all->retry.progress);
+    uint64_t length_before = partial->length;
+    const char *data;
+    ssize_t size;
+    while ((size = transfer_read(&attempt->transfer, &data, error)) > 0) {
+        size_t known = MIN((size_t)size, partial->length - attempt->offset);
+        if (known && !partial_has(partial, attempt->offset, data, known)) {
+            if (all->confirming && !all->request->pin) /* it is different each time */
+                return ATTEMPT_UNSURE;
+            if (!start_over(attempt, error))
+                return ATTEMPT_FAILED;
+            known = 0;
+        }
+        attempt->offset += (uint64_t)size;
+        if (known < (size_t)size &&
+            !(adopt_head(attempt, error) &&
+              partial_append(partial, data + known, (size_t)size - known, error) &&
+              all->on_change(all->context, false, error)))
+            return ATTEMPT_FAILED;
+    }
+    return size == 0 ? conclude(attempt, length_before, error) : failure(attempt, length_before);
+}
+
+static enum attempt_result take_range(struct attempt *attempt, struct error *error)
+{
+    struct attempts *all = attempt->all;
+    struct file_record *record = &attempt->partial->record;
+    const struct headers *headers = &attempt->transfer.headers;
+    const char *ours = usable_validator(attempt);
+    const char *theirs = conditional_validator(headers);
+    int64_t start;
+    int64_t total;
+    bool same_size =
+        conditional_parse_content_range(headers_get(headers, "Content-Range"), &start, &total) &&
+        (record->size < 0 || record->size == total);
+    /* Some servers ignore If-Range. */
+    bool same_content = all->request->pin || (ours && (!theirs || text_equal(ours, theirs)));
+    uint64_t length = attempt->partial->length;
+
+    if (attempt->transfer.status == 416) {
+        if (same_size && (uint64_t)total == length && (same_content || all->confirming))
+            return check_pin(attempt, error);
+    } else if (same_size && same_content && start >= 0 && (uint64_t)start == length) {
+        record->size = total;
+        attempt->offset = length;
+        all->spliced = true;
+        all->confirming = false;
+        return receive(attempt, error);
+    } else if (same_size && all->confirming) {
+        record->size = total; /* so a body that ends in the same place again is known to be cut */
+        all->confirming = false;
+    }
+    all->range_failed = true;
+    return ATTEMPT_CONTINUE;
+}
+
+/* Whether the answer should not replace, or stand in for, the content that is wanted. */
+static bool is_unwelcome(const struct attempt *attempt, struct error *error)
+{
+    const struct attempts *all = attempt->all;
+    const struct transfer *transfer = &attempt->transfer;
+    const struct file_record *good =
+        all->stored && all->stored->record.status == 200 ? &all->stored->record : NULL;
+    bool midway = attempt->partial->length && attempt->partial->record.status == 200;
+    const struct file_record *expected = midway ? &attempt->partial->record : good;
+    if (transfer->status != 200) {
+        bool moved = transfer->status / 100 == 3 && headers_get(&transfer->headers, "Location");
+        bool unwelcome = transfer_status_is_transient(transfer->status) || all->request->pin ||
+                         (expected && !moved) || !retry_is_at_origin(&all->retry);
+        return unwelcome && !transfer_status_error(transfer, error);
+    }
+    if (!expected || headers_have_type(&expected->headers, "text/html") ||
+        !headers_have_type(&transfer->headers, "text/html"))
+        return false;
+    error_set(error, ERROR_UPSTREAM, "upstream sent a web page in its place, perhaps to log in");
+    return true;
+}
+
+static enum attempt_result take_whole(struct attempt *attempt, struct error *error)
+{
+    struct attempts *all = attempt->all;
+    const struct file_record *earlier = &attempt->partial->record;
+    if (is_unwelcome(attempt, error)) /* a link that works once cannot confirm anything */
+        return all->confirming && !all->request->pin && error->kind != ERROR_TRANSIENT
+                   ? ATTEMPT_UNSURE
+                   : ATTEMPT_FAILED;
+    read_head(attempt);
+    struct file_record *head = &attempt->head;
+    bool may_be_same = attempt->partial->length && earlier->status == head->status &&
+                       (earlier->size < 0 || head->size < 0 || earlier->size == head->size);
+    if (may_be_same && attempt->transfer.close_delimited)
+        head->size = earlier->size;
+    if (!may_be_same && !start_over(attempt, error))
+        return ATTEMPT_FAILED;
+    if (all->request->head_only)
+        return ATTEMPT_WHOLE;
+    enum attempt_result result = receive(attempt, error);
+    if (attempt->restarted || result == ATTEMPT_BROKE)
+        all->range_failed = false;
+    return result;
+}
+
+enum attempt_result attempt_download(struct attempts *attempts, struct error *error)
+{
+    SCOPED char *source = url_text(retry_source(&attempts->retry));
+    CLEANUP(attempt_free)
+    struct attempt attempt = {attempts, &attempts->partial, .source = digest_of_text(source)};
+    if (!ask(&attempt, error))
+        return ATTEMPT_FAILED;
+    int status = attempt.transfer.status;
+    if (status == 304 && attempt.asked_if_changed)
+        return ATTEMPT_UNCHANGED;
+    if ((status == 206 || status == 416) && attempt.asked_range)
+        return take_range(&attempt, error);
+    return take_whole(&attempt, error);
+}

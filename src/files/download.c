@@ -1,0 +1,220 @@
+#include "depmirror/files/download.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/base/log.h"
+#include "depmirror/files/attempt.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+/* A body of unknown length may have no end, so it is not received for ever with nobody watching. */
+#define UNATTENDED_MS 600000
+
+struct download {
+    const struct mirror *mirror;
+    struct file_request request;
+    char *key;
+    bool impatient;
+    int64_t asked_at;
+    struct attempts attempts;
+    struct progress *progress;
+
+    pthread_mutex_t mutex; /* guards the rest */
+    struct download_picture picture;
+    int64_t watched_at;
+};
+
+static bool copy_file(struct stored_file *copy, const struct file_record *record, int fd,
+                      struct error *error)
+{
+    stored_file_free(copy);
+    file_record_copy(&copy->record, record);
+    copy->fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return fd < 0 || copy->fd >= 0 || error_errno(error, "cannot follow the download");
+}
+
+static bool show_stored(struct download *download, const struct stored_file *stored,
+                        struct error *error)
+{
+    struct download_picture *picture = &download->picture;
+    pthread_mutex_lock(&download->mutex);
+    bool shown = copy_file(&picture->file, &stored->record, stored->fd, error);
+    picture->generation++;
+    picture->available = stored->fd < 0 ? 0 : (uint64_t)stored->record.size;
+    picture->unchanged = true;
+    pthread_mutex_unlock(&download->mutex);
+    return shown;
+}
+
+/* Bytes from an earlier run are shown only once upstream has gone on from them. */
+static bool show_partial(void *context, bool started_over, struct error *error)
+{
+    struct download *download = context;
+    const struct partial *partial = &download->attempts.partial;
+    struct download_picture *picture = &download->picture;
+    bool shown = true;
+    pthread_mutex_lock(&download->mutex);
+    if (started_over || !picture->generation) {
+        shown = copy_file(&picture->file, &partial->record, partial->fd, error);
+        picture->generation++;
+    }
+    picture->file.record.size = partial->record.size;
+    picture->available = partial->length;
+    bool unattended = clock_now() - download->watched_at > UNATTENDED_MS;
+    pthread_mutex_unlock(&download->mutex);
+    progress_touch(download->progress);
+
+    if (unattended && partial->record.size < 0)
+        return error_set(error, ERROR_CANCELLED, "it does not end, and nobody waits for it");
+    return shown;
+}
+
+static bool is_worth_storing(int status)
+{
+    return status == 200 || status == 404 || status == 410 ||
+           (status >= 301 && status <= 308 && status != 304);
+}
+
+static bool store_answer(struct download *download, bool whole, struct error *error)
+{
+    const struct store *store = &download->mirror->store;
+    const struct file_request *request = &download->request;
+    struct partial *partial = &download->attempts.partial;
+    struct file_record *record = &partial->record;
+    record->checked = clock_wall();
+    if (!request->head_only) {
+        record->hash = digest_result(partial->digest);
+        record->size = (int64_t)partial->length;
+    }
+    if (!show_partial(download, false, error))
+        return false;
+    if (!whole) {
+        SCOPED char *display = url_display(&request->url);
+        log_warning("%s is not stored: it has no length, and upstream did not repeat it", display);
+    }
+    if (!whole || !is_worth_storing(record->status))
+        return true;
+    if (!request->head_only && !partial_publish(partial, store, error))
+        return false;
+    /* What came with fields that we do not know may be private, which a lock cannot vouch for. */
+    bool pinnable = record->status == 200 && !request->head_only && (request->plain || request->pin);
+    return (!pinnable || file_record_save_version(record, store, error)) &&
+           stored_file_save(record, store, request, error);
+}
+
+static bool confirm_stored(struct download *download, struct stored_file *stored,
+                           struct error *error)
+{
+    stored->record.checked = clock_wall();
+    if (!stored_file_save(&stored->record, &download->mirror->store, &download->request, error))
+        log_warning("%s", error->cause); /* the copy is as good as it was */
+    return show_stored(download, stored, error);
+}
+
+static enum fallback_use fallback_use(const struct file_request *request)
+{
+    SCOPED char *whole = url_text(&request->url);
+    SCOPED char *bare = url_unsigned(&request->url);
+    if (request->pin)
+        return FALLBACK_ANY;
+    return request->plain && text_equal(whole, bare) ? FALLBACK_TRUSTED : FALLBACK_NONE;
+}
+
+static bool fetch(struct download *download, struct stored_file *stored, struct error *error)
+{
+    struct attempts *attempts = &download->attempts;
+    struct retry *retry = &attempts->retry;
+    retry_init(retry, download->mirror, &download->request.url, fallback_use(&download->request),
+               download->progress);
+    retry->impatient = download->impatient;
+    retry->known_public = download->request.pin || (stored && stored->record.status == 200);
+    attempts->stored = stored;
+
+    enum attempt_result result;
+    do
+        result = attempt_download(attempts, error);
+    while (result == ATTEMPT_CONTINUE || ((result == ATTEMPT_FAILED || result == ATTEMPT_BROKE) &&
+                                          retry_again(retry, result == ATTEMPT_BROKE, error)));
+    if (result == ATTEMPT_FAILED || result == ATTEMPT_BROKE)
+        return false;
+    retry_succeeded(retry);
+    if (result == ATTEMPT_UNCHANGED && stored)
+        return confirm_stored(download, stored, error);
+    return store_answer(download, result == ATTEMPT_WHOLE, error);
+}
+
+static bool run(void *job, struct progress *progress, struct error *error)
+{
+    struct download *download = job;
+    const struct store *store = &download->mirror->store;
+    struct partial *partial = &download->attempts.partial;
+    download->progress = progress;
+    progress_enter(progress, PHASE_QUEUED);
+    if (!partial_open(partial, store, download->key, error))
+        return false;
+    progress_enter(progress, PHASE_WORKING);
+
+    /* Whoever held the claim before us may have done the work. */
+    SCOPED_STORED_FILE struct stored_file stored = {0};
+    bool found = stored_file_find(&stored, store, &download->request);
+    bool done = file_request_matches(&download->request, &partial->record) ||
+                partial_restart(partial, 0, error);
+    if (found && (download->request.pin || stored.record.checked > download->asked_at))
+        done = show_stored(download, &stored, error);
+    else
+        done = done && fetch(download, found ? &stored : NULL, error);
+
+    bool may_pass = !done && (error->kind == ERROR_TRANSIENT || error->kind == ERROR_CANCELLED);
+    partial_close(partial, may_pass && partial->length && partial->record.status == 200);
+    retry_free(&download->attempts.retry);
+    return done;
+}
+
+static void release(void *job)
+{
+    struct download *download = job;
+    file_request_free(&download->request);
+    stored_file_free(&download->picture.file);
+    pthread_mutex_destroy(&download->mutex);
+    free(download->key);
+    free(download);
+}
+
+struct flight *download_join(const struct mirror *mirror, const struct file_request *request,
+                             const char *variant, bool impatient)
+{
+    static const struct flight_type type = {run, release};
+    struct download *download = NEW(struct download);
+    *download = (struct download){
+        .mirror = mirror,
+        .impatient = impatient,
+        .asked_at = clock_wall(),
+        .attempts = {mirror, &download->request, .on_change = show_partial, .context = download},
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .watched_at = clock_now(),
+    };
+    file_request_copy(&download->request, request);
+    download->key = request->pin
+                        ? text_format("pinned %s %s", request->pin->hash.hex, request->pin->url)
+                        : text_format("%s %s %s", request->head_only ? "HEAD" : "GET",
+                                      variant ? variant : "-", request->key);
+    SCOPED char *key = text_copy(download->key);
+    return flight_join(key, &type, download);
+}
+
+bool download_look(struct flight *flight, struct download_picture *picture, struct error *error)
+{
+    struct download *download = flight->job;
+    const struct download_picture *now = &download->picture;
+    pthread_mutex_lock(&download->mutex);
+    bool copied = picture->generation == now->generation ||
+                  copy_file(&picture->file, &now->file.record, now->file.fd, error);
+    picture->generation = now->generation;
+    picture->file.record.size = now->file.record.size;
+    picture->available = now->available;
+    picture->unchanged = now->unchanged;
+    download->watched_at = clock_now();
+    pthread_mutex_unlock(&download->mutex);
+    return copied;
+}

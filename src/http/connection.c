@@ -1,0 +1,300 @@
+#include "depmirror/http/connection.h"
+
+#include "depmirror/base/log.h"
+#include "depmirror/http/exchange_io.h"
+#include "depmirror/http/reply.h"
+#include "depmirror/http/stream.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <stdlib.h>
+
+#define LINGER_MS 2000
+#define RELAY_IDLE_MS 3600000
+#define TLS_HANDSHAKE_RECORD 0x16
+
+enum state {
+    STATE_HEAD,     /* waiting for a request's head */
+    STATE_EXCHANGE, /* its body is coming in, or the response is going out */
+    STATE_SNIFF,    /* after CONNECT: TLS, or plain HTTP? */
+    STATE_RELAY,    /* after CONNECT: a tunnel */
+    STATE_LINGER,   /* reading what is left, since closing on unread input would lose the response */
+    STATE_CLOSED,
+};
+
+struct connection {
+    struct connection_set *set;
+    LIST_ENTRY(connection) link;
+    enum state state;
+    struct event *wake;
+    struct event *deadline;
+    struct address address;
+    struct stream client;
+    struct stream upstream; /* of a tunnel */
+    struct parser *parser;
+
+    char *tunnel; /* the authority of an intercepted CONNECT */
+    SSL *offered; /* its session, until the client starts TLS */
+    struct exchange *exchange;
+    bool in_request; /* its end has yet to be parsed */
+    bool had_tls_request;
+};
+
+static void set_deadline(struct connection *connection, int64_t milliseconds)
+{
+    struct timeval delay = {milliseconds / 1000, milliseconds % 1000 * 1000};
+    evtimer_add(connection->deadline, &delay);
+}
+
+static enum state await_client(struct connection *connection, enum state state)
+{
+    set_deadline(connection, connection->set->service->timeout);
+    return state;
+}
+
+static enum state linger(struct connection *connection)
+{
+    stream_shut(&connection->client);
+    set_deadline(connection, LINGER_MS);
+    return STATE_LINGER;
+}
+
+static enum parser_event parse(struct connection *connection, struct buffer *body,
+                               struct error *error)
+{
+    struct evbuffer *input = connection->client.input;
+    struct evbuffer_iovec piece;
+    enum parser_event event = PARSER_MORE;
+    while (event == PARSER_MORE && evbuffer_get_length(input) > 0) {
+        evbuffer_peek(input, -1, NULL, &piece, 1);
+        size_t used;
+        event = parser_feed(connection->parser, piece.iov_base, piece.iov_len, &used, body, error);
+        evbuffer_drain(input, used);
+    }
+    return event;
+}
+
+static void begin_exchange(struct connection *connection, const struct request_head *head)
+{
+    struct request request = {*head, connection->address, text_copy(connection->tunnel),
+                              connection->client.session != NULL};
+    connection->exchange = exchange_new(&request, connection->wake);
+    connection->had_tls_request = request.tls;
+}
+
+static void end_exchange(struct connection *connection)
+{
+    if (connection->exchange)
+        exchange_detach(connection->exchange, evbuffer_get_length(connection->client.output));
+    connection->exchange = NULL;
+}
+
+/* Answers what cannot be parsed, in the handler's stead. */
+static enum state refuse(struct connection *connection, struct error *error)
+{
+    end_exchange(connection);
+    begin_exchange(connection, &(struct request_head){.method = "-"});
+    connection->in_request = false;
+    error_what(error, "bad request from %s", address_text(&connection->address).text);
+    if (connection->tunnel)
+        error_hint(error, "if %s does not speak HTTP, list it in serve.tunnel", connection->tunnel);
+    error_hint(error, "depmirror speaks plain HTTP/1.1 here, so its URL starts with http://");
+    reply_error(connection->exchange, error);
+    exchange_release(connection->exchange);
+    return STATE_EXCHANGE;
+}
+
+static enum state step_head(struct connection *connection)
+{
+    struct error error;
+    enum parser_event event = parse(connection, NULL, &error);
+    if (event == PARSER_FAULT)
+        return refuse(connection, &error);
+    if (event != PARSER_HEAD)
+        return connection->client.ended ? STATE_CLOSED : STATE_HEAD;
+
+    struct request_head head;
+    parser_take_head(connection->parser, &head);
+    if (!head.http_1_0 && headers_have_member(&head.headers, "Expect", "100-continue"))
+        evbuffer_add_printf(connection->client.output, "HTTP/1.1 100 Continue\r\n\r\n");
+    begin_exchange(connection, &head);
+    connection->in_request = true;
+    const struct service *service = connection->set->service;
+    service->handle(service->context, connection->exchange);
+    return STATE_EXCHANGE;
+}
+
+static enum state receive_body(struct connection *connection)
+{
+    if (!exchange_has_room(connection->exchange)) {
+        evtimer_del(connection->deadline);
+        return STATE_EXCHANGE;
+    }
+    SCOPED_BUFFER struct buffer body = {0};
+    struct error error;
+    enum parser_event event = parse(connection, &body, &error);
+    if (event == PARSER_FAULT)
+        return exchange_has_started(connection->exchange) ? STATE_CLOSED
+                                                          : refuse(connection, &error);
+    connection->in_request = event != PARSER_END;
+    exchange_feed(connection->exchange, &body, event == PARSER_END);
+    if (!connection->in_request)
+        evtimer_del(connection->deadline);
+    else if (connection->client.ended)
+        return STATE_CLOSED;
+    else if (body.length || !evtimer_pending(connection->deadline, NULL))
+        await_client(connection, STATE_EXCHANGE);
+    return STATE_EXCHANGE;
+}
+
+static enum state after_response(struct connection *connection)
+{
+    struct sequel sequel = exchange_take_sequel(connection->exchange);
+    if (sequel.session) {
+        text_replace(&connection->tunnel, exchange_request(connection->exchange)->head.target);
+        connection->offered = sequel.session;
+    }
+    end_exchange(connection);
+    if (sequel.relay_fd >= 0)
+        return stream_open(&connection->upstream, sequel.relay_fd, connection->wake) ? STATE_RELAY
+                                                                                     : STATE_CLOSED;
+    if (sequel.close || connection->in_request)
+        return linger(connection);
+    return await_client(connection, sequel.session ? STATE_SNIFF : STATE_HEAD);
+}
+
+static enum state step_exchange(struct connection *connection)
+{
+    struct stream *client = &connection->client;
+    if (connection->in_request && receive_body(connection) == STATE_CLOSED)
+        return STATE_CLOSED;
+
+    enum exchange_state state =
+        exchange_drain(connection->exchange, client->output, !client->session);
+    if (state == EXCHANGE_BROKEN) {
+        /* To an HTTP/1.0 client, an orderly close may be what marks the end of the body. */
+        if (exchange_request(connection->exchange)->head.http_1_0)
+            stream_reset_on_close(client);
+        return evbuffer_get_length(client->output) ? STATE_EXCHANGE : STATE_CLOSED;
+    }
+    if (state == EXCHANGE_BUSY || evbuffer_get_length(client->output) > 0)
+        return STATE_EXCHANGE;
+    return after_response(connection);
+}
+
+static enum state step_sniff(struct connection *connection)
+{
+    unsigned char first;
+    if (evbuffer_copyout(connection->client.input, &first, 1) != 1)
+        return connection->client.ended ? STATE_CLOSED : STATE_SNIFF;
+    if (first == TLS_HANDSHAKE_RECORD)
+        stream_start_tls(&connection->client, connection->offered);
+    else
+        SSL_free(connection->offered);
+    connection->offered = NULL;
+    return STATE_HEAD;
+}
+
+static enum state step_relay(struct connection *connection)
+{
+    bool sent = stream_relay(&connection->client, &connection->upstream);
+    bool received = stream_relay(&connection->upstream, &connection->client);
+    set_deadline(connection, RELAY_IDLE_MS);
+    if (received && connection->upstream.failed)
+        stream_reset_on_close(&connection->client);
+    return sent && received ? STATE_CLOSED : STATE_RELAY;
+}
+
+static enum state step_linger(struct connection *connection)
+{
+    evbuffer_drain(connection->client.input, evbuffer_get_length(connection->client.input));
+    return connection->client.ended ? STATE_CLOSED : STATE_LINGER;
+}
+
+/* Clients that reject a certificate do not all send an alert, and hanging up early says as much. */
+static void explain_tls_failure(const struct connection *connection)
+{
+    const struct stream *client = &connection->client;
+    int reason = ERR_GET_REASON(client->tls_error);
+    bool rejected = reason == SSL_R_TLSV1_ALERT_UNKNOWN_CA ||
+                    reason == SSL_R_SSLV3_ALERT_BAD_CERTIFICATE ||
+                    reason == SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN;
+    const char *detail = client->tls_error ? ERR_reason_error_string(client->tls_error) : NULL;
+    log_warning("%s hung up on %s (%s): it %sdoes not trust our CA; give it /-/ca.pem, or run "
+                "eval \"$(depmirror env)\" or /-/setup.sh there",
+                address_text(&connection->address).text, connection->tunnel,
+                detail ? detail : "no request", rejected ? "" : "probably ");
+}
+
+static void destroy(struct connection *connection)
+{
+    end_exchange(connection);
+    stream_close(&connection->client);
+    stream_close(&connection->upstream);
+    event_free(connection->wake);
+    event_free(connection->deadline);
+    parser_free(connection->parser);
+    SSL_free(connection->offered);
+    free(connection->tunnel);
+    LIST_REMOVE(connection, link);
+    connection->set->service->connection_count--;
+    free(connection);
+}
+
+static void on_wake(evutil_socket_t fd, short what, void *argument)
+{
+    static enum state (*const steps[])(struct connection *) = {
+        [STATE_HEAD] = step_head,   [STATE_EXCHANGE] = step_exchange, [STATE_SNIFF] = step_sniff,
+        [STATE_RELAY] = step_relay, [STATE_LINGER] = step_linger,
+    };
+    struct connection *connection = argument;
+    struct stream *client = &connection->client;
+    enum state before;
+    do {
+        before = connection->state;
+        connection->state = client->failed ? STATE_CLOSED : steps[before](connection);
+    } while (connection->state != before && connection->state != STATE_CLOSED);
+
+    if (connection->state != STATE_CLOSED) {
+        stream_pace(client);
+        return;
+    }
+    if (client->session && !connection->had_tls_request)
+        explain_tls_failure(connection);
+    destroy(connection);
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *argument)
+{
+    struct connection *connection = argument;
+    if (connection->state == STATE_HEAD)
+        stream_shut(&connection->client);
+    destroy(connection);
+}
+
+void connection_open(struct connection_set *set, int fd, const struct address *client)
+{
+    struct connection *connection = NEW(struct connection);
+    connection->set = set;
+    connection->address = *client;
+    connection->parser = parser_new();
+    connection->wake = event_new(set->base, -1, 0, on_wake, connection);
+    connection->deadline = evtimer_new(set->base, on_deadline, connection);
+    INVARIANT(connection->wake && connection->deadline);
+    LIST_INSERT_HEAD(&set->members, connection, link);
+    connection->state = await_client(connection, STATE_HEAD);
+    if (!stream_open(&connection->client, fd, connection->wake))
+        destroy(connection);
+}
+
+void connection_close_all(struct connection_set *set)
+{
+    for (struct connection *each = LIST_FIRST(&set->members), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (each->exchange)
+            stream_reset_on_close(&each->client);
+        destroy(each);
+    }
+}

@@ -1,0 +1,78 @@
+#include "depmirror/http/reply.h"
+
+#include "depmirror/base/log.h"
+
+#include <string.h>
+
+#define REASON_LIMIT 1500
+
+static void reply(struct exchange *exchange, const struct response *response, const char *body)
+{
+    exchange_start(exchange, response);
+    exchange_write(exchange, body, (size_t)response->length);
+    exchange_finish(exchange);
+}
+
+void reply_text(struct exchange *exchange, const char *type, const char *body, size_t length,
+                enum outcome outcome)
+{
+    SCOPED_HEADERS struct headers headers = {0};
+    headers_add(&headers, "Content-Type", type);
+    headers_add(&headers, "Cache-Control", "no-cache");
+    reply(exchange, &(struct response){200, NULL, &headers, (int64_t)length, outcome}, body);
+}
+
+/* Never 504, which wget tries twenty times over, nor 404, which apt and pip take for an answer. */
+static int status_for(const struct error *error)
+{
+    if (error->status >= 400 && error->status != 407 && error->status != 504)
+        return error->status;
+    switch (error->kind) {
+    case ERROR_INPUT:
+        return 400;
+    case ERROR_FORBIDDEN:
+        return 403;
+    case ERROR_DISK_FULL:
+        return 507;
+    case ERROR_LOCAL:
+        return 500;
+    case ERROR_CANCELLED:
+        return 503;
+    default:
+        return 502;
+    }
+}
+
+char *reply_reason(const struct error *error)
+{
+    SCOPED char *line = error_line(error);
+    char *reason = text_format("depmirror: %.*s", REASON_LIMIT, line);
+    for (char *at = reason; *at; at++)
+        if ((unsigned char)*at < ' ' || (unsigned char)*at > '~')
+            *at = '?';
+    return reason;
+}
+
+void reply_error_with(struct exchange *exchange, const struct error *error,
+                      const struct headers *headers)
+{
+    log_error(error);
+    if (exchange_has_started(exchange))
+        return;
+    SCOPED char *reason = reply_reason(error);
+    SCOPED char *block = error_block(error);
+    SCOPED char *body = text_format("depmirror: %s", block);
+    SCOPED_HEADERS struct headers all = {0};
+    headers_add_all(&all, headers);
+    headers_add(&all, "Content-Type", "text/plain; charset=utf-8");
+    headers_add(&all, "X-Content-Type-Options", "nosniff");
+    headers_add(&all, "Cache-Control", "no-store");
+    struct response response = {status_for(error), reason, &all, (int64_t)strlen(body),
+                                OUTCOME_ERROR};
+    reply(exchange, &response, body);
+}
+
+void reply_error(struct exchange *exchange, const struct error *error)
+{
+    reply_error_with(exchange, error, &(struct headers){0});
+}

@@ -1,0 +1,271 @@
+#include "depmirror/lock/lock.h"
+
+#include "depmirror/base/fs.h"
+#include "depmirror/base/lines.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FILE_LIMIT (64 << 20)
+
+const struct oid *ref_pin_target(const struct ref_pin *pin)
+{
+    return oid_is_zero(&pin->tag) ? &pin->commit : &pin->tag;
+}
+
+void repo_pins_targets(const struct repo_pins *pins, struct oids *targets)
+{
+    for (size_t i = 0; i < pins->refs.count; i++)
+        oids_add(targets, ref_pin_target(&pins->refs.items[i]));
+    oids_add_all(targets, &pins->commits);
+}
+
+static bool conflict(const char *subject, unsigned line, struct error *error)
+{
+    error_set(error, ERROR_INPUT, "%s is pinned differently on line %u", subject, line);
+    return error_hint(error, "remove one of the two lines");
+}
+
+static bool read_file_pin(struct lock *lock, const struct strings *words, unsigned line,
+                          struct error *error)
+{
+    if (words->count != 4)
+        return error_set(error, ERROR_INPUT, "expected: file URL sha256:HASH SIZE");
+    SCOPED_URL struct url url = {0};
+    struct file_pin pin = {.line = line};
+    const char *hash = text_after_nocase(words->items[2], "sha256:");
+    if (!url_parse(&url, words->items[1], error))
+        return false;
+    if (!hash || !sha256_parse(&pin.hash, hash))
+        return error_set(error, ERROR_INPUT, "'%s' is not sha256: and 64 hex digits",
+                         words->items[2]);
+    if (!text_to_number(words->items[3], &pin.size))
+        return error_set(error, ERROR_INPUT, "'%s' is not a size in bytes", words->items[3]);
+
+    const struct file_pin *earlier = lock_find_file(lock, &url);
+    if (earlier)
+        return (text_equal(earlier->hash.hex, pin.hash.hex) && earlier->size == pin.size) ||
+               conflict("the file", earlier->line, error);
+    struct file_pin *kept = NEW(struct file_pin);
+    *kept = pin;
+    kept->url = url_unsigned(&url);
+    ARRAY_PUSH(&lock->files, kept);
+    table_set(&lock->files_by_url, kept->url, kept);
+    return true;
+}
+
+static bool read_id(struct oid *oid, const char *text, struct error *error)
+{
+    if (oid_parse(oid, text) && !oid_is_zero(oid))
+        return true;
+    error_set(error, ERROR_INPUT, "'%s' is not an object id of 40 hex digits", text);
+    return error_hint(error, "`git rev-parse` prints the whole id");
+}
+
+static struct repo_pins *pins_for(struct lock *lock, const char *url, struct error *error)
+{
+    SCOPED_REPO_NAME struct repo_name repo = {0};
+    if (!repo_name_parse(&repo, url, error))
+        return NULL;
+    struct repo_pins *pins = table_get(&lock->repos_by_name, repo.name);
+    if (!pins) {
+        pins = NEW(struct repo_pins);
+        ARRAY_PUSH(&lock->repos, pins);
+        table_set(&lock->repos_by_name, repo.name, pins);
+    }
+    if (!pins->repo.name || (repo.tls && !pins->repo.tls)) {
+        repo_name_free(&pins->repo);
+        repo_name_copy(&pins->repo, &repo);
+    }
+    return pins;
+}
+
+static bool read_head_pin(struct repo_pins *pins, const char *target, unsigned line,
+                          struct error *error)
+{
+    if (!ref_name_is_valid(target))
+        return error_set(error, ERROR_INPUT, "'%s' is not a valid ref name", target);
+    if (pins->head && !text_equal(pins->head, target))
+        return conflict("HEAD", pins->head_line, error);
+    text_replace(&pins->head, target);
+    pins->head_line = line;
+    return true;
+}
+
+static bool read_git_pin(struct lock *lock, const struct strings *words, unsigned line,
+                         struct error *error)
+{
+    if (words->count < 4 || words->count > 5)
+        return error_set(error, ERROR_INPUT, "expected: git URL REF COMMIT [tag:ID], "
+                                             "git URL commit COMMIT, or git URL HEAD REF");
+    struct repo_pins *pins = pins_for(lock, words->items[1], error);
+    if (!pins)
+        return false;
+    const char *name = strcasecmp(words->items[2], "HEAD") == 0 ? "HEAD" : words->items[2];
+    const char *value = words->items[3];
+    bool is_head = text_equal(name, "HEAD");
+    bool is_commit = strcasecmp(name, "commit") == 0;
+    if (!is_head && !is_commit && !ref_name_is_valid(name)) {
+        error_set(error, ERROR_INPUT, "'%s' is not HEAD, commit or a full ref name", name);
+        return error_hint(error, "write refs/heads/NAME for a branch, refs/tags/NAME for a tag");
+    }
+    const char *tag = words->count == 5 ? text_after_nocase(words->items[4], "tag:") : NULL;
+    if (words->count == 5 && (!tag || is_head || is_commit))
+        return error_set(error, ERROR_INPUT, "unexpected '%s' at the end", words->items[4]);
+    if (is_head && text_after(value, "refs/"))
+        return read_head_pin(pins, value, line, error);
+
+    struct ref_pin pin = {.line = line};
+    if (!read_id(&pin.commit, value, error) || (tag && !read_id(&pin.tag, tag, error)))
+        return false;
+    if (is_commit) {
+        oids_add(&pins->commits, &pin.commit);
+    } else {
+        pin.name = text_copy(name);
+        ARRAY_PUSH(&pins->refs, pin);
+    }
+    return true;
+}
+
+static bool check_version(const char *comment, struct error *error)
+{
+    SCOPED_STRINGS struct strings words = {0};
+    strings_split(&words, comment, "# \t");
+    uint64_t version;
+    if (words.count != 3 || strcasecmp(words.items[0], "depmirror") != 0 ||
+        strcasecmp(words.items[1], "lock") != 0 || !text_to_number(words.items[2], &version) ||
+        version == 1)
+        return true;
+    error_set(error, ERROR_INPUT, "the lock has format %s, and this depmirror reads format 1",
+              words.items[2]);
+    return error_hint(error, "upgrade depmirror");
+}
+
+static bool read_line(void *context, char *line, unsigned number, struct error *error)
+{
+    if (line[0] == '#')
+        return check_version(line, error);
+    if (text_after(line, "<<<<<<<") || text_after(line, "=======") || text_after(line, ">>>>>>>"))
+        return error_set(error, ERROR_INPUT, "a merge conflict was left in the file");
+
+    for (char *at = line; (at = strchr(at + 1, '#'));)
+        if (at[-1] == ' ' || at[-1] == '\t')
+            at[-1] = '\0';
+    SCOPED_STRINGS struct strings words = {0};
+    strings_split(&words, line, " \t");
+    if (strcasecmp(words.items[0], "git") == 0)
+        return read_git_pin(context, &words, number, error);
+    if (strcasecmp(words.items[0], "file") == 0)
+        return read_file_pin(context, &words, number, error);
+    return error_set(error, ERROR_INPUT, "the line starts with neither 'git' nor 'file'");
+}
+
+/* A slash sorts first, so that "a/b" comes straight after "a", with which it conflicts. */
+static int compare_by_component(const void *left, const void *right)
+{
+    const struct ref_pin *a = left;
+    const struct ref_pin *b = right;
+    size_t at = 0;
+    while (a->name[at] && a->name[at] == b->name[at])
+        at++;
+    if (a->name[at] == b->name[at])
+        return a->line < b->line ? -1 : 1;
+    return (a->name[at] == '/' ? 1 : (unsigned char)a->name[at]) -
+           (b->name[at] == '/' ? 1 : (unsigned char)b->name[at]);
+}
+
+/* Drops repeated pins, and finds those that cannot both hold. */
+static bool settle_refs(struct repo_pins *pins, const char *file, struct error *error)
+{
+    struct ref_pin *refs = pins->refs.items;
+    if (!refs)
+        return true;
+    qsort(refs, pins->refs.count, sizeof(*refs), compare_by_component);
+    if (pins->head && text_equal(refs[0].name, "HEAD")) {
+        conflict("HEAD", pins->head_line, error);
+        return error_prefix(error, "%s:%u", file, refs[0].line);
+    }
+    for (size_t i = 1; i < pins->refs.count; i++) {
+        const struct ref_pin *before = &refs[i - 1];
+        const char *rest = text_after(refs[i].name, before->name);
+        if (!rest || (*rest && *rest != '/'))
+            continue;
+        if (*rest)
+            error_set(error, ERROR_INPUT, "git cannot hold both %s and %s, on line %u",
+                      refs[i].name, before->name, before->line);
+        else if (!oid_equal(&refs[i].commit, &before->commit) ||
+                 !oid_equal(&refs[i].tag, &before->tag))
+            conflict(before->name, before->line, error);
+        else
+            continue;
+        return error_prefix(error, "%s:%u", file, refs[i].line);
+    }
+    size_t kept = 1;
+    for (size_t i = 1; i < pins->refs.count; i++) {
+        if (text_equal(refs[i].name, refs[kept - 1].name))
+            free(refs[i].name);
+        else
+            refs[kept++] = refs[i];
+    }
+    pins->refs.count = kept;
+    return true;
+}
+
+bool lock_parse(struct lock *lock, const char *name, const char *data, size_t length,
+                struct error *error)
+{
+    *lock = (struct lock){0};
+    if (!lines_each(name, data, length, true, read_line, lock, error))
+        return false;
+    for (size_t i = 0; i < lock->repos.count; i++)
+        if (!settle_refs(lock->repos.items[i], name, error))
+            return false;
+    return true;
+}
+
+bool lock_load(struct lock *lock, const char *path, struct error *error)
+{
+    SCOPED_BUFFER struct buffer content = {0};
+    *lock = (struct lock){0};
+    if (fs_read(path, FILE_LIMIT, &content, error) &&
+        lock_parse(lock, path, buffer_text(&content), content.length, error))
+        return true;
+    error->kind = ERROR_INPUT;
+    return error_what(error, "cannot read the lock");
+}
+
+void lock_free(struct lock *lock)
+{
+    for (size_t i = 0; i < lock->repos.count; i++) {
+        struct repo_pins *pins = lock->repos.items[i];
+        for (size_t j = 0; j < pins->refs.count; j++)
+            free(pins->refs.items[j].name);
+        free(pins->refs.items);
+        free(pins->head);
+        oids_free(&pins->commits);
+        repo_name_free(&pins->repo);
+        free(pins);
+    }
+    for (size_t i = 0; i < lock->files.count; i++) {
+        free(lock->files.items[i]->url);
+        free(lock->files.items[i]);
+    }
+    free(lock->repos.items);
+    free(lock->files.items);
+    table_free(&lock->repos_by_name, NULL);
+    table_free(&lock->files_by_url, NULL);
+    *lock = (struct lock){0};
+}
+
+const struct repo_pins *lock_find_repo(const struct lock *lock, const struct repo_name *repo)
+{
+    return table_get(&lock->repos_by_name, repo->name);
+}
+
+const struct file_pin *lock_find_file(const struct lock *lock, const struct url *url)
+{
+    if (!lock->files.count)
+        return NULL;
+    SCOPED char *key = url_unsigned(url);
+    return table_get(&lock->files_by_url, key);
+}

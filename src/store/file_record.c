@@ -1,0 +1,158 @@
+#include "depmirror/store/file_record.h"
+
+#include "depmirror/base/fs.h"
+#include "depmirror/base/lines.h"
+#include "depmirror/store/publish.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define RECORD_LIMIT (1 << 20)
+#define LATEST "records/files"
+#define VERSIONS "records/versions"
+
+void file_record_copy(struct file_record *copy, const struct file_record *record)
+{
+    *copy = *record;
+    copy->url = text_copy(record->url);
+    copy->vary = text_copy(record->vary);
+    copy->variant = text_copy(record->variant);
+    copy->headers = (struct headers){0};
+    headers_add_all(&copy->headers, &record->headers);
+}
+
+void file_record_free(struct file_record *record)
+{
+    free(record->url);
+    free(record->vary);
+    free(record->variant);
+    headers_free(&record->headers);
+    *record = (struct file_record){0};
+}
+
+void file_record_format(const struct file_record *record, struct buffer *text)
+{
+    buffer_format(text, "url %s\nrepeatable %d\nstatus %d\nchecked %" PRId64 "\n", record->url,
+                  record->repeatable, record->status, record->checked);
+    if (record->hash.hex[0])
+        buffer_format(text, "sha256 %s\n", record->hash.hex);
+    if (record->size >= 0)
+        buffer_format(text, "size %" PRId64 "\n", record->size);
+    if (record->vary)
+        buffer_format(text, "vary %s\nvariant %s\n", record->vary, record->variant);
+    for (size_t i = 0; i < record->headers.count; i++) {
+        const struct header *field = &record->headers.items[i];
+        if (strlen(field->name) + strlen(field->value) < LINE_LIMIT - sizeof("header : "))
+            buffer_format(text, "header %s: %s\n", field->name, field->value);
+    }
+}
+
+static bool read_field(struct file_record *record, const char *name, const char *value)
+{
+    uint64_t number = 0;
+    bool numeric = text_to_number(value, &number);
+    if (text_equal(name, "header"))
+        return headers_add_line(&record->headers, value);
+    if (text_equal(name, "sha256"))
+        return sha256_parse(&record->hash, value);
+    if (text_equal(name, "url"))
+        text_replace(&record->url, value);
+    else if (text_equal(name, "vary"))
+        text_replace(&record->vary, value);
+    else if (text_equal(name, "variant"))
+        text_replace(&record->variant, value);
+    else if (text_equal(name, "repeatable"))
+        record->repeatable = number == 1;
+    else if (text_equal(name, "status") && number < 600)
+        record->status = (int)number;
+    else if (text_equal(name, "size") && numeric)
+        record->size = (int64_t)number;
+    else if (text_equal(name, "checked"))
+        record->checked = (int64_t)number;
+    return true;
+}
+
+static bool read_line(void *context, char *line, unsigned number, struct error *error)
+{
+    const char *name = strsep(&line, " ");
+    return (line && read_field(context, name, line)) ||
+           error_set(error, ERROR_LOCAL, "the line is malformed");
+}
+
+bool file_record_read(struct file_record *record, const char *path)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    struct error error;
+    *record = (struct file_record){.size = -1};
+    if (fs_read(path, RECORD_LIMIT, &text, &error) &&
+        lines_each(path, buffer_text(&text), text.length, false, read_line, record, &error) &&
+        record->url && record->status >= 200 && (!record->hash.hex[0] || record->size >= 0) &&
+        !record->vary == !record->variant)
+        return true;
+    file_record_free(record);
+    return false;
+}
+
+static char *path_of(const struct store *store, const char *directory, const char *key)
+{
+    struct sha256 name = digest_of_text(key);
+    return store_path(store, "%s/%.2s/%s", directory, name.hex, name.hex);
+}
+
+static char *version_path(const struct store *store, const char *url, const struct sha256 *hash)
+{
+    SCOPED char *key = text_format("%s\n%s", url, hash->hex);
+    return path_of(store, VERSIONS, key);
+}
+
+static bool save(const struct file_record *record, const struct store *store, const char *path,
+                 struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    file_record_format(record, &text);
+    return publish_content(store, path, &text, 0666, error);
+}
+
+bool file_record_load(struct file_record *record, const struct store *store, const char *key)
+{
+    SCOPED char *path = path_of(store, LATEST, key);
+    return file_record_read(record, path);
+}
+
+bool file_record_save(const struct file_record *record, const struct store *store, const char *key,
+                      struct error *error)
+{
+    SCOPED char *path = path_of(store, LATEST, key);
+    return save(record, store, path, error);
+}
+
+bool file_record_load_version(struct file_record *record, const struct store *store,
+                              const char *url, const struct sha256 *hash)
+{
+    SCOPED char *path = version_path(store, url, hash);
+    return file_record_read(record, path);
+}
+
+bool file_record_save_version(const struct file_record *record, const struct store *store,
+                              struct error *error)
+{
+    SCOPED char *path = version_path(store, record->url, &record->hash);
+    return save(record, store, path, error);
+}
+
+void file_record_each(const struct store *store,
+                      void (*visit)(void *context, const struct file_record *record), void *context)
+{
+    for (unsigned shard = 0; shard < 256; shard++) {
+        SCOPED char *directory = store_path(store, LATEST "/%02x", shard);
+        SCOPED_STRINGS struct strings names = {0};
+        fs_list(directory, &names);
+        for (size_t i = 0; i < names.count; i++) {
+            SCOPED char *path = text_format("%s/%s", directory, names.items[i]);
+            SCOPED_FILE_RECORD struct file_record record = {0};
+            if (file_record_read(&record, path))
+                visit(context, &record);
+        }
+    }
+}

@@ -1,0 +1,235 @@
+#include "depmirror/store/objects.h"
+
+#include "depmirror/base/fs.h"
+
+#include <fcntl.h>
+#include <git2.h>
+#include <git2/sys/odb_backend.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+
+#define TAG_CHAIN_LIMIT 64
+
+struct objects {
+    git_odb *complete;
+    git_odb *staged;
+    int lock;
+};
+
+static void start_library(void)
+{
+    INVARIANT(git_libgit2_init() > 0);
+    /* index-pack has hashed every object, and a walk reads each once. */
+    git_libgit2_opts(GIT_OPT_ENABLE_STRICT_HASH_VERIFICATION, 0);
+    git_libgit2_opts(GIT_OPT_ENABLE_CACHING, 0);
+    git_libgit2_opts(GIT_OPT_SET_MWINDOW_SIZE, (size_t)16 << 20);
+    git_libgit2_opts(GIT_OPT_SET_MWINDOW_MAPPED_LIMIT, (size_t)64 << 20);
+}
+
+static git_odb *new_database(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+    git_odb *database;
+    INVARIANT(git_odb_new(&database) == 0);
+    return database;
+}
+
+static bool library_failure(const char *subject, struct error *error)
+{
+    const git_error *last = git_error_last();
+    error_set(error, ERROR_LOCAL, "cannot read %s: %s", subject, last ? last->message : "unknown");
+    return error_hint(error, "the mirror may be damaged; see \"Repairs\" in docs/store.md");
+}
+
+static git_oid library_id(const struct oid *oid)
+{
+    git_oid id = {0};
+    memcpy(id.id, oid->bytes, OID_SIZE);
+    return id;
+}
+
+void objects_list_packs(const char *directory, struct strings *packs)
+{
+    SCOPED char *path = text_format("%s/pack", directory);
+    SCOPED_STRINGS struct strings names = {0};
+    fs_list(path, &names);
+    /* The index comes last and goes first, so it marks a whole pack. */
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        if (text_after(name, "pack-") && text_ends_with(name, ".idx"))
+            strings_add_owned(packs, text_format("%s/%.*s", path, (int)strlen(name) - 4, name));
+    }
+}
+
+/* One backend a pack: the one for a directory would read it again at each miss. */
+static bool add_pack(git_odb *database, const char *pack, struct error *error)
+{
+    SCOPED char *index = text_format("%s.idx", pack);
+    git_odb_backend *backend;
+    if (git_odb_backend_one_pack(&backend, index) != 0)
+        return library_failure(index, error);
+    INVARIANT(git_odb_add_backend(database, backend, 1) == 0);
+    return true;
+}
+
+static bool add_packs(git_odb *database, const char *directory, struct error *error)
+{
+    SCOPED_STRINGS struct strings packs = {0};
+    objects_list_packs(directory, &packs);
+    for (size_t i = 0; i < packs.count; i++)
+        if (!add_pack(database, packs.items[i], error))
+            return false;
+    return true;
+}
+
+/* The staging directory is there before the first pack, and stays. */
+static int lock_packs(const struct repository *repository, int how)
+{
+    int fd = open(repository->staging, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0)
+        flock(fd, how);
+    return fd;
+}
+
+int objects_exclude_readers(const struct repository *repository)
+{
+    return lock_packs(repository, LOCK_EX);
+}
+
+struct objects *objects_open(const struct repository *repository, struct error *error)
+{
+    struct objects *objects = NEW(struct objects);
+    *objects = (struct objects){new_database(), new_database(), lock_packs(repository, LOCK_SH)};
+    if (!add_packs(objects->staged, repository->staging, error) ||
+        !add_packs(objects->complete, repository->objects, error))
+        objects_close(&objects);
+    return objects;
+}
+
+void objects_close(struct objects **objects)
+{
+    if (!*objects)
+        return;
+    git_odb_free((*objects)->complete);
+    git_odb_free((*objects)->staged);
+    fs_close(&(*objects)->lock);
+    free(*objects);
+    *objects = NULL;
+}
+
+enum object_place objects_find(struct objects *objects, const struct oid *oid)
+{
+    git_oid id = library_id(oid);
+    if (git_odb_exists(objects->complete, &id) == 1)
+        return OBJECT_COMPLETE;
+    return git_odb_exists(objects->staged, &id) == 1 ? OBJECT_STAGED : OBJECT_ABSENT;
+}
+
+static git_odb *database_with(struct objects *objects, const git_oid *id)
+{
+    return git_odb_exists(objects->complete, id) == 1 ? objects->complete : objects->staged;
+}
+
+bool objects_read(struct objects *objects, const struct oid *oid, struct object *object,
+                  struct error *error)
+{
+    git_oid id = library_id(oid);
+    git_odb *database = database_with(objects, &id);
+    git_object_t type;
+    git_odb_object *content = NULL;
+    *object = (struct object){0};
+    if (git_odb_read_header(&object->size, &type, database, &id) != 0 ||
+        (type != GIT_OBJECT_BLOB && git_odb_read(&content, database, &id) != 0))
+        return library_failure(oid_text(oid).hex, error);
+    object->type = (enum object_type)type;
+    object->data = content ? git_odb_object_data(content) : NULL;
+    object->handle = content;
+    return true;
+}
+
+void object_free(struct object *object)
+{
+    git_odb_object_free(object->handle);
+    *object = (struct object){0};
+}
+
+/* Reads a "WORD ID" line, and returns the next. */
+static const char *read_link(const char *line, const char *word, struct oid *oid)
+{
+    const char *rest = line ? text_after(line, word) : NULL;
+    rest = rest ? oid_read(oid, rest) : NULL;
+    return rest && *rest == '\n' ? rest + 1 : NULL;
+}
+
+bool object_target(const struct object *object, struct oid *target)
+{
+    return read_link(object->data, object->type == OBJECT_TAG ? "object " : "tree ", target);
+}
+
+void object_parents(const struct object *commit, struct oids *parents)
+{
+    struct oid oid;
+    const char *line = read_link(commit->data, "tree ", &oid);
+    while ((line = read_link(line, "parent ", &oid)))
+        oids_add(parents, &oid);
+}
+
+bool object_next_entry(const struct object *tree, size_t *offset, struct tree_entry *entry)
+{
+    const char *at = tree->data + *offset;
+    const char *end = tree->data + tree->size;
+    unsigned mode = 0;
+    for (; at < end && *at >= '0' && *at <= '7'; at++)
+        mode = mode << 3 | (unsigned)(*at - '0');
+    const char *name_end = at < end && *at == ' ' ? memchr(at, '\0', (size_t)(end - at)) : NULL;
+    if (!name_end || end - name_end <= OID_SIZE)
+        return false;
+
+    unsigned kind = mode & 0170000;
+    entry->type = kind == 0040000                      ? OBJECT_TREE
+                  : kind == 0100000 || kind == 0120000 ? OBJECT_BLOB
+                                                       : OBJECT_COMMIT;
+    entry->name = at + 1;
+    memcpy(entry->oid.bytes, name_end + 1, OID_SIZE);
+    *offset = (size_t)(name_end + 1 + OID_SIZE - tree->data);
+    return true;
+}
+
+bool objects_peel(struct objects *objects, const struct oid *oid, struct oid *peeled,
+                  enum object_type *type)
+{
+    *peeled = *oid;
+    for (int links = 0; links < TAG_CHAIN_LIMIT; links++) {
+        SCOPED_OBJECT struct object object = {0};
+        struct error error;
+        if (objects_find(objects, peeled) == OBJECT_ABSENT ||
+            !objects_read(objects, peeled, &object, &error))
+            return false;
+        *type = object.type;
+        if (object.type != OBJECT_TAG)
+            return true;
+        if (!object_target(&object, peeled))
+            return false;
+    }
+    return false;
+}
+
+static int collect_id(const git_oid *id, void *ids)
+{
+    struct oid oid;
+    memcpy(oid.bytes, id->id, OID_SIZE);
+    oids_add(ids, &oid);
+    return 0;
+}
+
+bool objects_list_pack(const char *pack, struct oids *ids, struct error *error)
+{
+    git_odb *database = new_database();
+    bool listed = add_pack(database, pack, error) &&
+                  (git_odb_foreach(database, collect_id, ids) == 0 || library_failure(pack, error));
+    git_odb_free(database);
+    return listed;
+}

@@ -1,0 +1,253 @@
+#include "depmirror/store/packs.h"
+
+#include "depmirror/base/child.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/base/log.h"
+#include "depmirror/store/objects.h"
+#include "depmirror/store/publish.h"
+#include "depmirror/store/salvage.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PACK_COUNT_LIMIT 16
+#define GIT_DIED 128
+
+typedef bool publisher(const char *from, const char *to, struct error *error);
+
+/* A git child that writes one pack into a workspace of its own. */
+struct builder {
+    struct claim workspace;
+    struct strings environment;
+    char *pack; /* once built: its path, without the extension */
+};
+
+static void builder_free(struct builder *builder)
+{
+    claim_release(&builder->workspace);
+    strings_free(&builder->environment);
+    free(builder->pack);
+}
+
+/* Returns the child's exit status, or -1. */
+static int build(struct builder *builder, const struct repository *repository,
+                 struct command command, struct error *error)
+{
+    if (!repository_workspace(repository, NULL, &builder->workspace, &builder->environment, error))
+        return -1;
+    SCOPED char *objects = claim_path(&builder->workspace, "objects");
+    SCOPED char *prefix = claim_path(&builder->workspace, "objects/pack/pack");
+    SCOPED char *directory = fs_parent(prefix);
+    if (!fs_make_directory(directory, error))
+        return -1;
+
+    SCOPED_STRINGS struct strings arguments = {0};
+    for (const char *const *word = command.arguments; *word; word++)
+        strings_add(&arguments, *word);
+    if (text_equal(command.arguments[1], "pack-objects"))
+        strings_add(&arguments, prefix);
+    command.arguments = (const char *const *)arguments.items;
+    command.environment = builder->environment.items;
+    int status = child_run(&command, NULL, NULL, error);
+    if (status != 0)
+        return status;
+
+    SCOPED_STRINGS struct strings packs = {0};
+    objects_list_packs(objects, &packs);
+    if (packs.count != 1) {
+        error_set(error, ERROR_LOCAL, "git %s wrote %zu packs", command.arguments[1], packs.count);
+        return -1;
+    }
+    builder->pack = text_copy(packs.items[0]);
+    return 0;
+}
+
+static bool place_pack(publisher *publish, const char *pack, const char *objects,
+                       struct error *error)
+{
+    static const char *const extensions[] = {"pack", "idx"};
+    for (size_t i = 0; i < COUNT_OF(extensions); i++) {
+        SCOPED char *from = text_format("%s.%s", pack, extensions[i]);
+        SCOPED char *to = text_format("%s/pack%s", objects, strrchr(from, '/'));
+        if (!publish(from, to, error))
+            return false;
+    }
+    return true;
+}
+
+static void remove_packs(const struct repository *repository, const struct strings *packs)
+{
+    static const char *const extensions[] = {"idx", "pack", "rev", "bitmap"};
+    SCOPED_FD int exclusion = packs->count ? objects_exclude_readers(repository) : -1;
+    for (size_t i = 0; i < packs->count; i++) {
+        for (size_t j = 0; j < COUNT_OF(extensions); j++) {
+            SCOPED char *path = text_format("%s.%s", packs->items[i], extensions[j]);
+            unlink(path);
+        }
+    }
+}
+
+/* Sets `rejected` if the fault lies with the pack. */
+static bool index_pack(const struct repository *repository, int fd, bool *rejected,
+                       struct error *error)
+{
+    /* Not --strict: old histories have odd commits, and a staged pack lacks what it refers to. */
+    static const char *const arguments[] = {"git", "index-pack", "--stdin", "--fix-thin", NULL};
+    CLEANUP(builder_free) struct builder builder = {0};
+    lseek(fd, 0, SEEK_SET);
+    int status = build(&builder, repository, (struct command){arguments, .input_fd = fd}, error);
+    *rejected = status == GIT_DIED && error->kind == ERROR_LOCAL;
+    return status == 0 && place_pack(publish_move, builder.pack, repository->staging, error);
+}
+
+static bool stage(const struct repository *repository, int fd, bool whole, uint32_t *count,
+                  struct error *error)
+{
+    bool rejected = true;
+    *count = salvage_promised_count(fd);
+    if (*count && whole && index_pack(repository, fd, &rejected, error))
+        return true;
+    if (!rejected || !salvage_pack(fd, count, error))
+        return false;
+    if (!*count || index_pack(repository, fd, &rejected, error))
+        return true;
+    if (rejected)
+        log_warning("dropped a damaged pack of %s: %s", repository->display, error->cause);
+    *count = 0;
+    return rejected;
+}
+
+bool packs_stage(const struct repository *repository, const char *path, bool whole,
+                 uint32_t *count, struct error *error)
+{
+    *count = 0;
+    SCOPED_FD int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT || error_errno(error, "cannot open %s", path);
+    bool staged = stage(repository, fd, whole, count, error);
+    /* On a full disk the space is worth more than the bytes. */
+    if (staged || error->kind == ERROR_DISK_FULL)
+        unlink(path);
+    return staged;
+}
+
+static bool add_to_bare(const struct repository *repository, const char *pack, struct error *error)
+{
+    if (fs_exists(repository->bare))
+        return place_pack(publish_link, pack, repository->objects, error);
+    SCOPED_CLAIM struct claim scratch = {0};
+    if (!claim_scratch(&scratch, repository->store, error))
+        return false;
+    SCOPED char *first = claim_path(&scratch, "bare");
+    SCOPED char *objects = claim_path(&scratch, "bare/objects");
+    return place_pack(publish_link, pack, objects, error) &&
+           repository_create(repository, first, error);
+}
+
+/* Sorts the staged packs by what is left of each once `ids` are in the bare repository. */
+static bool survey(const struct repository *repository, const struct oids *ids,
+                   struct strings *redundant, char **exact, struct error *error)
+{
+    SCOPED_OBJECTS struct objects *objects = objects_open(repository, error);
+    SCOPED_STRINGS struct strings packs = {0};
+    objects_list_packs(repository->staging, &packs);
+    for (size_t i = 0; objects && i < packs.count; i++) {
+        SCOPED_OIDS struct oids content = {0};
+        if (!objects_list_pack(packs.items[i], &content, error))
+            return false;
+        size_t promoted = 0;
+        size_t other = 0;
+        for (size_t j = 0; j < content.count && !other; j++) {
+            if (oids_contain(ids, &content.items[j]))
+                promoted++;
+            else
+                other += objects_find(objects, &content.items[j]) != OBJECT_COMPLETE;
+        }
+        if (!other)
+            strings_add(redundant, packs.items[i]);
+        if (!other && promoted == ids->count)
+            text_replace(exact, packs.items[i]);
+    }
+    return objects != NULL;
+}
+
+bool packs_promote(const struct repository *repository, const struct oids *ids, struct error *error)
+{
+    static const char *const arguments[] = {"git", "pack-objects", "-q", "--delta-base-offset",
+                                            "--window=0", NULL};
+    SCOPED_STRINGS struct strings redundant = {0};
+    SCOPED char *exact = NULL;
+    if (!survey(repository, ids, &redundant, &exact, error))
+        return false;
+
+    CLEANUP(builder_free) struct builder builder = {0};
+    SCOPED_BUFFER struct buffer list = {0};
+    for (size_t i = 0; !exact && i < ids->count; i++)
+        buffer_format(&list, "%s\n", oid_text(&ids->items[i]).hex);
+    if (!exact && build(&builder, repository, (struct command){arguments, .input = &list}, error))
+        return false;
+    if (!add_to_bare(repository, exact ? exact : builder.pack, error))
+        return false;
+    remove_packs(repository, &redundant);
+    return true;
+}
+
+static uint64_t pack_size(const char *pack)
+{
+    SCOPED char *path = text_format("%s.pack", pack);
+    return fs_tree_size(path);
+}
+
+static int smallest_first(const void *a, const void *b)
+{
+    uint64_t left = pack_size(*(char *const *)a);
+    uint64_t right = pack_size(*(char *const *)b);
+    return (left > right) - (left < right);
+}
+
+static bool consolidate(const struct repository *repository, const char *objects,
+                        struct error *error)
+{
+    static const char *const arguments[] = {"git", "pack-objects", "-q", "--delta-base-offset", NULL};
+    SCOPED_STRINGS struct strings packs = {0};
+    objects_list_packs(objects, &packs);
+    if (packs.count <= PACK_COUNT_LIMIT)
+        return true;
+    qsort(packs.items, packs.count, sizeof(char *), smallest_first);
+
+    /* A pack that is much larger than all the smaller ones together is not worth rewriting. */
+    SCOPED_OIDS struct oids ids = {0};
+    size_t merged = 0;
+    for (uint64_t total = 0; merged < packs.count; merged++) {
+        uint64_t size = pack_size(packs.items[merged]);
+        if (packs.count - merged < PACK_COUNT_LIMIT / 2 && size > 2 * total)
+            break;
+        if (!objects_list_pack(packs.items[merged], &ids, error))
+            return false;
+        total += size;
+    }
+
+    CLEANUP(builder_free) struct builder builder = {0};
+    SCOPED_BUFFER struct buffer list = {0};
+    for (size_t i = 0; i < ids.count; i++)
+        buffer_format(&list, "%s\n", oid_text(&ids.items[i]).hex);
+    if (build(&builder, repository, (struct command){arguments, .input = &list}, error) != 0 ||
+        !place_pack(publish_move, builder.pack, objects, error))
+        return false;
+
+    SCOPED_STRINGS struct strings replaced = {0};
+    for (size_t i = 0; i < merged; i++)
+        if (!text_ends_with(packs.items[i], strrchr(builder.pack, '/')))
+            strings_add(&replaced, packs.items[i]);
+    remove_packs(repository, &replaced);
+    return true;
+}
+
+bool packs_consolidate(const struct repository *repository, struct error *error)
+{
+    return consolidate(repository, repository->objects, error) &&
+           consolidate(repository, repository->staging, error);
+}

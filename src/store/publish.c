@@ -1,0 +1,73 @@
+#include "depmirror/store/publish.h"
+
+#include "depmirror/base/fs.h"
+#include "depmirror/store/claim.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool sync_path(const char *path, struct error *error)
+{
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return (fd >= 0 && fsync(fd) == 0) || error_errno(error, "cannot sync %s", path);
+}
+
+/* A new directory is durable only once its own parent is synced. */
+static bool make_durable_directory(const char *path, struct error *error)
+{
+    if (fs_exists(path))
+        return true;
+    SCOPED char *parent = fs_parent(path);
+    return (text_equal(parent, path) || make_durable_directory(parent, error)) &&
+           fs_make_directory(path, error) && sync_path(parent, error);
+}
+
+static bool place(int (*operation)(const char *, const char *), const char *from, const char *to,
+                  struct error *error)
+{
+    SCOPED char *parent = fs_parent(to);
+    if (!sync_path(from, error) || !make_durable_directory(parent, error))
+        return false;
+    if (operation(from, to) != 0 && !(operation == link && errno == EEXIST))
+        return error_errno(error, "cannot publish %s", to);
+    return sync_path(parent, error);
+}
+
+bool publish_move(const char *from, const char *to, struct error *error)
+{
+    return place(rename, from, to, error);
+}
+
+bool publish_link(const char *from, const char *to, struct error *error)
+{
+    return place(link, from, to, error);
+}
+
+bool publish_content(const struct store *store, const char *path, const struct buffer *content,
+                     mode_t mode, struct error *error)
+{
+    SCOPED_BUFFER struct buffer present = {0};
+    if (fs_read(path, content->length, &present, error) && present.length == content->length &&
+        memcmp(buffer_text(&present), buffer_text(content), content->length) == 0)
+        return true;
+
+    SCOPED_CLAIM struct claim scratch = {0};
+    if (!claim_scratch(&scratch, store, error))
+        return false;
+    SCOPED char *draft = claim_path(&scratch, "draft");
+    SCOPED_FD int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0 || !fs_write_all(fd, content->data, content->length))
+        return error_errno(error, "cannot write %s", path);
+    return publish_move(draft, path, error);
+}
+
+bool publish_text(const struct store *store, const char *path, const char *text,
+                  struct error *error)
+{
+    SCOPED_BUFFER struct buffer content = {0};
+    buffer_add_text(&content, text);
+    return publish_content(store, path, &content, 0666, error);
+}

@@ -1,0 +1,233 @@
+#include "depmirror/store/repository.h"
+
+#include "depmirror/base/child.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/store/publish.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define VIEW_LIMIT (512 << 20)
+#define UNBORN_HEAD "ref: refs/heads/master\n"
+
+static const char bare_config[] = "[core]\n"
+                                  "\trepositoryformatversion = 0\n"
+                                  "\tbare = true\n"
+                                  "[gc]\n"
+                                  "\tauto = 0\n"
+                                  "[transfer]\n"
+                                  "\thideRefs = " REPOSITORY_HIDDEN_REFS "\n"
+                                  "[uploadpack]\n"
+                                  "\tallowAnySHA1InWant = true\n"
+                                  "\tallowFilter = true\n"
+                                  "\tallowSidebandAll = true\n";
+
+/* Escapes the dot of an inner ".git", so that no repository lands inside another. */
+static char *key_of(const struct repo_name *name)
+{
+    struct buffer key = {0};
+    buffer_add_text(&key, name->tls ? "git/" : "git-http/");
+    for (const char *at = name->name; *at; at++) {
+        if (*at == '%' || text_after_nocase(at, ".git/"))
+            buffer_format(&key, "%%%02X", *at);
+        else
+            buffer_add(&key, at, 1);
+    }
+    /* A repository at the root of its host gets a directory under the host's too. */
+    buffer_add_text(&key, strchr(name->name, '/') ? ".git" : "/%2F.git");
+    return buffer_take(&key);
+}
+
+void repository_init(struct repository *repository, const struct store *store,
+                     const struct repo_name *name)
+{
+    char *key = key_of(name);
+    *repository = (struct repository){
+        .store = store,
+        .display = repo_name_display(name),
+        .key = key,
+        .bare = store_path(store, "%s", key),
+        .objects = store_path(store, "%s/objects", key),
+        .staging = store_path(store, "staging/%s", key),
+    };
+    repo_name_copy(&repository->name, name);
+}
+
+void repository_free(struct repository *repository)
+{
+    repo_name_free(&repository->name);
+    free(repository->display);
+    free(repository->key);
+    free(repository->bare);
+    free(repository->objects);
+    free(repository->staging);
+    *repository = (struct repository){0};
+}
+
+static char *view_path(const struct repository *repository)
+{
+    return store_path(repository->store, "records/%s", repository->key);
+}
+
+bool repository_exists(const struct repository *repository)
+{
+    SCOPED char *path = view_path(repository);
+    return fs_exists(path);
+}
+
+static bool load_view(const char *path, struct view *view, struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    *view = (struct view){0};
+    if (!fs_read(path, VIEW_LIMIT, &text, error))
+        return errno == ENOENT;
+    return view_parse(view, path, &text, error);
+}
+
+bool repository_load_view(const struct repository *repository, struct view *view,
+                          struct error *error)
+{
+    SCOPED char *path = view_path(repository);
+    return load_view(path, view, error);
+}
+
+static char *head_text(const struct view *view, uint32_t depth)
+{
+    const struct view_ref *head = view_refs_find(&view->refs, "HEAD");
+    if (view->head)
+        return text_format("ref: %s\n", view->head);
+    if (head && head->held >= depth)
+        return text_format("%s\n", oid_text(&head->oid).hex);
+    return text_copy(UNBORN_HEAD);
+}
+
+static bool publish_in(const struct repository *repository, const char *directory, const char *name,
+                       const char *text, struct error *error)
+{
+    SCOPED char *path = text_format("%s/%s", directory, name);
+    return publish_text(repository->store, path, text, error);
+}
+
+static bool publish_bare_refs(const struct repository *repository, const struct view *view,
+                              struct error *error)
+{
+    CLEANUP(view_refs_free) struct view_refs all = {0};
+    for (size_t i = 0; i < view->refs.count; i++)
+        if (view->refs.items[i].held == DEPTH_FULL)
+            view_refs_add(&all, &view->refs.items[i]);
+    for (size_t i = 0; i < view->kept.count; i++) {
+        struct view_ref hidden = view->kept.items[i];
+        SCOPED char *name = text_format(REPOSITORY_HIDDEN_REFS "kept/%s", hidden.name);
+        hidden.name = name;
+        view_refs_add(&all, &hidden);
+    }
+    view_refs_sort(&all);
+
+    SCOPED_BUFFER struct buffer packed = {0};
+    view_refs_format_packed(&all, DEPTH_FULL, &packed);
+    SCOPED char *head = head_text(view, DEPTH_FULL);
+    return publish_in(repository, repository->bare, "packed-refs", packed.data, error) &&
+           publish_in(repository, repository->bare, "HEAD", head, error);
+}
+
+static bool make_in(const char *directory, const char *name, struct error *error)
+{
+    SCOPED char *path = text_format("%s/%s", directory, name);
+    return fs_make_directory(path, error);
+}
+
+bool repository_create(const struct repository *repository, const char *first, struct error *error)
+{
+    return make_in(first, "objects/pack", error) && make_in(first, "refs", error) &&
+           publish_in(repository, first, "HEAD", UNBORN_HEAD, error) &&
+           publish_in(repository, first, "config", bare_config, error) &&
+           publish_move(first, repository->bare, error);
+}
+
+static bool create_empty(const struct repository *repository, struct error *error)
+{
+    SCOPED_CLAIM struct claim scratch = {0};
+    if (!claim_scratch(&scratch, repository->store, error))
+        return false;
+    SCOPED char *first = claim_path(&scratch, "bare");
+    return repository_create(repository, first, error) || fs_exists(repository->bare);
+}
+
+bool repository_publish(const struct repository *repository, const struct view *view,
+                        struct error *error)
+{
+    if (!fs_exists(repository->bare) && view_is_complete(view) && !create_empty(repository, error))
+        return false;
+    if (fs_exists(repository->bare) && !publish_bare_refs(repository, view, error))
+        return false;
+    SCOPED char *path = view_path(repository);
+    SCOPED_BUFFER struct buffer text = {0};
+    view_format(view, &text);
+    return publish_content(repository->store, path, &text, 0666, error);
+}
+
+static bool write_in(const char *directory, const char *name, const char *text, struct error *error)
+{
+    SCOPED char *path = text_format("%s/%s", directory, name);
+    return fs_write(path, text, error);
+}
+
+static bool furnish(const char *directory, const struct repository *repository,
+                    const struct view *view, struct error *error)
+{
+    /* A pack leaves staging only after its objects are in the bare repository: look in that order. */
+    SCOPED_BUFFER struct buffer alternates = {0};
+    if (fs_exists(repository->staging))
+        buffer_format(&alternates, "%s\n", repository->staging);
+    buffer_format(&alternates, "%s\n", repository->objects);
+
+    SCOPED_BUFFER struct buffer packed = {0};
+    view_refs_format_packed(&view->refs, 1, &packed);
+    SCOPED char *head = head_text(view, 1);
+    return make_in(directory, "refs", error) && make_in(directory, "objects/info", error) &&
+           write_in(directory, "objects/info/alternates", alternates.data, error) &&
+           write_in(directory, "HEAD", head, error) &&
+           write_in(directory, "config", bare_config, error) &&
+           write_in(directory, "packed-refs", packed.data, error);
+}
+
+bool repository_workspace(const struct repository *repository, const struct view *view,
+                          struct claim *workspace, struct strings *environment, struct error *error)
+{
+    const struct view no_refs = {0};
+    const struct view *shown = view ? view : &no_refs;
+    bool ready = claim_scratch(workspace, repository->store, error) &&
+                 furnish(workspace->path, repository, shown, error);
+    if (!ready && view) { /* serving must go on with the disk full */
+        claim_release(workspace);
+        ready = claim_scratch_elsewhere(workspace, error) &&
+                furnish(workspace->path, repository, shown, error);
+    }
+    if (ready)
+        child_git_environment(environment, workspace->path);
+    return ready;
+}
+
+static void list_under(const char *directory, struct strings *urls)
+{
+    SCOPED_STRINGS struct strings names = {0};
+    fs_list(directory, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        SCOPED char *path = text_format("%s/%s", directory, names.items[i]);
+        SCOPED_VIEW struct view view = {0};
+        struct error error;
+        if (!text_ends_with(path, ".git"))
+            list_under(path, urls);
+        else if (load_view(path, &view, &error) && view.url)
+            strings_add(urls, view.url);
+    }
+}
+
+void repository_list(const struct store *store, struct strings *urls)
+{
+    SCOPED char *public = store_path(store, "records/git");
+    SCOPED char *plain = store_path(store, "records/git-http");
+    list_under(public, urls);
+    list_under(plain, urls);
+}

@@ -1,0 +1,66 @@
+#include "depmirror/store/store.h"
+
+#include "depmirror/base/fs.h"
+#include "depmirror/store/claim.h"
+#include "depmirror/store/publish.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define FORMAT_LINE "depmirror store 1"
+
+static bool check_format(const struct store *store, bool *exists, struct error *error)
+{
+    SCOPED char *path = store_path(store, "FORMAT");
+    SCOPED_BUFFER struct buffer content = {0};
+    *exists = fs_read(path, 4096, &content, error);
+    if (!*exists)
+        return errno == ENOENT;
+    const char *format = content.data ? text_trim(content.data) : "";
+    if (text_equal(format, FORMAT_LINE))
+        return true;
+    error_set(error, ERROR_LOCAL, "its format is '%.40s', and this version knows '%s'", format,
+              FORMAT_LINE);
+    return error_hint(error, "upgrade depmirror, or name another directory with --data");
+}
+
+static bool refuse(const struct store *store, struct error *error)
+{
+    error_hint(error, "name a directory that you may write to with --data");
+    return error_what(error, "cannot open the mirror in %s", store->root);
+}
+
+bool store_open_to_read(struct store *store, const char *root, struct error *error)
+{
+    bool exists;
+    store->root = text_copy(root);
+    return check_format(store, &exists, error) || refuse(store, error);
+}
+
+bool store_open(struct store *store, const char *root, struct error *error)
+{
+    bool exists;
+    store->root = text_copy(root);
+    SCOPED char *format = store_path(store, "FORMAT");
+    if (!check_format(store, &exists, error) ||
+        (!exists && !publish_text(store, format, FORMAT_LINE "\n", error)))
+        return refuse(store, error);
+    claim_sweep(store);
+    return true;
+}
+
+void store_close(struct store *store)
+{
+    text_replace(&store->root, NULL);
+}
+
+char *store_path(const struct store *store, const char *format, ...)
+{
+    struct buffer path = {0};
+    buffer_format(&path, "%s/", store->root);
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vformat(&path, format, arguments);
+    va_end(arguments);
+    return buffer_take(&path);
+}

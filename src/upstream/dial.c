@@ -1,0 +1,120 @@
+#include "depmirror/upstream/dial.h"
+
+#include "depmirror/upstream/guard.h"
+
+#include <fcntl.h>
+#include <openssl/ssl.h>
+
+/* Sees the address that is really connected to, so a name cannot resolve otherwise after the check. */
+static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *target)
+{
+    struct dial *dial = context;
+    struct address address;
+    int port;
+    if (!dial->proxy && address_from_socket(&address, &port, &target->addr) &&
+        !guard_check_address(dial->mirror, dial->url, &address, &dial->refusal))
+        return CURL_SOCKET_BAD;
+    return socket(target->family, target->socktype | SOCK_CLOEXEC, target->protocol);
+}
+
+static CURLcode add_trust(CURL *easy, void *tls_context, void *path)
+{
+    return SSL_CTX_load_verify_file(tls_context, path) ? CURLE_OK : CURLE_SSL_CACERT_BADFILE;
+}
+
+static void set_trust(CURL *easy, const char *extra)
+{
+    /* The hashed directory has the same CAs as the bundle, which takes 30 ms to parse each time. */
+    const char *directory = curl_version_info(CURLVERSION_NOW)->capath;
+    if (directory) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, extra);
+    } else if (extra) {
+        curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, add_trust);
+        curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, extra);
+    }
+}
+
+bool dial_prepare(struct dial *dial, const struct mirror *mirror, const struct url *url,
+                  struct error *error)
+{
+    if (!mirror_may_go_upstream(mirror, error) || !guard_check_name(mirror, url, error))
+        return false;
+    CURL *easy = dial->easy ? dial->easy : curl_easy_init();
+    INVARIANT(easy);
+    *dial = (struct dial){easy, mirror, url, .proxy = parent_for(&mirror->parent, url)};
+
+    SCOPED char *text = url_text(url);
+    curl_easy_setopt(easy, CURLOPT_URL, text);
+    curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
+    /* Empty strings keep libcurl from reading the environment itself. */
+    curl_easy_setopt(easy, CURLOPT_PROXY, dial->proxy ? dial->proxy : "");
+    curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
+    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, dial);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, dial->message);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    /* One request to a connection has nothing to gain from HTTP/2. */
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    set_trust(easy, mirror->config->upstream.ca);
+    return true;
+}
+
+bool dial_explain(const struct dial *dial, CURLcode code, struct error *error)
+{
+    const char *message = dial->message[0] ? dial->message : curl_easy_strerror(code);
+    long proxy_status = 0;
+    curl_easy_getinfo(dial->easy, CURLINFO_HTTP_CONNECTCODE, &proxy_status);
+    if (dial->refusal.kind && code == CURLE_COULDNT_CONNECT) {
+        *error = dial->refusal;
+    } else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
+        error_set(error, ERROR_UPSTREAM, "cannot verify the certificate of %s: %s", dial->url->host,
+                  message);
+        error_hint(error, "if it has a private CA, name that with --upstream-ca FILE");
+    } else if (proxy_status == 403 || proxy_status == 407) {
+        error_set(error, ERROR_UPSTREAM, "the parent proxy answered %ld", proxy_status);
+        error_hint(error, "check its rules, and the user and password in its URL");
+    } else if (code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL) {
+        error_set(error, ERROR_UPSTREAM, "%s", message);
+    } else {
+        bool of_proxy = dial->proxy && (code == CURLE_COULDNT_CONNECT ||
+                                        code == CURLE_COULDNT_RESOLVE_PROXY);
+        error_set(error, ERROR_TRANSIENT, "%s%s", of_proxy ? "the parent proxy: " : "", message);
+    }
+    return false;
+}
+
+void dial_free(struct dial *dial)
+{
+    curl_easy_cleanup(dial->easy);
+    dial->easy = NULL;
+}
+
+int dial_tunnel(const struct mirror *mirror, const struct url *url, struct error *error)
+{
+    CLEANUP(dial_free) struct dial dial = {0};
+    if (!dial_prepare(&dial, mirror, url, error))
+        return -1;
+    /* As plain HTTP, so that libcurl starts no TLS of its own. */
+    struct url plain = *url;
+    plain.tls = false;
+    SCOPED char *text = url_text(&plain);
+    curl_easy_setopt(dial.easy, CURLOPT_URL, text);
+    curl_easy_setopt(dial.easy, CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(dial.easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    curl_easy_setopt(dial.easy, CURLOPT_TIMEOUT_MS, (long)mirror->config->upstream.stall);
+
+    curl_socket_t connected = CURL_SOCKET_BAD;
+    CURLcode code = curl_easy_perform(dial.easy);
+    if (code == CURLE_OK)
+        code = curl_easy_getinfo(dial.easy, CURLINFO_ACTIVESOCKET, &connected);
+    if (code != CURLE_OK || connected == CURL_SOCKET_BAD) {
+        dial_explain(&dial, code == CURLE_OK ? CURLE_GOT_NOTHING : code, error);
+        return -1;
+    }
+    int fd = fcntl(connected, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0)
+        error_errno(error, "cannot keep the connection");
+    return fd;
+}

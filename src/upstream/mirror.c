@@ -1,0 +1,69 @@
+#include "depmirror/upstream/mirror.h"
+
+#include "depmirror/base/clock.h"
+
+#include <curl/curl.h>
+#include <openssl/err.h>
+#include <openssl/x509_vfy.h>
+
+static bool check_upstream_ca(const char *path, struct error *error)
+{
+    X509_STORE *trial = X509_STORE_new();
+    bool usable = trial && X509_STORE_load_file(trial, path);
+    X509_STORE_free(trial);
+    ERR_clear_error();
+    if (usable)
+        return true;
+    error_set(error, ERROR_INPUT, "%s is missing, or holds no certificate in PEM form", path);
+    return error_what(error, "cannot use --upstream-ca");
+}
+
+bool mirror_open(struct mirror *mirror, const struct config *config, int own_port,
+                 struct error *error)
+{
+    *mirror = (struct mirror){.config = config, .own_port = own_port};
+    INVARIANT(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
+    if (config->lock.frozen && !config->lock.file) {
+        error_set(error, ERROR_INPUT, "--frozen serves only what a lock lists, and none is named");
+        return error_hint(error, "add --lock FILE");
+    }
+    return (!config->lock.file || lock_load(&mirror->lock, config->lock.file, error)) &&
+           (!config->upstream.ca || check_upstream_ca(config->upstream.ca, error)) &&
+           store_open(&mirror->store, config->store.data, error) &&
+           parent_init(&mirror->parent, config, &mirror->store, own_port, error);
+}
+
+void mirror_close(struct mirror *mirror)
+{
+    parent_free(&mirror->parent);
+    lock_free(&mirror->lock);
+    store_close(&mirror->store);
+}
+
+bool mirror_may_go_upstream(const struct mirror *mirror, struct error *error)
+{
+    return !mirror->config->upstream.offline ||
+           error_set(error, ERROR_OFFLINE, "not in the mirror, and --offline is set");
+}
+
+bool mirror_is_fresh(const struct mirror *mirror, int64_t checked)
+{
+    return checked && clock_age(checked) < mirror->config->refresh.after;
+}
+
+bool mirror_blame(const char *url, struct error *error)
+{
+    SCOPED char *word = text_shell_quote(url);
+    if (error->status == 404 || error->status == 410)
+        error_hint(error, "check the URL; once it exists, `depmirror sync %s` fetches it", word);
+    if (error->kind == ERROR_OFFLINE || error->kind == ERROR_TRANSIENT ||
+        error->kind == ERROR_UPSTREAM)
+        error_hint(error, "run `depmirror sync %s` where there is a network", word);
+    return error_what(error, "cannot fetch %s", url);
+}
+
+bool mirror_refuse_unpinned(const struct mirror *mirror, const char *subject, struct error *error)
+{
+    error_set(error, ERROR_FORBIDDEN, "%s is not in the lock, and --frozen is set", subject);
+    return error_hint(error, "pin it in %s, or serve without --frozen", mirror->config->lock.file);
+}

@@ -1,0 +1,369 @@
+#include "depmirror/upstream/transfer.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/base/version.h"
+#include "depmirror/upstream/dial.h"
+#include "depmirror/upstream/link.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define HEAD_LIMIT (256 << 10)
+#define POOL_LIMIT 16
+/* How soon a transfer notices that it is cancelled or has stalled. */
+#define POLL_MS 50
+
+struct transfer_state {
+    const struct mirror *mirror;
+    struct transfer_request request;
+    struct progress *progress;
+    struct dial dial;
+    CURLM *multi;
+    struct curl_slist *fields;
+
+    size_t head_length;
+    bool head_done;
+    bool ended;
+    CURLcode result;
+    struct buffer received;
+    bool lent; /* `received` was handed to the caller */
+
+    int64_t heard_at;
+    int64_t window_start;
+    int64_t window_bytes;
+};
+
+/* Open connections live in libcurl's multi handles, each of which serves one thread at a time. */
+static struct {
+    pthread_mutex_t mutex;
+    CURLM *idle[POOL_LIMIT];
+    size_t count;
+} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static CURLM *pool_take(void)
+{
+    pthread_mutex_lock(&pool.mutex);
+    CURLM *multi = pool.count ? pool.idle[--pool.count] : curl_multi_init();
+    pthread_mutex_unlock(&pool.mutex);
+    INVARIANT(multi);
+    curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, 8L);
+    return multi;
+}
+
+static void pool_return(CURLM *multi)
+{
+    pthread_mutex_lock(&pool.mutex);
+    bool kept = pool.count < POOL_LIMIT;
+    if (kept)
+        pool.idle[pool.count++] = multi;
+    pthread_mutex_unlock(&pool.mutex);
+    if (!kept)
+        curl_multi_cleanup(multi);
+}
+
+static size_t on_header(char *data, size_t size, size_t length, void *context)
+{
+    struct transfer *transfer = context;
+    struct transfer_state *state = transfer->state;
+    state->heard_at = clock_now();
+    state->head_length += length;
+    if (state->head_length > HEAD_LIMIT)
+        return 0;
+    SCOPED char *copy = text_slice(data, length);
+    const char *line = text_trim(copy);
+    if (state->head_done) /* a trailer */
+        return length;
+    if (text_after(line, "HTTP/")) {
+        headers_free(&transfer->headers);
+        transfer->status = (int)strtol(strchrnul(line, ' '), NULL, 10);
+    } else if (*line) {
+        headers_add_line(&transfer->headers, line);
+    } else {
+        state->head_done = transfer->status >= 200;
+    }
+    return length;
+}
+
+static size_t on_body(char *data, size_t size, size_t length, void *context)
+{
+    struct transfer_state *state = context;
+    buffer_add(&state->received, data, length);
+    state->heard_at = clock_now();
+    state->window_bytes += (int64_t)length;
+    return length;
+}
+
+static size_t on_send(char *data, size_t size, size_t room, void *context)
+{
+    struct transfer_state *state = context;
+    ssize_t length = state->request.read_body(state->request.body_context, data, room);
+    state->heard_at = clock_now();
+    return length < 0 ? CURL_READFUNC_ABORT : (size_t)length;
+}
+
+static void add_field(struct transfer_state *state, const char *name, const char *rest)
+{
+    SCOPED char *line = text_format("%s%s", name, rest);
+    state->fields = curl_slist_append(state->fields, line);
+    INVARIANT(state->fields);
+}
+
+/* Any other field may be a credential, which never follows a redirect to another origin. */
+static bool may_leave_origin(const char *name)
+{
+    static const char *const names[] = {"Accept",        "Accept-Encoding",   "Accept-Language",
+                                        "User-Agent",    "Git-Protocol",      "Range", "If-Range",
+                                        "If-None-Match", "If-Modified-Since", NULL};
+    return text_is_one_of(name, names);
+}
+
+static void set_fields(struct transfer_state *state, const struct url *url)
+{
+    const struct headers *headers = state->request.headers;
+    bool at_origin = url_same_origin(url, state->request.url);
+    curl_slist_free_all(state->fields);
+    state->fields = NULL;
+    /* A name and a bare colon removes what libcurl would add; a semicolon sends an empty value. */
+    add_field(state, "Expect", ":");
+    if (!headers || !headers_get(headers, "Content-Type"))
+        add_field(state, "Content-Type", ":");
+    for (size_t i = 0; headers && i < headers->count; i++) {
+        const struct header *field = &headers->items[i];
+        SCOPED char *rest = text_format(*field->value ? ": %s" : ";%s", field->value);
+        if (at_origin || may_leave_origin(field->name))
+            add_field(state, field->name, rest);
+    }
+    curl_easy_setopt(state->dial.easy, CURLOPT_HTTPHEADER, state->fields);
+    curl_easy_setopt(state->dial.easy, CURLOPT_USERPWD, NULL);
+    if (url->user_info) {
+        SCOPED char *decoded = url_decode(url->user_info);
+        SCOPED char *pair = text_format(decoded && strchr(decoded, ':') ? "%s" : "%s:",
+                                        decoded ? decoded : url->user_info);
+        curl_easy_setopt(state->dial.easy, CURLOPT_USERPWD, pair);
+    }
+}
+
+static void set_method(struct transfer_state *state)
+{
+    const struct transfer_request *request = &state->request;
+    CURL *easy = state->dial.easy;
+    if (request->body) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body->length);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, buffer_text(request->body));
+    } else if (request->read_body) {
+        curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body_length);
+        curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send);
+        curl_easy_setopt(easy, CURLOPT_READDATA, state);
+        /* Such a body cannot be sent twice, as it would be if a kept connection proved dead. */
+        curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, 1L);
+    } else if (text_equal(request->method, "HEAD")) {
+        curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+    }
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+}
+
+static bool send_request(struct transfer *transfer, struct error *error)
+{
+    struct transfer_state *state = transfer->state;
+    if (state->dial.easy)
+        curl_multi_remove_handle(state->multi, state->dial.easy);
+    if (!dial_prepare(&state->dial, state->mirror, &transfer->url, error))
+        return false;
+    CURL *easy = state->dial.easy;
+    set_method(state);
+    set_fields(state, &transfer->url);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "depmirror/" DEPMIRROR_VERSION);
+    curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, state->request.decompress ? "gzip" : NULL);
+    /* Some redirects set a cookie that the next step needs. It lives as long as this transfer. */
+    curl_easy_setopt(easy, CURLOPT_COOKIEFILE, "");
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, 65536L);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, state);
+
+    buffer_clear(&state->received);
+    state->head_length = 0;
+    state->head_done = state->ended = state->lent = false;
+    state->heard_at = clock_now();
+    progress_enter(state->progress, PHASE_UPSTREAM);
+    INVARIANT(curl_multi_add_handle(state->multi, easy) == CURLM_OK);
+    return true;
+}
+
+static bool check_pace(struct transfer *transfer, struct error *error)
+{
+    struct transfer_state *state = transfer->state;
+    struct transfer_limits limits = state->request.limits;
+    int64_t now = clock_now();
+    if (now - state->heard_at >= limits.stall) {
+        error_set(error, ERROR_TRANSIENT, "%s sent nothing for %s", transfer->url.host,
+                  text_duration(limits.stall).text);
+        error->trouble = TROUBLE_STALL;
+        return false;
+    }
+    if (now - state->window_start < state->mirror->config->fallback.window)
+        return true;
+    int64_t rate = state->window_bytes * 1000 / (now - state->window_start);
+    state->window_start = now;
+    state->window_bytes = 0;
+    if (rate >= limits.crawl)
+        return true;
+    error_set(error, ERROR_TRANSIENT, "%s crawls at %s/s", transfer->url.host,
+              text_size((uint64_t)rate).text);
+    error->trouble = TROUBLE_CRAWL;
+    return false;
+}
+
+/* Runs libcurl until the head is in or, after that, until there are bytes or there is an end. */
+static bool advance(struct transfer *transfer, bool for_body, struct error *error)
+{
+    struct transfer_state *state = transfer->state;
+    while (!state->ended && !(for_body ? state->received.length > 0 : state->head_done)) {
+        if (!progress_may_continue(state->progress, error) || !link_may_use(state->progress, error))
+            return false;
+        int running = 0;
+        int queued = 0;
+        if (curl_multi_perform(state->multi, &running) != CURLM_OK)
+            return error_set(error, ERROR_LOCAL, "libcurl failed");
+        const CURLMsg *message = curl_multi_info_read(state->multi, &queued);
+        if (message) {
+            state->ended = true;
+            state->result = message->data.result;
+        } else if (!state->received.length && (for_body || !state->head_done)) {
+            if (!check_pace(transfer, error))
+                return false;
+            curl_multi_poll(state->multi, NULL, 0, POLL_MS, NULL);
+        }
+    }
+    return true;
+}
+
+static bool receive_head(struct transfer *transfer, struct error *error)
+{
+    struct transfer_state *state = transfer->state;
+    if (!send_request(transfer, error) || !advance(transfer, false, error))
+        return false;
+    if (!state->head_done)
+        return dial_explain(&state->dial, state->result ? state->result : CURLE_GOT_NOTHING, error);
+    if (transfer->status > 599)
+        return error_set(error, ERROR_UPSTREAM, "upstream answered %d", transfer->status);
+
+    const char *length = headers_get(&transfer->headers, "Content-Length");
+    bool chunked = headers_have_member(&transfer->headers, "Transfer-Encoding", "chunked");
+    uint64_t number;
+    transfer->length = !chunked && length && text_to_number(length, &number) ? (int64_t)number : -1;
+    transfer->close_delimited = !chunked && transfer->length < 0;
+    headers_list(&transfer->headers, "Vary", &transfer->vary);
+    progress_add_bytes(state->progress, 0);
+    return true;
+}
+
+static const char *redirect_of(const struct transfer *transfer)
+{
+    int status = transfer->status;
+    bool moved = (status >= 301 && status <= 303) || status == 307 || status == 308;
+    return moved ? headers_get(&transfer->headers, "Location") : NULL;
+}
+
+bool transfer_open(struct transfer *transfer, const struct mirror *mirror,
+                   const struct transfer_request *request, struct progress *progress,
+                   struct error *error)
+{
+    *transfer = (struct transfer){.state = NEW(struct transfer_state)};
+    *transfer->state = (struct transfer_state){
+        .mirror = mirror,
+        .request = *request,
+        .progress = progress,
+        .multi = pool_take(),
+        .window_start = clock_now(),
+    };
+    url_copy(&transfer->url, request->url);
+
+    for (int redirects = 0; receive_head(transfer, error); redirects++) {
+        const char *location = request->follow ? redirect_of(transfer) : NULL;
+        SCOPED_URL struct url next = {0};
+        if (location && !url_resolve(&next, &transfer->url, location, error)) {
+            error->kind = ERROR_UPSTREAM;
+            return error_prefix(error, "upstream redirects to what we cannot fetch");
+        }
+        if (!location || !request->follow(&transfer->url, &next))
+            return true;
+        if (redirects == REDIRECT_LIMIT)
+            return error_set(error, ERROR_UPSTREAM, "more than %d redirects", REDIRECT_LIMIT);
+        url_free(&transfer->url);
+        url_copy(&transfer->url, &next);
+    }
+    return false;
+}
+
+ssize_t transfer_read(struct transfer *transfer, const char **data, struct error *error)
+{
+    struct transfer_state *state = transfer->state;
+    if (state->lent)
+        buffer_clear(&state->received);
+    /* The time that the caller spent elsewhere is not upstream's silence. */
+    state->heard_at = clock_now();
+    if (!check_pace(transfer, error) || !advance(transfer, true, error))
+        return -1;
+    state->lent = true;
+    *data = state->received.data;
+    if (state->received.length) {
+        progress_add_bytes(state->progress, state->received.length);
+    } else if (state->result != CURLE_OK) {
+        dial_explain(&state->dial, state->result, error);
+        return -1;
+    }
+    return (ssize_t)state->received.length;
+}
+
+void transfer_close(struct transfer *transfer)
+{
+    struct transfer_state *state = transfer->state;
+    if (!state)
+        return;
+    if (state->dial.easy)
+        curl_multi_remove_handle(state->multi, state->dial.easy);
+    dial_free(&state->dial);
+    pool_return(state->multi);
+    progress_enter(state->progress, PHASE_WORKING);
+    curl_slist_free_all(state->fields);
+    buffer_free(&state->received);
+    free(state);
+    headers_free(&transfer->headers);
+    strings_free(&transfer->vary);
+    url_free(&transfer->url);
+    *transfer = (struct transfer){0};
+}
+
+bool transfer_status_is_transient(int status)
+{
+    return status == 408 || status == 429 || (status >= 500 && status != 501 && status != 505);
+}
+
+static int64_t retry_after(const struct headers *headers)
+{
+    const char *value = headers_get(headers, "Retry-After");
+    uint64_t seconds;
+    if (!value)
+        return 0;
+    if (text_to_number(value, &seconds))
+        return (int64_t)MIN(seconds, INT32_MAX) * 1000;
+    return MAX((int64_t)curl_getdate(value, NULL) * 1000 - clock_wall(), 0);
+}
+
+bool transfer_status_error(const struct transfer *transfer, struct error *error)
+{
+    int status = transfer->status;
+    error_set(error, transfer_status_is_transient(status) ? ERROR_TRANSIENT : ERROR_UPSTREAM,
+              "upstream answered %d", status);
+    error->status = status;
+    error->retry_after_ms = retry_after(&transfer->headers);
+    return false;
+}
+
+bool transfer_follow_secure(const struct url *from, const struct url *to)
+{
+    return to->tls || !from->tls;
+}
