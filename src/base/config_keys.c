@@ -87,7 +87,10 @@ static bool check_download(const char *value, struct error *error)
     return url_parse(&url, value, error);
 }
 
-#define KEY(member, ...) {#member, offsetof(struct config, member), __VA_ARGS__}
+#define KEY(member, ...)                                                                           \
+    {                                                                                              \
+#member, offsetof(struct config, member), __VA_ARGS__                                      \
+    }
 
 /* clang-format off */
 static const struct config_key keys[] = {
@@ -135,7 +138,8 @@ const struct config_key *config_key_find(const char *name, struct error *error)
     error_set(error, ERROR_INPUT, "unknown key '%s'", name);
     if (siblings.length)
         error_hint(error, "that section has %s", siblings.data);
-    error_hint(error, "the sections are store, serve, refresh, git, lock, upstream, fallback, sync");
+    error_hint(error,
+               "the sections are store, serve, refresh, git, lock, upstream, fallback, sync");
     return NULL;
 }
 

@@ -87,6 +87,12 @@ bool oids_contain(const struct oids *set, const struct oid *oid)
     return set->count && *find_slot(set, oid);
 }
 
+void oids_format(const struct oids *set, struct buffer *text)
+{
+    for (size_t i = 0; i < set->count; i++)
+        buffer_format(text, "%s\n", oid_text(&set->items[i]).hex);
+}
+
 void oids_free(struct oids *set)
 {
     free(set->items);

@@ -60,6 +60,15 @@ void progress_add_retry(struct progress *progress, const char *trouble)
     end_change(progress);
 }
 
+void progress_copy(struct progress *progress, const struct progress_report *from)
+{
+    struct progress_report *report = begin_change(progress);
+    uint64_t version = report->version;
+    *report = *from;
+    report->version = version;
+    end_change(progress);
+}
+
 void progress_touch(struct progress *progress)
 {
     begin_change(progress);

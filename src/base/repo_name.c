@@ -70,8 +70,8 @@ bool repo_name_from_url(struct repo_name *repo, const struct url *url, struct er
         length--;
     repo->name = buffer_take(&name);
     repo->tls = url->tls;
-    repo->url = text_format("%s://%s%.*s", url->tls ? "https" : "http", authority, (int)length,
-                            url->path);
+    repo->url =
+        text_format("%s://%s%.*s", url->tls ? "https" : "http", authority, (int)length, url->path);
     return true;
 }
 

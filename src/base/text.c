@@ -159,7 +159,8 @@ struct short_text text_duration(int64_t milliseconds)
         int64_t length;
         int64_t from;
         const char *name;
-    } units[] = {{86400000, 2, "d"}, {3600000, 2, "h"}, {60000, 2, "m"}, {1000, 1, "s"}, {1, 0, "ms"}};
+    } units[] = {
+        {86400000, 2, "d"}, {3600000, 2, "h"}, {60000, 2, "m"}, {1000, 1, "s"}, {1, 0, "ms"}};
     size_t unit = 0;
     while (unit + 1 < COUNT_OF(units) && milliseconds / units[unit].length < units[unit].from)
         unit++;

@@ -19,8 +19,8 @@ static int default_port(bool tls)
 static bool is_host_name(const char *host)
 {
     size_t length = strlen(host);
-    return length > 0 && length <= 253 && host[0] != '.' && host[0] != '-' &&
-           !strstr(host, "..") && strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789-._") == length;
+    return length > 0 && length <= 253 && host[0] != '.' && host[0] != '-' && !strstr(host, "..") &&
+           strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789-._") == length;
 }
 
 static char *normal_ipv6(const char *text, size_t length)
@@ -68,8 +68,8 @@ static char *normal_part(const char *text, size_t length, bool fold_escapes)
     struct buffer part = {0};
     for (size_t i = 0; i < length; i++) {
         unsigned char byte = (unsigned char)text[i];
-        bool escape = fold_escapes && byte == '%' && i + 2 < length &&
-                      hex_decode(&byte, text + i + 1, 1);
+        bool escape =
+            fold_escapes && byte == '%' && i + 2 < length && hex_decode(&byte, text + i + 1, 1);
         if (escape)
             i += 2;
         if (escape || byte >= 0x80 || byte == ' ')
@@ -215,16 +215,34 @@ static bool has_parameter(const struct strings *parameters, const char *name_and
 
 static bool is_signature_part(const char *parameter, const struct strings *all)
 {
-    static const char *const names[] = {
-        "authorization", "signature",      "sig",         "token",          "access_token",
-        "private_token", "auth_key",       "jwt",         "expires",        "policy",
-        "key-pair-id",   "awsaccesskeyid", "accesskeyid", "ossaccesskeyid", "googleaccessid",
-        "security-token", "api_key", "apikey", "password", "secret", "__token__", NULL};
-    static const char *const prefixes[] = {"x-amz-", "x-goog-", "x-oss-", "x-bce-", "x-cos-", "q-sign", "q-ak", "q-key-time"};
+    static const char *const names[] = {"authorization",
+                                        "signature",
+                                        "sig",
+                                        "token",
+                                        "access_token",
+                                        "private_token",
+                                        "auth_key",
+                                        "jwt",
+                                        "expires",
+                                        "policy",
+                                        "key-pair-id",
+                                        "awsaccesskeyid",
+                                        "accesskeyid",
+                                        "ossaccesskeyid",
+                                        "googleaccessid",
+                                        "security-token",
+                                        "api_key",
+                                        "apikey",
+                                        "password",
+                                        "secret",
+                                        "__token__",
+                                        NULL};
+    static const char *const prefixes[] = {"x-amz-", "x-goog-", "x-oss-", "x-bce-",
+                                           "x-cos-", "q-sign",  "q-ak",   "q-key-time"};
     /* Azure's are too short to be taken for a signature on their own. */
-    static const char *const azure_names[] = {"sv",  "ss",  "srt", "sp",    "se",    "st",  "spr",
-                                              "sr",  "si",  "sip", "skoid", "sktid", "skt", "ske",
-                                              "sks", "skv", NULL};
+    static const char *const azure_names[] = {"sv",  "ss",  "srt", "sp",  "se",    "st",
+                                              "spr", "sr",  "si",  "sip", "skoid", "sktid",
+                                              "skt", "ske", "sks", "skv", NULL};
     SCOPED char *name = text_slice(parameter, strcspn(parameter, "="));
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (text_after_nocase(name, prefixes[i]))

@@ -28,7 +28,8 @@ static void attempt_free(struct attempt *attempt)
     file_record_free(&attempt->head);
 }
 
-/* The client must see this one, or it would resolve a page's relative links from the wrong place. */
+/* The client must see this one, or it would resolve a page's relative links from the wrong place.
+ */
 static bool adds_slash(const struct url *from, const struct url *to)
 {
     return url_same_origin(from, to) && text_equal(text_after(to->path, from->path), "/");
@@ -154,8 +155,8 @@ static bool start_over(struct attempt *attempt, struct error *error)
     attempt->restarted = attempt->partial->length > 0;
     all->restarts += attempt->restarted;
     all->spliced = all->confirming = false;
-    return partial_restart(attempt->partial, attempt->offset, error) && adopt_head(attempt, error) &&
-           all->on_change(all->context, true, error);
+    return partial_restart(attempt->partial, attempt->offset, error) &&
+           adopt_head(attempt, error) && all->on_change(all->context, true, error);
 }
 
 static enum attempt_result failure(const struct attempt *attempt, uint64_t length_before)
@@ -201,7 +202,8 @@ static enum attempt_result conclude(struct attempt *attempt, uint64_t length_bef
         !start_over(attempt, error))
         return ATTEMPT_FAILED;
 
-    bool short_of_size = partial->record.size >= 0 && attempt->offset < (uint64_t)partial->record.size;
+    bool short_of_size =
+        partial->record.size >= 0 && attempt->offset < (uint64_t)partial->record.size;
     if (short_of_size || attempt->offset < partial->length) {
         error_set(error, ERROR_TRANSIENT, "the body ended early, after %s",
                   text_size(attempt->offset).text);
@@ -210,7 +212,7 @@ static enum attempt_result conclude(struct attempt *attempt, uint64_t length_bef
     if (!adopt_head(attempt, error))
         return ATTEMPT_FAILED;
     bool known_whole = framed || partial->record.size >= 0 || partial->record.status != 200 ||
-                       (pin && partial->length >= pin->size);
+                       (pin && (partial->length >= pin->size || all->restarts > RESTART_LIMIT));
     if (known_whole || (all->confirming && partial->length == length_before))
         return check_pin(attempt, error);
     all->confirming = true;
@@ -242,7 +244,15 @@ static enum attempt_result receive(struct attempt *attempt, struct error *error)
               all->on_change(all->context, false, error)))
             return ATTEMPT_FAILED;
     }
-    return size == 0 ? conclude(attempt, length_before, error) : failure(attempt, length_before);
+    if (size == 0)
+        return conclude(attempt, length_before, error);
+    /* Only what was compared is known to be of the new version, and only that one can be resumed.
+     */
+    const char *validator = conditional_validator(&attempt->head.headers);
+    if (validator && attempt->offset && !all->request->pin && error->kind == ERROR_TRANSIENT &&
+        !text_equal(validator, usable_validator(attempt)) && !start_over(attempt, error))
+        return ATTEMPT_FAILED;
+    return failure(attempt, length_before);
 }
 
 static enum attempt_result take_range(struct attempt *attempt, struct error *error)

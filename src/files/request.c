@@ -8,8 +8,8 @@
 
 static bool is_credential(const char *name)
 {
-    static const char *const marks[] = {"auth",     "cookie",     "token",     "secret", "passw",
-                                        "key",      "credential", "signature", "session"};
+    static const char *const marks[] = {"auth", "cookie",     "token",     "secret", "passw",
+                                        "key",  "credential", "signature", "session"};
     if (text_after_nocase(name, "Proxy-") || text_after_nocase(name, "npm-"))
         return false;
     for (size_t i = 0; i < COUNT_OF(marks); i++)
@@ -21,10 +21,20 @@ static bool is_credential(const char *name)
 /* Fields that we answer ourselves, or that only trace a request. */
 static bool is_withheld(const char *name)
 {
-    static const char *const names[] = {
-        "Accept-Encoding", "Range",     "Cache-Control", "Pragma",     "Content-Type",
-        "Via",             "Forwarded", "X-Request-Id",  "Traceparent", "Tracestate",
-        "Priority",        "DNT",       "Upgrade-Insecure-Requests", NULL};
+    static const char *const names[] = {"Accept-Encoding",
+                                        "Range",
+                                        "Cache-Control",
+                                        "Pragma",
+                                        "Content-Type",
+                                        "Via",
+                                        "Forwarded",
+                                        "X-Request-Id",
+                                        "Traceparent",
+                                        "Tracestate",
+                                        "Priority",
+                                        "DNT",
+                                        "Upgrade-Insecure-Requests",
+                                        NULL};
     static const char *const prefixes[] = {"If-", "X-Forwarded-", "Sec-", "npm-", "pacote-"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (text_after_nocase(name, prefixes[i]))
@@ -35,8 +45,9 @@ static bool is_withheld(const char *name)
 /* Fields that matter only if upstream's Vary says so. Any other may be a secret of some kind. */
 static bool is_ordinary(const char *name)
 {
-    static const char *const names[] = {"Accept", "Accept-Language", "Accept-Charset", "User-Agent",
-                                        "Referer", "Origin", "Git-Protocol", NULL};
+    static const char *const names[] = {
+        "Accept",  "Accept-Language", "Accept-Charset", "User-Agent",
+        "Referer", "Origin",          "Git-Protocol",   NULL};
     return text_is_one_of(name, names);
 }
 

@@ -39,7 +39,8 @@ static char *refusal_reason(const struct file_request *request, int status)
 }
 
 /* Sends the head, and gives the part of the content that must follow. */
-static struct selection start_response(struct exchange *exchange, const struct file_request *request,
+static struct selection start_response(struct exchange *exchange,
+                                       const struct file_request *request,
                                        const struct file_record *record, enum outcome outcome)
 {
     uint64_t size = record->size < 0 ? SIZE_UNKNOWN : (uint64_t)record->size;
@@ -166,7 +167,8 @@ static bool fetch_and_send(const struct mirror *mirror, struct exchange *exchang
         return false;
     SCOPED char *variant = text_copy(stored ? stored->variant : NULL);
     for (int round = 0; round == 0 || (variant && round < 3); round++) {
-        SCOPED_FLIGHT struct flight *flight = download_join(mirror, request, variant, stored != NULL);
+        SCOPED_FLIGHT struct flight *flight =
+            download_join(mirror, request, variant, stored != NULL);
         text_replace(&variant, NULL);
         if (stored &&
             health_await(mirror, &request->url, flight, REPLACEMENT_HOLD_MS, error) == WAIT_FAILED)

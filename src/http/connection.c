@@ -20,7 +20,7 @@ enum state {
     STATE_EXCHANGE, /* its body is coming in, or the response is going out */
     STATE_SNIFF,    /* after CONNECT: TLS, or plain HTTP? */
     STATE_RELAY,    /* after CONNECT: a tunnel */
-    STATE_LINGER,   /* reading what is left, since closing on unread input would lose the response */
+    STATE_LINGER, /* reading what is left, since closing on unread input would lose the response */
     STATE_CLOSED,
 };
 

@@ -189,6 +189,13 @@ void exchange_start(struct exchange *exchange, const struct response *response)
     unlock_and_wake(exchange);
 }
 
+void exchange_set_outcome(struct exchange *exchange, enum outcome outcome)
+{
+    lock(exchange);
+    exchange->outcome = outcome;
+    unlock(exchange);
+}
+
 bool exchange_has_started(struct exchange *exchange)
 {
     lock(exchange);
@@ -327,7 +334,8 @@ static bool drain_body(struct exchange *exchange, struct evbuffer *output, bool 
 {
     struct buffer *body = &exchange->body;
     size_t piece = zero_copy ? SENDFILE_PIECE : COPY_PIECE;
-    size_t length = body->length ? body->length : MIN(exchange->file_end - exchange->file_at, piece);
+    size_t length =
+        body->length ? body->length : MIN(exchange->file_end - exchange->file_at, piece);
     if (!length)
         return true;
 

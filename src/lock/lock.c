@@ -96,8 +96,9 @@ static bool read_git_pin(struct lock *lock, const struct strings *words, unsigne
                          struct error *error)
 {
     if (words->count < 4 || words->count > 5)
-        return error_set(error, ERROR_INPUT, "expected: git URL REF COMMIT [tag:ID], "
-                                             "git URL commit COMMIT, or git URL HEAD REF");
+        return error_set(error, ERROR_INPUT,
+                         "expected: git URL REF COMMIT [tag:ID], "
+                         "git URL commit COMMIT, or git URL HEAD REF");
     struct repo_pins *pins = pins_for(lock, words->items[1], error);
     if (!pins)
         return false;

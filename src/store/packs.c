@@ -15,6 +15,8 @@
 
 #define PACK_COUNT_LIMIT 16
 #define GIT_DIED 128
+#define REUSE_DELTAS "--window=0"
+#define SEEK_DELTAS "--window=10"
 
 typedef bool publisher(const char *from, const char *to, struct error *error);
 
@@ -32,24 +34,19 @@ static void builder_free(struct builder *builder)
     free(builder->pack);
 }
 
-/* Returns the child's exit status, or -1. */
-static int build(struct builder *builder, const struct repository *repository,
-                 struct command command, struct error *error)
+static bool builder_open(struct builder *builder, const struct repository *repository,
+                         struct error *error)
 {
     if (!repository_workspace(repository, NULL, &builder->workspace, &builder->environment, error))
-        return -1;
-    SCOPED char *objects = claim_path(&builder->workspace, "objects");
-    SCOPED char *prefix = claim_path(&builder->workspace, "objects/pack/pack");
-    SCOPED char *directory = fs_parent(prefix);
-    if (!fs_make_directory(directory, error))
-        return -1;
+        return false;
+    SCOPED char *directory = claim_path(&builder->workspace, "objects/pack");
+    return fs_make_directory(directory, error);
+}
 
-    SCOPED_STRINGS struct strings arguments = {0};
-    for (const char *const *word = command.arguments; *word; word++)
-        strings_add(&arguments, *word);
-    if (text_equal(command.arguments[1], "pack-objects"))
-        strings_add(&arguments, prefix);
-    command.arguments = (const char *const *)arguments.items;
+/* Returns the child's exit status, or -1. */
+static int build(struct builder *builder, struct command command, struct error *error)
+{
+    SCOPED char *objects = claim_path(&builder->workspace, "objects");
     command.environment = builder->environment.items;
     int status = child_run(&command, NULL, NULL, error);
     if (status != 0)
@@ -63,6 +60,19 @@ static int build(struct builder *builder, const struct repository *repository,
     }
     builder->pack = text_copy(packs.items[0]);
     return 0;
+}
+
+static bool build_from(struct builder *builder, const struct repository *repository,
+                       const struct oids *ids, const char *window, struct error *error)
+{
+    if (!builder_open(builder, repository, error))
+        return false;
+    SCOPED_BUFFER struct buffer list = {0};
+    oids_format(ids, &list);
+    SCOPED char *prefix = claim_path(&builder->workspace, "objects/pack/pack");
+    const char *arguments[] = {"git",  "pack-objects", "-q", "--delta-base-offset",
+                               window, prefix,         NULL};
+    return build(builder, (struct command){arguments, .input = &list}, error) == 0;
 }
 
 static bool place_pack(publisher *publish, const char *pack, const char *objects,
@@ -98,36 +108,36 @@ static bool index_pack(const struct repository *repository, int fd, bool *reject
     static const char *const arguments[] = {"git", "index-pack", "--stdin", "--fix-thin", NULL};
     CLEANUP(builder_free) struct builder builder = {0};
     lseek(fd, 0, SEEK_SET);
-    int status = build(&builder, repository, (struct command){arguments, .input_fd = fd}, error);
+    int status = builder_open(&builder, repository, error)
+                     ? build(&builder, (struct command){arguments, .input_fd = fd}, error)
+                     : -1;
     *rejected = status == GIT_DIED && error->kind == ERROR_LOCAL;
     return status == 0 && place_pack(publish_move, builder.pack, repository->staging, error);
 }
 
-static bool stage(const struct repository *repository, int fd, bool whole, uint32_t *count,
-                  struct error *error)
+static bool stage(const struct repository *repository, int fd, bool *intact, struct error *error)
 {
     bool rejected = true;
-    *count = salvage_promised_count(fd);
-    if (*count && whole && index_pack(repository, fd, &rejected, error))
+    uint32_t count = salvage_promised_count(fd);
+    if (*intact && (!count || index_pack(repository, fd, &rejected, error)))
         return true;
-    if (!rejected || !salvage_pack(fd, count, error))
+    *intact = false;
+    if (!rejected || !salvage_pack(fd, &count, error))
         return false;
-    if (!*count || index_pack(repository, fd, &rejected, error))
+    if (!count || index_pack(repository, fd, &rejected, error))
         return true;
     if (rejected)
         log_warning("dropped a damaged pack of %s: %s", repository->display, error->cause);
-    *count = 0;
     return rejected;
 }
 
-bool packs_stage(const struct repository *repository, const char *path, bool whole,
-                 uint32_t *count, struct error *error)
+bool packs_stage(const struct repository *repository, const char *path, bool *intact,
+                 struct error *error)
 {
-    *count = 0;
     SCOPED_FD int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
-    bool staged = stage(repository, fd, whole, count, error);
+    bool staged = stage(repository, fd, intact, error);
     /* On a full disk the space is worth more than the bytes. */
     if (staged || error->kind == ERROR_DISK_FULL)
         unlink(path);
@@ -176,18 +186,13 @@ static bool survey(const struct repository *repository, const struct oids *ids,
 
 bool packs_promote(const struct repository *repository, const struct oids *ids, struct error *error)
 {
-    static const char *const arguments[] = {"git", "pack-objects", "-q", "--delta-base-offset",
-                                            "--window=0", NULL};
     SCOPED_STRINGS struct strings redundant = {0};
     SCOPED char *exact = NULL;
     if (!survey(repository, ids, &redundant, &exact, error))
         return false;
 
     CLEANUP(builder_free) struct builder builder = {0};
-    SCOPED_BUFFER struct buffer list = {0};
-    for (size_t i = 0; !exact && i < ids->count; i++)
-        buffer_format(&list, "%s\n", oid_text(&ids->items[i]).hex);
-    if (!exact && build(&builder, repository, (struct command){arguments, .input = &list}, error))
+    if (!exact && !build_from(&builder, repository, ids, REUSE_DELTAS, error))
         return false;
     if (!add_to_bare(repository, exact ? exact : builder.pack, error))
         return false;
@@ -209,9 +214,8 @@ static int smallest_first(const void *a, const void *b)
 }
 
 static bool consolidate(const struct repository *repository, const char *objects,
-                        struct error *error)
+                        const char *window, struct error *error)
 {
-    static const char *const arguments[] = {"git", "pack-objects", "-q", "--delta-base-offset", NULL};
     SCOPED_STRINGS struct strings packs = {0};
     objects_list_packs(objects, &packs);
     if (packs.count <= PACK_COUNT_LIMIT)
@@ -231,10 +235,7 @@ static bool consolidate(const struct repository *repository, const char *objects
     }
 
     CLEANUP(builder_free) struct builder builder = {0};
-    SCOPED_BUFFER struct buffer list = {0};
-    for (size_t i = 0; i < ids.count; i++)
-        buffer_format(&list, "%s\n", oid_text(&ids.items[i]).hex);
-    if (build(&builder, repository, (struct command){arguments, .input = &list}, error) != 0 ||
+    if (!build_from(&builder, repository, &ids, window, error) ||
         !place_pack(publish_move, builder.pack, objects, error))
         return false;
 
@@ -248,6 +249,6 @@ static bool consolidate(const struct repository *repository, const char *objects
 
 bool packs_consolidate(const struct repository *repository, struct error *error)
 {
-    return consolidate(repository, repository->objects, error) &&
-           consolidate(repository, repository->staging, error);
+    return consolidate(repository, repository->objects, SEEK_DELTAS, error) &&
+           consolidate(repository, repository->staging, REUSE_DELTAS, error);
 }

@@ -176,7 +176,8 @@ static bool write_in(const char *directory, const char *name, const char *text, 
 static bool furnish(const char *directory, const struct repository *repository,
                     const struct view *view, struct error *error)
 {
-    /* A pack leaves staging only after its objects are in the bare repository: look in that order. */
+    /* A pack leaves staging only after its objects are in the bare repository: look in that order.
+     */
     SCOPED_BUFFER struct buffer alternates = {0};
     if (fs_exists(repository->staging))
         buffer_format(&alternates, "%s\n", repository->staging);

@@ -34,7 +34,8 @@ static bool has_input(struct scanner *scanner)
 {
     if (scanner->zlib.avail_in)
         return true;
-    ssize_t length = pread(scanner->fd, scanner->block, sizeof(scanner->block), (off_t)scanner->read);
+    ssize_t length =
+        pread(scanner->fd, scanner->block, sizeof(scanner->block), (off_t)scanner->read);
     scanner->failed = length < 0;
     if (length <= 0)
         return false;

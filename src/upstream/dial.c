@@ -5,7 +5,8 @@
 #include <fcntl.h>
 #include <openssl/ssl.h>
 
-/* Sees the address that is really connected to, so a name cannot resolve otherwise after the check. */
+/* Sees the address that is really connected to, so a name cannot resolve otherwise after the check.
+ */
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *target)
 {
     struct dial *dial = context;
@@ -78,8 +79,8 @@ bool dial_explain(const struct dial *dial, CURLcode code, struct error *error)
     } else if (code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL) {
         error_set(error, ERROR_UPSTREAM, "%s", message);
     } else {
-        bool of_proxy = dial->proxy && (code == CURLE_COULDNT_CONNECT ||
-                                        code == CURLE_COULDNT_RESOLVE_PROXY);
+        bool of_proxy =
+            dial->proxy && (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_PROXY);
         error_set(error, ERROR_TRANSIENT, "%s%s", of_proxy ? "the parent proxy: " : "", message);
     }
     return false;

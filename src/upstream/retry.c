@@ -182,7 +182,8 @@ bool retry_again(struct retry *retry, bool progressed, struct error *error)
     if (!of_source)
         return false;
     count_failure(retry, progressed, error);
-    /* What the origin refuses may be private, and its name is then none of a fallback's business. */
+    /* What the origin refuses may be private, and its name is then none of a fallback's business.
+     */
     if (retry_is_at_origin(retry) && is_refusal(error) && !retry->known_public)
         return false;
 

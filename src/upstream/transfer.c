@@ -96,7 +96,7 @@ static size_t on_body(char *data, size_t size, size_t length, void *context)
 static size_t on_send(char *data, size_t size, size_t room, void *context)
 {
     struct transfer_state *state = context;
-    ssize_t length = state->request.read_body(state->request.body_context, data, room);
+    ssize_t length = state->request.read_body(state->request.context, data, room);
     state->heard_at = clock_now();
     return length < 0 ? CURL_READFUNC_ABORT : (size_t)length;
 }
@@ -111,9 +111,9 @@ static void add_field(struct transfer_state *state, const char *name, const char
 /* Any other field may be a credential, which never follows a redirect to another origin. */
 static bool may_leave_origin(const char *name)
 {
-    static const char *const names[] = {"Accept",        "Accept-Encoding",   "Accept-Language",
-                                        "User-Agent",    "Git-Protocol",      "Range", "If-Range",
-                                        "If-None-Match", "If-Modified-Since", NULL};
+    static const char *const names[] = {
+        "Accept", "Accept-Encoding", "Accept-Language", "User-Agent",        "Git-Protocol",
+        "Range",  "If-Range",        "If-None-Match",   "If-Modified-Since", NULL};
     return text_is_one_of(name, names);
 }
 
@@ -197,6 +197,10 @@ static bool check_pace(struct transfer *transfer, struct error *error)
     struct transfer_state *state = transfer->state;
     struct transfer_limits limits = state->request.limits;
     int64_t now = clock_now();
+    if (state->head_done && limits.stall_in_body)
+        limits.stall = limits.stall_in_body;
+    if (state->request.is_abandoned && state->request.is_abandoned(state->request.context))
+        return error_set(error, ERROR_CANCELLED, "the client left");
     if (now - state->heard_at >= limits.stall) {
         error_set(error, ERROR_TRANSIENT, "%s sent nothing for %s", transfer->url.host,
                   text_duration(limits.stall).text);

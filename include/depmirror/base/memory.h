@@ -13,7 +13,8 @@
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 /* Checked in release builds too. For what our own code guarantees, never for input. */
-#define INVARIANT(condition) ((condition) ? (void)0 : invariant_failed(#condition, __FILE__, __LINE__))
+#define INVARIANT(condition)                                                                       \
+    ((condition) ? (void)0 : invariant_failed(#condition, __FILE__, __LINE__))
 _Noreturn void invariant_failed(const char *condition, const char *file, int line);
 
 /* Releases a local variable when it goes out of scope. */

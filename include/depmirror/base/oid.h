@@ -1,8 +1,9 @@
 /* Git object ids (SHA-1), lists and sets of them, and the rules for ref names. */
 #pragma once
 
+#include "depmirror/base/buffer.h"
+
 #include <stdbool.h>
-#include <stddef.h>
 
 #define OID_SIZE 20
 #define OID_HEX_SIZE 40
@@ -32,12 +33,14 @@ struct oids {
     size_t slot_count;
 };
 
-#define SCOPED_OIDS __attribute__((cleanup(oids_free)))
+#define SCOPED_OIDS CLEANUP(oids_free)
 
 /* Returns whether it was new. */
 bool oids_add(struct oids *set, const struct oid *oid);
 void oids_add_all(struct oids *set, const struct oids *more);
 bool oids_contain(const struct oids *set, const struct oid *oid);
+/* Adds one id a line. */
+void oids_format(const struct oids *set, struct buffer *text);
 void oids_free(struct oids *set);
 
 /* Under refs/, and acceptable to `git check-ref-format`. */

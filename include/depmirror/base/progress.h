@@ -37,6 +37,8 @@ void progress_destroy(struct progress *progress);
 void progress_enter(struct progress *progress, enum phase phase);
 void progress_add_bytes(struct progress *progress, size_t bytes);
 void progress_add_retry(struct progress *progress, const char *trouble);
+/* Takes over the state of another fetch, which this one stands for. */
+void progress_copy(struct progress *progress, const struct progress_report *from);
 /* Wakes the watchers, for a change in state that is kept elsewhere. */
 void progress_touch(struct progress *progress);
 

@@ -21,7 +21,8 @@ bool partial_open(struct partial *partial, const struct store *store, const char
 /* Keeps the bytes for a later attempt, or not. */
 void partial_close(struct partial *partial, bool keep);
 
-/* Moves to a new file with the first `kept` bytes, so that readers of the old one are not misled. */
+/* Moves to a new file with the first `kept` bytes, so that readers of the old one are not misled.
+ */
 bool partial_restart(struct partial *partial, uint64_t kept, struct error *error);
 /* Says that the bytes so far, and those to come, belong to this answer. */
 bool partial_describe(struct partial *partial, const struct file_record *record,

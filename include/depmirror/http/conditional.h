@@ -16,5 +16,6 @@ struct selection conditional_select(const struct headers *request, const struct 
 /* The ETag or date that may stand in an If-Range, or NULL. */
 const char *conditional_validator(const struct headers *response);
 
-/* Parses "bytes START-END/TOTAL", or the form with a star for the range, which sets `start` to -1. */
+/* Parses "bytes START-END/TOTAL", or the form with a star for the range, which sets `start` to -1.
+ */
 bool conditional_parse_content_range(const char *value, int64_t *start, int64_t *total);

@@ -50,6 +50,8 @@ struct response {
 };
 
 void exchange_start(struct exchange *exchange, const struct response *response);
+/* Corrects the log, for a response that turned out otherwise than it began. */
+void exchange_set_outcome(struct exchange *exchange, enum outcome outcome);
 bool exchange_has_started(struct exchange *exchange);
 /* Blocks while much is unsent, so never for a first write. False once the client is gone. */
 bool exchange_write(struct exchange *exchange, const void *data, size_t length);

@@ -31,7 +31,8 @@ bool file_record_load(struct file_record *record, const struct store *store, con
 bool file_record_save(const struct file_record *record, const struct store *store, const char *key,
                       struct error *error);
 
-/* Every content that a URL has had, for pins: a hash is served only under a URL that supplied it. */
+/* Every content that a URL has had, for pins: a hash is served only under a URL that supplied it.
+ */
 bool file_record_load_version(struct file_record *record, const struct store *store,
                               const char *url, const struct sha256 *hash);
 bool file_record_save_version(const struct file_record *record, const struct store *store,

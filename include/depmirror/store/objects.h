@@ -52,7 +52,8 @@ struct tree_entry {
     const char *name;
     struct oid oid;
 };
-/* Start with `*offset` at 0. False at the end, which is short of `tree->size` if it is malformed. */
+/* Start with `*offset` at 0. False at the end, which is short of `tree->size` if it is malformed.
+ */
 bool object_next_entry(const struct object *tree, size_t *offset, struct tree_entry *entry);
 
 /* Follows tags to what is not one. False if something on the way is absent. */

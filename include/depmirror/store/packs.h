@@ -5,17 +5,18 @@
 
 /*
  * Stages all the whole objects of the pack at `path`, which may be thin, cut short or damaged, and
- * removes that file. `count` is how many there were. Fails only for a fault on this machine.
- * `whole` says that the transfer ended well, which saves a pass over the file.
+ * removes that file. Fails only for a fault on this machine. `*intact` says whether the transfer
+ * ended well, which saves a pass over the file, and is cleared if the pack proves to be damaged.
  */
-bool packs_stage(const struct repository *repository, const char *path, bool whole, uint32_t *count,
+bool packs_stage(const struct repository *repository, const char *path, bool *intact,
                  struct error *error);
 
 /*
  * Copies or moves `ids`, which are staged, into the bare repository as one pack. The caller has
  * found that all they refer to is there already, or among them.
  */
-bool packs_promote(const struct repository *repository, const struct oids *ids, struct error *error);
+bool packs_promote(const struct repository *repository, const struct oids *ids,
+                   struct error *error);
 
 /* Merges small packs once there are many. No object is ever dropped. */
 bool packs_consolidate(const struct repository *repository, struct error *error);

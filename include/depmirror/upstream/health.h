@@ -24,6 +24,7 @@ enum wait_result {
     WAIT_BUSY,   /* still receiving, after `limit` */
 };
 
-/* Waits for the refresh of something that could be served as it is. `limit` is in ms; 0 for none. */
+/* Waits for the refresh of something that could be served as it is. `limit` is in ms; 0 for none.
+ */
 enum wait_result health_await(const struct mirror *mirror, const struct url *url,
                               struct flight *flight, int64_t limit, struct error *error);

@@ -14,8 +14,9 @@
 #define REDIRECT_LIMIT 10
 
 struct transfer_limits {
-    int64_t stall; /* milliseconds of silence that end it */
-    int64_t crawl; /* bytes a second below which it ends; 0 for no such limit */
+    int64_t stall;         /* milliseconds of silence that end it */
+    int64_t stall_in_body; /* if that differs once the head is in */
+    int64_t crawl;         /* bytes a second below which it ends; 0 for no such limit */
 };
 
 struct transfer_request {
@@ -30,8 +31,10 @@ struct transfer_request {
     const struct buffer *body;
     /* Or a body of `body_length` bytes (-1 if unknown) that is read as it is sent. */
     ssize_t (*read_body)(void *context, void *data, size_t size);
-    void *body_context;
     int64_t body_length;
+
+    bool (*is_abandoned)(void *context); /* may be NULL */
+    void *context;
 };
 
 struct transfer {

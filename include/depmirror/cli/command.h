@@ -1,0 +1,51 @@
+/* The commands, and what they have in common. */
+#pragma once
+
+#include "depmirror/base/config.h"
+
+enum exit_status {
+    EXIT_OK,
+    EXIT_FAILED,
+    EXIT_USAGE,
+};
+
+/* Options that only some commands take. All take those that stand for a config key. */
+enum {
+    TAKES_LISTEN = 1 << 0,
+    TAKES_JSON = 1 << 1,
+    TAKES_PROXY = 1 << 2,
+    TAKES_UNDO = 1 << 3,
+    TAKES_OPERANDS = 1 << 4,
+};
+
+struct invocation {
+    struct config config;
+    struct strings operands;
+    const char *proxy;
+    bool json;
+    bool undo;
+    bool help;
+};
+
+struct cli_command {
+    const char *name;
+    const char *synopsis;
+    const char *summary;
+    unsigned takes;
+    enum exit_status (*run)(const struct invocation *invocation);
+};
+
+extern const struct cli_command command_serve;
+extern const struct cli_command command_env;
+extern const struct cli_command command_setup;
+extern const struct cli_command command_sync;
+extern const struct cli_command command_status;
+
+/* Reads the words after the command's name, and unless they ask for help, the config. */
+bool invocation_parse(struct invocation *invocation, const struct cli_command *command,
+                      char **words, struct error *error);
+void invocation_free(struct invocation *invocation);
+void invocation_print_options(const struct cli_command *command);
+
+/* The URL that clients are to use: --proxy, or else the configured listener's. NULL on failure. */
+char *invocation_proxy_url(const struct invocation *invocation, struct error *error);

@@ -1,0 +1,21 @@
+/* The refs that a client is shown, and their wire formats. */
+#pragma once
+
+#include "depmirror/git/request.h"
+#include "depmirror/lock/lock.h"
+#include "depmirror/store/view.h"
+
+enum live_refs {
+    LIVE_ALL,
+    LIVE_HELD, /* upstream is out of reach */
+    LIVE_NONE, /* --frozen */
+};
+
+/* Lays the pins, if any, over the view. A pinned ref comes out with `held` 0. */
+void advertise_overlay(struct view *shown, const struct view *view, const struct repo_pins *pins,
+                       enum live_refs live);
+
+void advertise_v0(const struct view *shown, struct buffer *output);
+void advertise_v2_capabilities(struct buffer *output);
+void advertise_v2_refs(const struct view *shown, const struct git_request *request,
+                       struct buffer *output);

@@ -1,0 +1,29 @@
+/* What the handlers of git's requests share: the repository, and the view of it for this client. */
+#pragma once
+
+#include "depmirror/git/update.h"
+#include "depmirror/http/exchange.h"
+
+struct git_client {
+    const struct mirror *mirror;
+    struct exchange *exchange;
+    bool has_credentials;
+    struct repo_name name; /* as the client spelled it */
+    struct repository repository;
+    const struct repo_pins *pins; /* or NULL */
+    struct view view;
+};
+
+void git_client_free(struct git_client *client);
+
+/* Finds the repository and reads its view, anew. */
+bool git_client_load(struct git_client *client, struct error *error);
+/*
+ * Refreshes the refs in `scope` and loads the result. False, with the reason, if the view is still
+ * the old one. If that could be served, it waits no longer than `refresh.wait`.
+ */
+bool git_client_refresh(struct git_client *client, const struct scope *scope, struct error *error);
+/* Whether anything could be served without upstream. */
+bool git_client_has_content(const struct git_client *client);
+void git_client_show(const struct git_client *client, bool upstream_is_reachable,
+                     struct view *shown);

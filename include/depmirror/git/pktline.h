@@ -1,0 +1,38 @@
+/* Git's pkt-line framing, as in gitprotocol-common(5). */
+#pragma once
+
+#include "depmirror/base/buffer.h"
+
+#define PKT_LIMIT 65520
+
+enum pkt_kind {
+    PKT_DATA,
+    PKT_FLUSH,
+    PKT_DELIMITER,
+    PKT_INCOMPLETE, /* the input ends inside it, or before it */
+    PKT_MALFORMED,
+};
+
+enum pkt_band {
+    BAND_DATA = 1,
+    BAND_PROGRESS,
+    BAND_ERROR,
+};
+
+struct pkt {
+    const char *data; /* borrowed from the input */
+    size_t length;
+};
+
+/* Reads the packet at `*offset`, and moves that past it. */
+enum pkt_kind pkt_next(const struct buffer *input, size_t *offset, struct pkt *pkt);
+/* The packet as a string, up to any NUL, without its final newline. */
+char *pkt_text(const struct pkt *pkt);
+
+/* Adds a packet, cut to the limit. */
+void pkt_add_bytes(struct buffer *output, const void *data, size_t length);
+/* The same for a line, whose newline it adds. */
+PRINTF_LIKE(2) void pkt_add(struct buffer *output, const char *format, ...);
+void pkt_add_band(struct buffer *output, enum pkt_band band, const char *text);
+void pkt_add_flush(struct buffer *output);
+void pkt_add_delimiter(struct buffer *output);

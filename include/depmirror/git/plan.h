@@ -1,0 +1,51 @@
+/*
+ * Chooses the next request of a fill, from what is missing and from how the last ones went.
+ *
+ * git cannot resume a pack, but we keep what arrived and ask for the rest by id: commits, then
+ * trees, then blobs. Where upstream will not have that, we step through history a few commits at a
+ * time.
+ */
+#pragma once
+
+#include "depmirror/git/remote.h"
+#include "depmirror/git/walk.h"
+
+enum method {
+    METHOD_PLAIN,
+    METHOD_BY_ID,
+    METHOD_STEP,
+};
+
+/* Zero-initialise it, and again for each new source. */
+struct plan {
+    enum method method; /* of the last request */
+    bool filtered;
+    size_t asked; /* how many ids, or levels of history, it asked for */
+
+    bool no_filter; /* upstream refused these */
+    bool no_by_id;
+    bool no_haves;    /* upstream left out what we lack */
+    bool stepping;    /* a plain request was cut, and nothing can be asked by id */
+    size_t batch;     /* 0 for the default */
+    uint32_t step;    /* 0 for the default */
+    uint64_t carried; /* the most bytes that came before a cut */
+};
+
+struct plan_input {
+    struct walk *walk;
+    const struct need *need;
+    const struct gap *gap;
+    const struct capabilities *capabilities;
+    const struct view *view;       /* the tips that we hold */
+    const struct view_refs *fresh; /* and those that this fill has added */
+    const struct oids *borrowed;   /* and other commits with all their history */
+};
+
+bool plan_next(struct plan *plan, const struct plan_input *input, struct ask *ask,
+               struct error *error);
+
+/* The last three return whether the next request will differ, and so is worth making at once. */
+void plan_note_success(struct plan *plan, uint64_t bytes);
+bool plan_note_cut(struct plan *plan, uint64_t bytes, bool gained);
+bool plan_note_refusal(struct plan *plan);
+bool plan_note_omission(struct plan *plan);

@@ -1,0 +1,45 @@
+/* What a client posts to git-upload-pack, in protocol v0 or v2. */
+#pragma once
+
+#include "depmirror/base/error.h"
+#include "depmirror/base/oid.h"
+#include "depmirror/base/text.h"
+
+#define GIT_REQUEST_LIMIT (16 << 20)
+
+enum git_command {
+    GIT_NOTHING, /* the lone flush with which git probes before a large request */
+    GIT_LS_REFS,
+    GIT_FETCH,
+};
+
+struct git_request {
+    bool v2;
+    enum git_command command;
+
+    struct strings prefixes;
+    bool peel;
+    bool symrefs;
+    bool unborn;
+
+    struct oids wants;
+    struct oids shallows;
+    bool has_haves;
+    uint32_t depth;     /* 0 without a `deepen` */
+    bool deepens_oddly; /* by date, by ref, or from where the client's history ends */
+    struct strings deepen_not;
+    bool done;
+    bool no_progress;
+    bool sideband;
+    bool sideband_all;
+};
+
+#define SCOPED_GIT_REQUEST CLEANUP(git_request_free)
+
+/* Free the request whether or not this succeeds. */
+bool git_request_parse(struct git_request *request, const struct buffer *body, bool v2,
+                       struct error *error);
+void git_request_free(struct git_request *request);
+
+/* Replaces a gzipped body with its content, of which it stops just past the limit. */
+bool git_request_gunzip(struct buffer *body, struct error *error);

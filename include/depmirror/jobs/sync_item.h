@@ -1,0 +1,39 @@
+/* One repository or file of a sync. */
+#pragma once
+
+#include "depmirror/base/progress.h"
+#include "depmirror/upstream/mirror.h"
+
+enum sync_kind {
+    SYNC_UNKNOWN,
+    SYNC_GIT,
+    SYNC_FILE,
+};
+
+struct sync_item {
+    enum sync_kind kind;
+    char *url;
+    bool for_pins; /* only its pins must succeed */
+
+    /* For a submodule: */
+    char *parent;
+    struct oids commits;
+    bool optional;
+    bool refreshed; /* another item sees to its refs */
+};
+
+struct sync_items {
+    struct sync_item *items;
+    size_t count;
+    size_t capacity;
+};
+
+void sync_item_free(struct sync_item *item);
+void sync_items_free(struct sync_items *items);
+
+/* The URL without secrets, spelled as `status` has it once the kind is known. */
+char *sync_item_display(const struct sync_item *item);
+
+/* Blocks. Settles an unknown kind, and adds the item's submodules to `found`. */
+bool sync_item_run(const struct mirror *mirror, struct sync_item *item, struct progress *progress,
+                   struct sync_items *found, struct error *error);

@@ -1,0 +1,9 @@
+/* The shell script that sets a client up. It is both /-/setup.sh and what `depmirror env` runs. */
+#pragma once
+
+enum client_setup_goal {
+    CLIENT_SETUP_PRINT, /* print the exports */
+    CLIENT_SETUP_APPLY, /* apply them, and install the CA for the whole system if allowed */
+};
+
+char *client_setup_script(const char *proxy_url, const char *ca_pem, enum client_setup_goal goal);

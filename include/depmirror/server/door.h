@@ -1,0 +1,23 @@
+/* Works out, from any of the three doors, what a request is for. */
+#pragma once
+
+#include "depmirror/base/url.h"
+#include "depmirror/http/exchange.h"
+
+/* Gateway paths for git's other spellings, which `insteadOf` cannot turn into host/path itself. */
+#define DOOR_SCP_PREFIX "/-/scp/" /* host:path */
+#define DOOR_SSH_PREFIX "/-/ssh/" /* host[:port]/path, where the port is not the web server's */
+
+struct destination {
+    char *page;     /* the path of one of our own pages; or NULL, and then: */
+    struct url url; /* upstream's */
+    bool by_gateway;
+};
+
+void destination_free(struct destination *destination);
+
+/* May block on the resolver. */
+bool door_find_destination(struct destination *destination, const struct request *request,
+                           int own_port, struct error *error);
+/* Whether a URL is addressed to our own listener. May block on the resolver. */
+bool door_is_own(const struct url *url, int own_port);

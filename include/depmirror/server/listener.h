@@ -1,0 +1,24 @@
+/* The listening socket, and the event loops among which it deals connections. */
+#pragma once
+
+#include "depmirror/base/config.h"
+#include "depmirror/http/connection.h"
+
+/* Zeroed, it is closed. */
+struct listener {
+    int fd;
+    int port;
+    char *url; /* at which a client on this machine reaches it */
+};
+
+/* Refuses an address beyond loopback unless the config says who may use it. */
+bool listener_open(struct listener *listener, const struct config *config, struct error *error);
+void listener_close(struct listener *listener);
+
+/* Serves until SIGTERM or SIGINT, then closes all connections. Calls `ready` once it accepts. */
+bool listener_run(const struct listener *listener, const struct config *config,
+                  struct service *service, void (*ready)(const struct listener *listener),
+                  struct error *error);
+
+/* The URL at which a client on this machine reaches a server with this `serve.listen`. */
+char *listener_url(const char *listen, int port);

@@ -1,0 +1,130 @@
+#include "depmirror/cli/output.h"
+
+#include "depmirror/base/child.h"
+#include "depmirror/server/door.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Each rule that we add is noted under this key as "KEY VALUE", so that --undo takes no other. */
+#define LEDGER "depmirror.rule"
+
+/* From git-config(1). */
+enum {
+    GIT_CONFIG_NO_SUCH_KEY = 1,
+    GIT_CONFIG_NOTHING_TO_UNSET = 5,
+};
+
+static bool git_config(const char *action, const char *key, const char *value,
+                       struct strings *lines, struct error *error)
+{
+    const char *arguments[] = {"git", "config", "--global", action, key, value, NULL};
+    SCOPED_BUFFER struct buffer output = {0};
+    int status = child_run(&(struct command){.arguments = arguments}, &output, NULL, error);
+    if (lines)
+        strings_split(lines, buffer_text(&output), "\n");
+    return status == 0 || status == (lines ? GIT_CONFIG_NO_SUCH_KEY : GIT_CONFIG_NOTHING_TO_UNSET);
+}
+
+static bool remove_rules(size_t *count, struct error *error)
+{
+    SCOPED_STRINGS struct strings ledger = {0};
+    if (!git_config("--get-all", LEDGER, NULL, &ledger, error))
+        return false;
+    for (size_t i = 0; i < ledger.count; i++) {
+        char *value = ledger.items[i];
+        const char *key = strsep(&value, " ");
+        /* Our values hold nothing that a regular expression gives a meaning to. */
+        SCOPED char *pattern = text_format("^%s$", value ? value : "");
+        if (!git_config("--unset-all", key, pattern, NULL, error))
+            return false;
+    }
+    *count = ledger.count;
+    return !ledger.count || git_config("--unset-all", LEDGER, NULL, NULL, error);
+}
+
+/* A rule that the user has already is theirs, and stays so. */
+static bool add_rule(const char *base, const char *kind, const char *prefix, struct error *error)
+{
+    SCOPED char *key = text_format("url.%s.%s", base, kind);
+    SCOPED char *entry = text_format("%s %s", key, prefix);
+    SCOPED_STRINGS struct strings present = {0};
+    if (!git_config("--get-all", key, NULL, &present, error))
+        return false;
+    printf("  %s = %s\n", key, prefix);
+    return strings_contain(&present, prefix) || (git_config("--add", LEDGER, entry, NULL, error) &&
+                                                 git_config("--add", key, prefix, NULL, error));
+}
+
+/* git takes the longest prefix, and among equals the first. */
+static bool warn_of_rivals(const char *proxy, const char *prefix, struct error *error)
+{
+    SCOPED_STRINGS struct strings rules = {0};
+    SCOPED char *ours = text_format("url.%s/", proxy);
+    if (!git_config("--get-regexp", "^url\\..*\\.insteadof$", NULL, &rules, error))
+        return false;
+    for (size_t i = 0; i < rules.count; i++) {
+        const char *theirs = strrchr(rules.items[i], ' ');
+        if (theirs && text_after(theirs + 1, prefix) && !text_after(rules.items[i], ours))
+            fprintf(stderr, "warning: your own insteadOf rule for %s comes first\n", theirs + 1);
+    }
+    return true;
+}
+
+static bool add_rules(const char *proxy, struct error *error)
+{
+    static const struct {
+        const char *prefix;
+        const char *path;
+    } spellings[] = {
+        {"https://", "/"},
+        {"git://", DOOR_SSH_PREFIX},
+        {"ssh://git@", DOOR_SSH_PREFIX},
+        {"git@", DOOR_SCP_PREFIX},
+    };
+    printf("In your global git config:\n");
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        const char *prefix = spellings[i].prefix;
+        SCOPED char *base = text_format("%s%s", proxy, spellings[i].path);
+        if (!warn_of_rivals(proxy, prefix, error) || !add_rule(base, "insteadOf", prefix, error) ||
+            !add_rule(prefix, "pushInsteadOf", prefix, error))
+            return false;
+    }
+    printf("Fetches now go through %s, and pushes go to their own URL.\n"
+           "To exempt private SSH repositories, map their prefix to itself:\n"
+           "  git config --global url.git@github.com:my-org/.insteadOf git@github.com:my-org/\n"
+           "`depmirror setup git --undo` removes these rules.\n",
+           proxy);
+    return true;
+}
+
+static bool set_up(const struct invocation *invocation, struct error *error)
+{
+    const struct strings *operands = &invocation->operands;
+    if (operands->count != 1 || !text_equal(operands->items[0], "git")) {
+        error_set(error, ERROR_INPUT, "setup takes one argument, which is git");
+        return error_hint(error, "run `depmirror setup git`");
+    }
+    SCOPED char *proxy = invocation->undo ? NULL : invocation_proxy_url(invocation, error);
+    size_t removed;
+    if ((!invocation->undo && !proxy) || !remove_rules(&removed, error) ||
+        (proxy && !add_rules(proxy, error)))
+        return error_what(error, "cannot change your git config");
+    if (invocation->undo)
+        printf("Removed %zu rules from your global git config.\n", removed);
+    return true;
+}
+
+static enum exit_status run(const struct invocation *invocation)
+{
+    struct error error;
+    return set_up(invocation, &error) ? EXIT_OK : output_failure(&error);
+}
+
+const struct cli_command command_setup = {
+    "setup",
+    "setup git [--undo]",
+    "write, or remove, git's insteadOf rules",
+    TAKES_PROXY | TAKES_UNDO | TAKES_OPERANDS,
+    run,
+};

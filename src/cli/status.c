@@ -1,0 +1,79 @@
+#include "depmirror/cli/output.h"
+
+#include "depmirror/jobs/inventory.h"
+
+#include <stdio.h>
+
+static json_t *common_json(const struct inventory_entry *entry)
+{
+    return json_pack("{so sI so}", "url", output_json_text(entry->url), "size",
+                     (json_int_t)entry->size, "age",
+                     entry->age < 0 ? json_null() : json_integer(entry->age / 1000));
+}
+
+static void print_json(const struct inventory *inventory)
+{
+    json_t *repositories = json_array();
+    json_t *files = json_array();
+    for (size_t i = 0; i < inventory->repositories.count; i++) {
+        const struct inventory_entry *entry = &inventory->repositories.items[i];
+        json_t *object = common_json(entry);
+        json_object_set_new(object, "path", output_json_text(entry->path));
+        json_object_set_new(object, "complete", json_boolean(entry->complete));
+        json_object_set_new(object, "refs", json_integer((json_int_t)entry->refs));
+        json_array_append_new(repositories, object);
+    }
+    for (size_t i = 0; i < inventory->files.count; i++) {
+        json_t *object = common_json(&inventory->files.items[i]);
+        json_object_set_new(object, "sha256", json_string(inventory->files.items[i].hash.hex));
+        json_array_append_new(files, object);
+    }
+    output_json(json_pack("{so so}", "repositories", repositories, "files", files));
+}
+
+static uint64_t print_rows(const struct inventory_entries *entries, const char *kind)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < entries->count; i++) {
+        const struct inventory_entry *entry = &entries->items[i];
+        SCOPED char *url = text_copy(entry->url);
+        text_defang(url);
+        printf("%-4s  %10s  %5s  %s%s\n", kind, text_size(entry->size).text,
+               entry->age < 0 ? "-" : text_duration(MAX(entry->age, 1000)).text, url,
+               entry->path && !entry->complete ? "  (partial)" : "");
+        total += entry->size;
+    }
+    return total;
+}
+
+static void print_table(const struct inventory *inventory, const struct store *store)
+{
+    size_t repositories = inventory->repositories.count;
+    size_t files = inventory->files.count;
+    if (repositories || files)
+        printf("%-4s  %10s  %5s  %s\n", "KIND", "SIZE", "AGE", "URL");
+    uint64_t total = print_rows(&inventory->repositories, "git");
+    total += print_rows(&inventory->files, "file");
+    printf("%zu %s and %zu %s, %s, in %s\n", repositories,
+           repositories == 1 ? "repository" : "repositories", files, files == 1 ? "file" : "files",
+           text_size(total).text, store->root);
+}
+
+static enum exit_status run(const struct invocation *invocation)
+{
+    CLEANUP(store_close) struct store store = {0};
+    CLEANUP(inventory_free) struct inventory inventory = {0};
+    struct error error;
+    if (!store_open_to_read(&store, invocation->config.store.data, &error))
+        return output_failure(&error);
+    inventory_take(&inventory, &store);
+    if (invocation->json)
+        print_json(&inventory);
+    else
+        print_table(&inventory, &store);
+    return EXIT_OK;
+}
+
+const struct cli_command command_status = {
+    "status", "status", "list what is mirrored, with its size and age", TAKES_JSON, run,
+};

@@ -1,0 +1,77 @@
+#include "depmirror/git/client.h"
+
+#include "depmirror/git/advertise.h"
+#include "depmirror/upstream/health.h"
+
+void git_client_free(struct git_client *client)
+{
+    repo_name_free(&client->name);
+    repository_free(&client->repository);
+    view_free(&client->view);
+}
+
+bool git_client_load(struct git_client *client, struct error *error)
+{
+    repository_free(&client->repository);
+    view_free(&client->view);
+    update_resolve(&client->repository, client->mirror, &client->name);
+    client->pins = lock_find_repo(&client->mirror->lock, &client->name);
+    return repository_load_view(&client->repository, &client->view, error);
+}
+
+static bool holds_any(const struct view_refs *refs)
+{
+    for (size_t i = 0; i < refs->count; i++)
+        if (refs->items[i].held)
+            return true;
+    return false;
+}
+
+bool git_client_has_content(const struct git_client *client)
+{
+    const struct view *view = &client->view;
+    return holds_any(&view->refs) || holds_any(&view->kept) || view_is_complete(view);
+}
+
+static bool await_patiently(struct git_client *client, struct flight *flight, struct error *error)
+{
+    struct progress_report report = {0};
+    while (report.phase != PHASE_DONE) {
+        if (exchange_is_abandoned(client->exchange))
+            return error_set(error, ERROR_CANCELLED, "the client left");
+        progress_watch(&flight->progress, &report, 250);
+    }
+    return flight_result(flight, error);
+}
+
+bool git_client_refresh(struct git_client *client, const struct scope *scope, struct error *error)
+{
+    const struct mirror *mirror = client->mirror;
+    bool servable = git_client_has_content(client);
+    SCOPED char *probe =
+        text_format("%s/info/refs?service=git-upload-pack",
+                    client->view.checked ? client->view.url : client->repository.name.url);
+    SCOPED_URL struct url url = {0};
+    if (!mirror_may_go_upstream(mirror, error) || !url_parse(&url, probe, error) ||
+        (servable && !health_may_ask(mirror, &url, error)))
+        return false;
+
+    struct update update = {.refresh = true,
+                            .scope.all = scope->all,
+                            .impatient = servable,
+                            .may_be_private = client->has_credentials && !client->view.checked};
+    for (size_t i = 0; i < scope->prefixes.count; i++)
+        strings_add(&update.scope.prefixes, scope->prefixes.items[i]);
+    SCOPED_FLIGHT struct flight *flight = update_join(mirror, &client->repository, &update);
+    bool refreshed = servable ? health_await(mirror, &url, flight, 0, error) == WAIT_SUCCEEDED
+                              : await_patiently(client, flight, error);
+    return refreshed && git_client_load(client, error);
+}
+
+void git_client_show(const struct git_client *client, bool upstream_is_reachable,
+                     struct view *shown)
+{
+    enum live_refs live = upstream_is_reachable ? LIVE_ALL : LIVE_HELD;
+    advertise_overlay(shown, &client->view, client->pins,
+                      client->mirror->config->lock.frozen ? LIVE_NONE : live);
+}

@@ -1,0 +1,244 @@
+#include "depmirror/git/serve.h"
+
+#include "depmirror/base/log.h"
+#include "depmirror/git/advertise.h"
+#include "depmirror/git/backfill.h"
+#include "depmirror/git/fetch.h"
+#include "depmirror/git/standing.h"
+#include "depmirror/http/reply.h"
+
+#include <string.h>
+
+#define REFS_PATH "/info/refs"
+#define UPLOAD_PACK_PATH "/git-upload-pack"
+
+enum git_endpoint git_endpoint_of(const char *method, const struct url *url)
+{
+    if (text_ends_with(url->path, REFS_PATH) && url->query && strstr(url->query, "service=git-"))
+        return text_equal(method, "GET") && text_equal(url->query, "service=git-upload-pack")
+                   ? GIT_ENDPOINT_REFS
+                   : GIT_ENDPOINT_OTHER;
+    if (!text_equal(method, "POST"))
+        return GIT_ENDPOINT_NONE;
+    if (text_ends_with(url->path, UPLOAD_PACK_PATH) && !url->query)
+        return GIT_ENDPOINT_UPLOAD_PACK;
+    return text_ends_with(url->path, "/git-receive-pack") ? GIT_ENDPOINT_OTHER : GIT_ENDPOINT_NONE;
+}
+
+static bool speaks_v2(const struct exchange *exchange)
+{
+    const char *value = headers_get(&exchange_request(exchange)->head.headers, "Git-Protocol");
+    SCOPED_STRINGS struct strings parameters = {0};
+    strings_split(&parameters, value ? value : "", ": ");
+    return strings_contain(&parameters, "version=2");
+}
+
+/* Whether a failure to mirror leaves the client better off with upstream itself. */
+static bool must_pass(const struct git_client *client, const struct error *failure)
+{
+    bool refused = failure->status == 401 || failure->status == 403 || failure->status == 404;
+    bool page = failure->kind == ERROR_UPSTREAM && !failure->status;
+    if (client->pins)
+        return false;
+    if (failure->kind == ERROR_UNSUPPORTED)
+        return true;
+    /* Upstream's own 401 makes git ask for credentials. */
+    return client->has_credentials ? refused || (page && !client->view.checked)
+                                   : failure->status == 401 && !git_client_has_content(client);
+}
+
+/* v0 cannot say which refs it is after, so it is shown them all. */
+static bool bring_up_to_date(struct git_client *client, bool all, enum outcome *outcome,
+                             struct error *error)
+{
+    const struct mirror *mirror = client->mirror;
+    *outcome = OUTCOME_HIT;
+    if (mirror->config->lock.frozen)
+        return git_client_has_content(client) || mirror_may_go_upstream(mirror, error);
+    if (!mirror->config->upstream.offline &&
+        mirror_is_fresh(mirror, all ? client->view.checked_all : client->view.checked))
+        return true;
+    *outcome = client->view.checked ? OUTCOME_REFRESHED : OUTCOME_MISS;
+    return git_client_refresh(client, &(struct scope){.all = all}, error);
+}
+
+static bool can_do_without_upstream(const struct git_client *client, const struct error *failure)
+{
+    /* A fallback, or upstream by id, may still have what is pinned. */
+    bool pins_may_come = client->pins && failure->kind == ERROR_UPSTREAM && failure->status;
+    return git_client_has_content(client) ||
+           (pins_may_come && client->mirror->config->fallback.source.count);
+}
+
+static bool serve_refs(struct git_client *client)
+{
+    const struct repository *repository = &client->repository;
+    bool v2 = speaks_v2(client->exchange);
+    struct error error;
+    enum outcome outcome;
+    bool current = bring_up_to_date(client, !v2, &outcome, &error);
+    if (current || error.kind != ERROR_CANCELLED)
+        standing_set(repository, current ? NULL : &error);
+
+    if (current) {
+        backfill_consider(client->mirror, repository, &client->view);
+    } else if (must_pass(client, &error)) {
+        if (error.kind == ERROR_UNSUPPORTED)
+            log_warning("%s passes through: %s", repository->display, error.cause);
+        return false;
+    } else if (!can_do_without_upstream(client, &error)) {
+        error.status = error.status == 401 ? 404 : error.status; /* no credentials would help */
+        mirror_blame(repository->display, &error);
+        reply_error(client->exchange, &error);
+        return true;
+    } else if (error.kind == ERROR_OFFLINE) {
+        outcome = OUTCOME_HIT;
+    } else {
+        outcome = OUTCOME_STALE;
+        log_warning("serving the mirror's copy of %s: %s", repository->display, error.cause);
+    }
+
+    SCOPED_BUFFER struct buffer body = {0};
+    SCOPED_VIEW struct view shown = {0};
+    if (v2) {
+        advertise_v2_capabilities(&body);
+    } else {
+        git_client_show(client, current, &shown);
+        advertise_v0(&shown, &body);
+    }
+    reply_text(client->exchange, "application/x-git-upload-pack-advertisement", body.data,
+               body.length, outcome);
+    return true;
+}
+
+/* git expands a short name into every place where it might be, which mostly is a branch or a tag.
+ */
+static bool is_worth_asking(const struct view *view, const char *prefix)
+{
+    const char *name = text_after(prefix, "refs/");
+    if (!name)
+        return text_after("refs/", prefix) != NULL;
+    if (view_name_is_standard(prefix) || text_after(name, "refs/") ||
+        text_after(name, "remotes/refs/"))
+        return false;
+    SCOPED char *short_name =
+        text_copy(text_after(name, "remotes/") ? name + strlen("remotes/") : name);
+    if (text_ends_with(short_name, "/HEAD"))
+        *strrchr(short_name, '/') = '\0';
+    SCOPED char *branch = text_format("refs/heads/%s", short_name);
+    SCOPED char *tag = text_format("refs/tags/%s", short_name);
+    struct oid oid;
+    return !text_equal(short_name, "HEAD") && !oid_parse(&oid, short_name) &&
+           !view_refs_find(&view->refs, branch) && !view_refs_find(&view->refs, tag);
+}
+
+static void list_refs(struct git_client *client, const struct git_request *request)
+{
+    const struct mirror *mirror = client->mirror;
+    struct error error;
+    struct scope scope = {.all = request->prefixes.count == 0};
+    for (size_t i = 0; i < request->prefixes.count; i++)
+        if (is_worth_asking(&client->view, request->prefixes.items[i]))
+            strings_add(&scope.prefixes, request->prefixes.items[i]);
+
+    bool current =
+        standing_is_good(&client->repository, &error) && !mirror->config->upstream.offline;
+    if (current && (scope.all || scope.prefixes.count) && !mirror->config->lock.frozen &&
+        !mirror_is_fresh(mirror, client->view.checked_all) &&
+        !(current = git_client_refresh(client, &scope, &error)))
+        log_warning("serving the mirror's refs of %s: %s", client->repository.display, error.cause);
+    strings_free(&scope.prefixes);
+
+    SCOPED_BUFFER struct buffer body = {0};
+    SCOPED_VIEW struct view shown = {0};
+    git_client_show(client, current || !git_client_has_content(client), &shown);
+    advertise_v2_refs(&shown, request, &body);
+    reply_text(client->exchange, "application/x-git-upload-pack-result", body.data, body.length,
+               OUTCOME_HIT);
+}
+
+static bool read_body(struct exchange *exchange, struct buffer *body, struct error *error)
+{
+    const struct request_head *head = &exchange_request(exchange)->head;
+    bool too_large = head->body_length > GIT_REQUEST_LIMIT;
+    char block[16384];
+    for (ssize_t length; !too_large && (length = exchange_read(exchange, block, sizeof(block)));) {
+        if (length < 0)
+            return error_set(error, ERROR_INPUT, "the request's body was cut short");
+        buffer_add(body, block, (size_t)length);
+        too_large = body->length > GIT_REQUEST_LIMIT;
+    }
+    bool gzipped = headers_have_member(&head->headers, "Content-Encoding", "gzip") ||
+                   headers_have_member(&head->headers, "Content-Encoding", "x-gzip");
+    if (!too_large && gzipped && !git_request_gunzip(body, error))
+        return false;
+    if (!too_large && body->length <= GIT_REQUEST_LIMIT)
+        return true;
+    error_set(error, ERROR_INPUT, "the request's body is larger than %s",
+              text_size(GIT_REQUEST_LIMIT).text);
+    error->status = 413;
+    return error_hint(error, "fetch fewer refs at a time");
+}
+
+static bool answer(struct git_client *client, struct talk *talk, const struct buffer *body,
+                   struct error *error)
+{
+    const struct git_request *request = talk->request;
+    if (request->command == GIT_NOTHING) {
+        talk->outcome = OUTCOME_HIT;
+        talk_finish(talk);
+        return true;
+    }
+    /* Nothing says that the advertisement came from us. */
+    if (!client->view.checked && !client->pins && !git_client_has_content(client) &&
+        !git_client_refresh(client, &(struct scope){0}, error))
+        return false;
+    if (request->command == GIT_FETCH)
+        return fetch_serve(client, talk, body, error);
+    list_refs(client, request);
+    return true;
+}
+
+static bool serve_upload_pack(struct git_client *client)
+{
+    struct error error;
+    if (standing_is_good(&client->repository, &error)
+            ? client->has_credentials && !client->view.checked && !client->pins
+            : must_pass(client, &error))
+        return false;
+
+    SCOPED_BUFFER struct buffer body = {0};
+    SCOPED_GIT_REQUEST struct git_request request = {0};
+    struct talk talk = {client->exchange, .request = &request};
+    if (read_body(client->exchange, &body, &error) &&
+        git_request_parse(&request, &body, speaks_v2(client->exchange), &error) &&
+        answer(client, &talk, &body, &error))
+        return true;
+    mirror_blame(client->repository.display, &error);
+    if (error.status == 413 && error.kind == ERROR_INPUT)
+        reply_error(client->exchange, &error);
+    else
+        talk_fail(&talk, &error);
+    return true;
+}
+
+bool git_serve(const struct mirror *mirror, struct exchange *exchange, const struct url *url,
+               bool has_credentials)
+{
+    bool for_refs = text_ends_with(url->path, REFS_PATH);
+    SCOPED char *path =
+        text_slice(url->path, strlen(url->path) - strlen(for_refs ? REFS_PATH : UPLOAD_PACK_PATH));
+    struct url base = {url->tls, .host = url->host, .port = url->port, .path = path};
+    CLEANUP(git_client_free)
+    struct git_client client = {mirror, exchange, .has_credentials = has_credentials};
+
+    struct error error;
+    if (repo_name_from_url(&client.name, &base, &error) && git_client_load(&client, &error) &&
+        (client.pins || !mirror->config->lock.frozen ||
+         mirror_refuse_unpinned(mirror, "the repository", &error)))
+        return for_refs ? serve_refs(&client) : serve_upload_pack(&client);
+    SCOPED char *display = url_display(&base);
+    mirror_blame(display, &error);
+    reply_error(exchange, &error);
+    return true;
+}

@@ -1,0 +1,218 @@
+#include "depmirror/git/update.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/base/log.h"
+#include "depmirror/git/settle.h"
+
+#include <stdlib.h>
+
+void update_free(struct update *update)
+{
+    strings_free(&update->scope.prefixes);
+    need_free(&update->need);
+}
+
+static void init_public(struct repository *repository, const struct mirror *mirror,
+                        const struct repo_name *name)
+{
+    SCOPED char *url = text_format("https://%s", text_after(name->url, "http://"));
+    repository_init(repository, &mirror->store, &(struct repo_name){name->name, url, true});
+}
+
+void update_resolve(struct repository *repository, const struct mirror *mirror,
+                    const struct repo_name *name)
+{
+    repository_init(repository, &mirror->store, name);
+    if (name->tls || repository_exists(repository))
+        return;
+    const struct repo_pins *pins = lock_find_repo(&mirror->lock, name);
+    SCOPED_REPOSITORY struct repository other = {0};
+    init_public(&other, mirror, name);
+    if (repository_exists(&other) || (pins && pins->repo.tls)) {
+        struct repository plain = *repository;
+        *repository = other;
+        other = plain;
+    }
+}
+
+static bool list(struct fill *fill, const struct update *update, struct view *listing,
+                 struct error *error)
+{
+    SCOPED_RETRY struct retry retry = {0};
+    bool hidden = update->may_be_private && !fill->view->checked;
+    if (!fill_start_retry(fill, &retry, hidden ? FALLBACK_NONE : FALLBACK_TRUSTED, error))
+        return false;
+    do {
+        int64_t began = clock_wall();
+        remote_free(&fill->remote);
+        if (remote_connect(&fill->remote, &retry, error) &&
+            remote_list(&fill->remote, &retry, &update->scope, listing, error)) {
+            listing->checked = began;
+            retry_succeeded(&retry);
+            return true;
+        }
+    } while (retry_again(&retry, false, error));
+    return false;
+}
+
+/* Most hosts redirect http:// to https://, and what comes from there is the public repository. */
+static bool was_upgraded(const struct fill *fill)
+{
+    SCOPED_REPO_NAME struct repo_name reached = {0};
+    struct error ignored;
+    return !fill->repository->name.tls && !fill->view->checked &&
+           repo_name_parse(&reached, fill->remote.url, &ignored) && reached.tls &&
+           text_equal(reached.name, fill->repository->name.name);
+}
+
+/* How deep a listed ref must be held before clients are shown it; 0 if it may wait until asked for.
+ */
+static uint32_t depth_due(const struct view *view, bool complete, const struct view_ref *ref)
+{
+    if (complete && view_name_is_standard(ref->name))
+        return DEPTH_FULL;
+    const struct view_ref *before = view_refs_find(&view->refs, ref->name);
+    return before ? before->held : 0;
+}
+
+/* Collects the tips that are due at the greatest depth below `ceiling`. */
+static bool collect_due(struct fill *fill, const struct update *update, const struct view *listing,
+                        uint64_t ceiling, struct need *need, struct error *error)
+{
+    struct walk *walk = &fill->walk;
+    if (!walk_begin(walk, fill->repository, error))
+        return false;
+    bool complete = update->complete || view_is_complete(fill->view);
+    for (size_t i = 0; i < listing->refs.count; i++) {
+        const struct view_ref *ref = &listing->refs.items[i];
+        uint32_t depth = depth_due(fill->view, complete, ref);
+        const struct view_ref *before = view_refs_find(&fill->view->refs, ref->name);
+        enum object_place place = depth ? objects_find(walk->objects, &ref->oid) : OBJECT_ABSENT;
+        bool held = place == OBJECT_COMPLETE || (place == OBJECT_STAGED && depth != DEPTH_FULL &&
+                                                 before && oid_equal(&before->oid, &ref->oid));
+        if (!depth || depth >= ceiling || depth < need->depth || held ||
+            !scope_contains(&update->scope, ref->name))
+            continue;
+        if (depth > need->depth)
+            oids_free(&need->wants);
+        need->depth = depth;
+        oids_add(&need->wants, &ref->oid);
+    }
+    walk_end(walk);
+    return true;
+}
+
+static bool fetch_due(struct fill *fill, const struct update *update, const struct view *listing,
+                      struct error *error)
+{
+    for (uint64_t ceiling = UINT64_MAX;;) {
+        CLEANUP(need_free) struct need need = {0};
+        if (!collect_due(fill, update, listing, ceiling, &need, error))
+            return false;
+        if (!need.wants.count)
+            return true;
+        if (!fill_need(fill, &need, error))
+            return false;
+        ceiling = need.depth;
+    }
+}
+
+/*
+ * A client gets the annotated tags on the commits that it fetches, without asking. Upstream does
+ * the same for us, but not for a commit that we had, nor for a pinned tag that it has moved.
+ */
+static void fetch_tags(struct fill *fill, const struct view_refs *refs)
+{
+    struct walk *walk = &fill->walk;
+    const struct repo_pins *pins = lock_find_repo(&fill->mirror->lock, &fill->repository->name);
+    CLEANUP(need_free) struct need live = {.depth = 1};
+    CLEANUP(need_free) struct need pinned = {.depth = 1};
+    struct error error;
+    if (fill->mirror->config->upstream.offline || !walk_begin(walk, fill->repository, &error))
+        return;
+    for (size_t i = 0; !fill->mirror->config->lock.frozen && i < refs->count; i++) {
+        const struct view_ref *ref = &refs->items[i];
+        if (!oid_is_zero(&ref->peeled) && objects_find(walk->objects, &ref->oid) == OBJECT_ABSENT &&
+            walk_holds(walk, &ref->peeled, 1, NULL))
+            oids_add(&live.wants, &ref->oid);
+    }
+    for (size_t i = 0; pins && i < pins->refs.count; i++) {
+        const struct ref_pin *pin = &pins->refs.items[i];
+        if (!oid_is_zero(&pin->tag) && objects_find(walk->objects, &pin->tag) == OBJECT_ABSENT &&
+            walk_holds(walk, &pin->commit, 1, NULL))
+            oids_add(&pinned.wants, &pin->tag);
+    }
+    walk_end(walk);
+    const struct need *needs[] = {&live, &pinned};
+    for (size_t i = 0; i < COUNT_OF(needs); i++)
+        if (needs[i]->wants.count && !fill_need(fill, needs[i], &error))
+            log_warning("cannot fetch some tags of %s: %s", fill->repository->display, error.cause);
+}
+
+bool update_run(const struct mirror *mirror, const struct repo_name *name,
+                const struct update *update, struct progress *progress, struct error *error)
+{
+    SCOPED_REPOSITORY struct repository repository = {0};
+    SCOPED_VIEW struct view view = {0};
+    SCOPED_VIEW struct view listing = {0};
+    update_resolve(&repository, mirror, name);
+    CLEANUP(fill_free)
+    struct fill fill = {mirror, &repository, &view, progress, .impatient = update->impatient};
+    if (!repository_load_view(&repository, &view, error) ||
+        (update->refresh && !list(&fill, update, &listing, error)))
+        return false;
+    if (update->refresh && was_upgraded(&fill)) {
+        SCOPED_REPOSITORY struct repository secure = {0};
+        init_public(&secure, mirror, name);
+        return update_run(mirror, &secure.name, update, progress, error);
+    }
+
+    if (!fetch_due(&fill, update, &listing, error) ||
+        (update->need.wants.count && !fill_need(&fill, &update->need, error)))
+        return false;
+    if (fill.claim.path)
+        fetch_tags(&fill, update->refresh ? &listing.refs : &view.refs);
+    return settle(&fill, update->refresh ? &listing : NULL, &update->scope, error);
+}
+
+struct job {
+    const struct mirror *mirror;
+    struct repo_name name;
+    struct update update;
+};
+
+static bool run_job(void *argument, struct progress *progress, struct error *error)
+{
+    const struct job *job = argument;
+    return update_run(job->mirror, &job->name, &job->update, progress, error);
+}
+
+static void release_job(void *argument)
+{
+    struct job *job = argument;
+    repo_name_free(&job->name);
+    update_free(&job->update);
+    free(job);
+}
+
+struct flight *update_join(const struct mirror *mirror, const struct repository *repository,
+                           struct update *update)
+{
+    static const struct flight_type type = {run_job, release_job};
+    SCOPED_BUFFER struct buffer order = {0};
+    buffer_format(&order, "%d %d %d %d %d %u\n", update->refresh, update->scope.all,
+                  update->complete, update->impatient, update->may_be_private, update->need.depth);
+    for (size_t i = 0; i < update->scope.prefixes.count; i++)
+        buffer_format(&order, "%s\n", update->scope.prefixes.items[i]);
+    oids_format(&update->need.wants, &order);
+    buffer_add_text(&order, "\n");
+    oids_format(&update->need.boundary, &order);
+    SCOPED char *key =
+        text_format("%s %s", repository->key, digest_of(order.data, order.length).hex);
+
+    struct job *job = NEW(struct job);
+    *job = (struct job){mirror, .update = *update};
+    *update = (struct update){0};
+    repo_name_copy(&job->name, &repository->name);
+    return flight_join(key, &type, job);
+}

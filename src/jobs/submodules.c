@@ -1,0 +1,162 @@
+#include "depmirror/jobs/submodules.h"
+
+#include "depmirror/base/child.h"
+#include "depmirror/base/table.h"
+#include "depmirror/store/objects.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define GITMODULES_LIMIT (1 << 20)
+
+struct reader {
+    const struct repository *repository;
+    const char *repository_url;
+    struct objects *objects;
+    struct claim workspace;
+    struct strings environment;
+    struct table parsed; /* for each .gitmodules blob, a list of path, URL, path, URL... */
+};
+
+static void free_list(void *list)
+{
+    strings_free(list);
+    free(list);
+}
+
+static void reader_free(struct reader *reader)
+{
+    objects_close(&reader->objects);
+    claim_release(&reader->workspace);
+    strings_free(&reader->environment);
+    table_free(&reader->parsed, free_list);
+}
+
+static bool read_present(struct objects *objects, const struct oid *oid, struct object *object)
+{
+    struct error ignored;
+    return objects_find(objects, oid) != OBJECT_ABSENT &&
+           objects_read(objects, oid, object, &ignored);
+}
+
+static bool find_path(struct objects *objects, const struct oid *root, const char *path,
+                      enum object_type type, struct oid *found)
+{
+    SCOPED_STRINGS struct strings names = {0};
+    strings_split(&names, path, "/");
+    struct tree_entry entry = {OBJECT_TREE, .oid = *root};
+    for (size_t i = 0; i < names.count; i++) {
+        SCOPED_OBJECT struct object tree = {0};
+        if (entry.type != OBJECT_TREE || !read_present(objects, &entry.oid, &tree) ||
+            tree.type != OBJECT_TREE)
+            return false;
+        size_t offset = 0;
+        do {
+            if (!object_next_entry(&tree, &offset, &entry))
+                return false;
+        } while (!text_equal(entry.name, names.items[i]));
+    }
+    *found = entry.oid;
+    return entry.type == type;
+}
+
+/* As git does it: each "../" takes a component off the parent's URL. NULL if it is no network URL.
+ */
+static char *absolute_url(const char *parent, const char *url)
+{
+    SCOPED char *base = text_copy(parent);
+    bool relative = text_after(url, "./") || text_after(url, "../");
+    while (text_after(url, "./") || text_after(url, "../")) {
+        char *slash = strrchr(strstr(base, "://") + strlen("://"), '/');
+        if (url[1] == '.' && !slash)
+            return NULL;
+        if (url[1] == '.')
+            *slash = '\0';
+        url = strchr(url, '/') + 1;
+    }
+    SCOPED char *joined = relative ? text_format("%s/%s", base, url) : text_copy(url);
+    SCOPED_REPO_NAME struct repo_name name = {0};
+    struct error ignored;
+    return repo_name_parse(&name, joined, &ignored) ? text_copy(name.url) : NULL;
+}
+
+/* `settings` is "KEY\nVALUE\0" over and over. */
+static void pair_up(const struct reader *reader, struct buffer *settings, struct strings *pairs)
+{
+    struct table values = {0};
+    SCOPED_STRINGS struct strings names = {0};
+    for (size_t at = 0; at < settings->length;) {
+        char *value = settings->data + at;
+        at += strlen(value) + 1;
+        const char *key = strsep(&value, "\n");
+        table_set(&values, key, value);
+        if (text_after(key, "submodule.") && text_ends_with(key, ".path") && value)
+            strings_add_owned(&names, text_slice(key, strlen(key) - strlen(".path")));
+    }
+    for (size_t i = 0; i < names.count; i++) {
+        SCOPED char *path_key = text_format("%s.path", names.items[i]);
+        SCOPED char *url_key = text_format("%s.url", names.items[i]);
+        const char *path = table_get(&values, path_key);
+        const char *given = table_get(&values, url_key);
+        char *url = path && given ? absolute_url(reader->repository_url, given) : NULL;
+        if (url) {
+            strings_add(pairs, path);
+            strings_add_owned(pairs, url);
+        }
+    }
+    table_free(&values, NULL);
+}
+
+/* git reads the file, since only it knows all of the syntax. One that it rejects lists nothing. */
+static const struct strings *parse(struct reader *reader, const struct oid *blob,
+                                   struct error *error)
+{
+    struct oid_text id = oid_text(blob);
+    struct strings *pairs = table_get(&reader->parsed, id.hex);
+    if (pairs)
+        return pairs;
+    pairs = NEW(struct strings);
+    table_set(&reader->parsed, id.hex, pairs);
+    SCOPED_OBJECT struct object file = {0};
+    if (!read_present(reader->objects, blob, &file) || file.size > GITMODULES_LIMIT)
+        return pairs;
+    if (!reader->workspace.path &&
+        !repository_workspace(reader->repository, NULL, &reader->workspace, &reader->environment,
+                              error))
+        return NULL;
+
+    const char *arguments[] = {"git",           "config", "--blob", id.hex,
+                               "--no-includes", "-z",     "-l",     NULL};
+    SCOPED_BUFFER struct buffer settings = {0};
+    struct command command = {arguments, .environment = reader->environment.items};
+    int status = child_run(&command, &settings, NULL, error);
+    if (status == 0)
+        pair_up(reader, &settings, pairs);
+    return status < 0 ? NULL : pairs;
+}
+
+bool submodules_each(const struct repository *repository, const char *repository_url,
+                     const struct oids *commits, submodule_visitor *visit, void *context,
+                     struct error *error)
+{
+    CLEANUP(reader_free)
+    struct reader reader = {repository, repository_url, .objects = objects_open(repository, error)};
+    for (size_t i = 0; reader.objects && i < commits->count; i++) {
+        SCOPED_OBJECT struct object commit = {0};
+        enum object_type type;
+        struct oid id;
+        struct oid root;
+        if (!objects_peel(reader.objects, &commits->items[i], &id, &type) ||
+            type != OBJECT_COMMIT || !read_present(reader.objects, &id, &commit) ||
+            !object_target(&commit, &root) ||
+            !find_path(reader.objects, &root, ".gitmodules", OBJECT_BLOB, &id))
+            continue;
+        const struct strings *pairs = parse(&reader, &id, error);
+        if (!pairs)
+            return false;
+        for (size_t at = 0; at < pairs->count; at += 2)
+            if (find_path(reader.objects, &root, pairs->items[at], OBJECT_COMMIT, &id))
+                visit(context, pairs->items[at + 1], &id);
+    }
+    return reader.objects != NULL;
+}

@@ -1,0 +1,158 @@
+#!/bin/sh
+# Points git, curl, wget, CMake, pip and npm in this shell at depmirror, with TLS verification on:
+#
+#     eval "$(curl -fsS http://HOST:PORT/-/setup.sh)"
+#
+# As root it also adds depmirror's CA to the system's, unless DEPMIRROR_SYSTEM_CA=off.
+
+# Takes the proxy's URL and its CA, and prints `export` and `unset` lines.
+depmirror_exports() (
+    set +eu
+    set -f
+    proxy=$1 ca=$2
+    ca_variables='SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT
+        NODE_EXTRA_CA_CERTS'
+
+    note() { printf 'depmirror: %s\n' "$*" >&2; }
+    quote() { printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"; }
+    put() { printf 'export %s=%s\n' "$1" "$(quote "$2")"; }
+    upper() { printf %s "$1" | tr '[:lower:]' '[:upper:]'; }
+    value_of() { printenv "$1" | grep . || printenv "$(upper "$1")"; }
+    each() { printf %s "$1" | tr -s '[:space:]' '\n' | grep .; }
+
+    # What the user trusts already stays trusted, since tunnelled hosts show their own certificates.
+    bundle() {
+        {
+            printf '%s\n' "$ca"
+            for name in $(each "$ca_variables"); do
+                cat "$(printenv "$name")" 2>/dev/null
+                echo
+            done
+            cat /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt 2>/dev/null
+        } | awk '/BEGIN CERT/ { pem = "" } { pem = pem $0 "\n" }
+                 /END CERT/ && !seen[pem]++ { printf "%s", pem }'
+    }
+
+    # Prints the path of a file with that content, which it makes unless it is there.
+    keep() {
+        path=$directory/$(printf %s "$2" | cksum | tr ' ' -)-$1
+        { test -f "$path" || { printf '%s\n' "$2" >"$path.$$" && mv "$path.$$" "$path"; }; } &&
+            printf %s "$path"
+    }
+
+    set_trust() {
+        directory=${XDG_CACHE_HOME:-$HOME/.cache}/depmirror
+        { mkdir -p "$directory" 2>/dev/null && test -w "$directory"; } || directory=$(mktemp -d)
+        trusted=$(keep ca.pem "$(bundle)") || return
+        # wget, when built with GnuTLS, reads no CA variable.
+        settings=$(grep -Eiv '^ *((https?|no|use)[-_]?proxy|ca[-_]?certificate) *=' \
+            "${WGETRC:-$HOME/.wgetrc}" 2>/dev/null; printf 'ca_certificate = %s' "$trusted")
+        wgetrc=$(umask 077 && keep wgetrc "$settings") || return
+        for name in $(each "$ca_variables"); do put "$name" "$trusted"; done
+        put WGETRC "$wgetrc"
+    }
+
+    set_proxies() {
+        host=${proxy#*://} && host=${host%:*} && host=${host#\[} && host=${host%\]}
+        direct=localhost,127.0.0.1,::1
+        case ,$direct, in *,"$host",*) ;; *) direct=$direct,$host ;; esac
+        for name in http_proxy https_proxy all_proxy no_proxy; do
+            old=$(value_of $name)
+            case $old in '' | "$proxy" | "$proxy/" | "$direct" | "$DEPMIRROR_PROXY") continue ;; esac
+            case $name in no_proxy) test "$(value_of https_proxy)" = "${DEPMIRROR_PROXY:-/}" && continue ;; esac
+            note "replaced $name; a depmirror that is started from this shell still uses it upstream"
+            put "DEPMIRROR_PARENT_$(upper $name)" "$old"
+        done
+        for name in http_proxy https_proxy HTTP_PROXY HTTPS_PROXY DEPMIRROR_PROXY; do
+            put $name "$proxy"
+        done
+        put no_proxy "$direct"
+        put NO_PROXY "$direct"
+        echo 'unset all_proxy ALL_PROXY'
+    }
+
+    # Every git reads this form, where GIT_CONFIG_COUNT needs 2.31.
+    git_setting() { printf ' %s' "$(quote "$1=$2")"; }
+    git_list() { git -C / config --get-regexp "$1" 2>/dev/null; }
+
+    gateway_for() {
+        case $1 in
+        https://*) printf %s "$proxy/${1#https://}" ;;
+        git://*) printf %s "$proxy/-/ssh/${1#git://}" ;;
+        ssh://git@*) printf %s "$proxy/-/ssh/${1#ssh://git@}" ;;
+        git@*) printf %s "$proxy/-/scp/${1#git@}" ;;
+        *) return 1 ;;
+        esac
+    }
+
+    # A rule cannot be taken back, but a longer one wins: so add one for each next character.
+    outbid_rule() {
+        base=$(gateway_for "$1") || return
+        note "overrode git's insteadOf rule for $1, which points at another port"
+        git_setting "url.$1.pushInsteadOf" "$1"
+        for next in $(echo abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/. |
+            fold -w 1); do
+            printf " 'url.%s.insteadOf=%s'" "$base$next" "$1$next"
+        done
+    }
+
+    git_settings() {
+        for prefix in git:// ssh://git@ git@; do
+            git_setting "url.$(gateway_for $prefix).insteadOf" $prefix
+            git_setting "url.$prefix.pushInsteadOf" $prefix
+        done
+        git_list '^http\.(.*\.)?proxy$' | while read -r key value; do
+            test "$value" = "$proxy" && continue
+            note "overrode git's http.proxy, which beats the environment"
+            git_setting "$key" "$proxy"
+        done
+        git_list '^url\.http://(127\.[0-9.]+|localhost|\[::1\]):.*\.insteadof$' |
+            while read -r key prefix; do
+                case $key$prefix in "url.$proxy/"* | *\'*) ;; *) outbid_rule "$prefix" ;; esac
+            done
+    }
+
+    set_git() {
+        own=$GIT_CONFIG_PARAMETERS
+        case $own in *"${DEPMIRROR_GIT_SETTINGS:-/none/}"*)
+            own=${own%%"$DEPMIRROR_GIT_SETTINGS"*}${own#*"$DEPMIRROR_GIT_SETTINGS"}
+            own=${own% } && own=${own# }
+            ;;
+        esac
+        GIT_CONFIG_PARAMETERS=$own
+        test -n "$own" || unset GIT_CONFIG_PARAMETERS
+        ours=$(git_settings)
+        ours=${ours# }
+        put DEPMIRROR_GIT_SETTINGS "$ours"
+        put GIT_CONFIG_PARAMETERS "${own:+$own }$ours"
+    }
+
+    set_trust || { note "error: cannot write the CA bundle under $directory" && exit 1; }
+    set_proxies
+    set_git
+)
+
+# For clients that read no variable, such as CMake before 3.25, and for commands under sudo.
+depmirror_install_ca() (
+    set +eu
+    PATH=$PATH:/usr/sbin:/sbin
+    name=depmirror-$(printf %s "$1" | cksum | cut -d ' ' -f 1).crt
+    add() {
+        test -w "$2" && command -v "$3" >/dev/null && printf '%s\n' "$1" >"$2/$name" &&
+            "$3" >/dev/null 2>&1 && echo "depmirror: added its CA to the system's, as $2/$name" >&2
+    }
+    case $DEPMIRROR_SYSTEM_CA in off | no | false | 0) exit 0 ;; esac
+    add "$1" /usr/local/share/ca-certificates update-ca-certificates ||
+        add "$1" /etc/pki/ca-trust/source/anchors update-ca-trust ||
+        echo "depmirror: the system's CAs are unchanged, which takes root and ca-certificates;" \
+            "CMake before 3.25 then needs -DCMAKE_TLS_CAINFO=\$SSL_CERT_FILE" >&2
+)
+
+depmirror_apply() {
+    depmirror_install_ca "$2"
+    eval "$(depmirror_exports "$1" "$2" || echo false)"
+    case $- in *i*) ;; *s*)
+        echo "depmirror: if this script was piped to a shell, eval it instead to keep its exports" >&2
+        ;;
+    esac
+}

@@ -1,0 +1,106 @@
+#include "depmirror/server/door.h"
+
+#include "depmirror/base/repo_name.h"
+
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+
+void destination_free(struct destination *destination)
+{
+    free(destination->page);
+    url_free(&destination->url);
+}
+
+bool door_is_own(const struct url *url, int own_port)
+{
+    struct address address;
+    if (url->tls || url->port != own_port)
+        return false;
+    if (address_of_host(&address, url->host))
+        return address_is_this_machine(&address);
+    /* What containers call their host. The host itself cannot resolve these. */
+    if (text_equal(url->host, "host.docker.internal") ||
+        text_equal(url->host, "host.containers.internal"))
+        return true;
+
+    struct addrinfo *places;
+    int port;
+    if (getaddrinfo(url->host, NULL, NULL, &places) != 0)
+        return false;
+    bool own =
+        address_from_socket(&address, &port, places->ai_addr) && address_is_this_machine(&address);
+    freeaddrinfo(places);
+    return own;
+}
+
+static char *gateway_url(const char *target)
+{
+    const char *scp = text_after(target, DOOR_SCP_PREFIX);
+    const char *ssh = text_after(target, DOOR_SSH_PREFIX);
+    SCOPED char *spelled = text_format(scp ? "git@%s" : "ssh://%s", scp ? scp : ssh ? ssh : "");
+    return scp || ssh ? repo_name_https_spelling(spelled) : text_format("https:/%s", target);
+}
+
+static bool through_gateway(struct destination *destination, const char *target,
+                            struct error *error)
+{
+    size_t path_length = strcspn(target, "?");
+    bool ours = text_after(target, "/-/") && !text_after(target, DOOR_SCP_PREFIX) &&
+                !text_after(target, DOOR_SSH_PREFIX);
+    if (ours || path_length == 1) {
+        destination->page = text_slice(target, path_length);
+        return true;
+    }
+    destination->by_gateway = true;
+    SCOPED char *url = gateway_url(target);
+    if (!url)
+        error_set(error, ERROR_INPUT, "the path has no ':' between the host and the repository");
+    return (url && url_parse(&destination->url, url, error)) ||
+           error_hint(error, "at the gateway, ask for https://HOST/PATH as /HOST/PATH");
+}
+
+/* Servers differ in what they make of these, so a name that has them could stand for another. */
+static bool check_dot_segments(const struct url *url, struct error *error)
+{
+    SCOPED_STRINGS struct strings segments = {0};
+    strings_split(&segments, url->path, "/");
+    for (size_t i = 0; i < segments.count; i++) {
+        SCOPED char *decoded = url_decode(segments.items[i]);
+        if (text_equal(decoded, "..")) {
+            error_set(error, ERROR_INPUT, "the path has a '..' component");
+            return error_hint(error, "write the URL without it");
+        }
+    }
+    return true;
+}
+
+static bool find(struct destination *destination, const struct request *request, int own_port,
+                 struct error *error)
+{
+    const char *target = request->head.target;
+    if (target[0] == '/' && !request->tunnel)
+        return through_gateway(destination, target, error);
+
+    SCOPED char *absolute =
+        target[0] == '/'
+            ? text_format("%s://%s%s", request->tls ? "https" : "http", request->tunnel, target)
+            : text_copy(target);
+    if (!url_parse(&destination->url, absolute, error))
+        return false;
+    if (!door_is_own(&destination->url, own_port))
+        return true;
+    const struct url *own = &destination->url;
+    SCOPED char *inner =
+        text_format("%s%s%s", own->path, own->query ? "?" : "", own->query ? own->query : "");
+    url_free(&destination->url);
+    return through_gateway(destination, inner, error);
+}
+
+bool door_find_destination(struct destination *destination, const struct request *request,
+                           int own_port, struct error *error)
+{
+    *destination = (struct destination){0};
+    return find(destination, request, own_port, error) &&
+           (destination->page || check_dot_segments(&destination->url, error));
+}

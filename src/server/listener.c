@@ -1,0 +1,245 @@
+#include "depmirror/server/listener.h"
+
+#include "depmirror/base/fs.h"
+#include "depmirror/base/log.h"
+#include "depmirror/base/url.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <event2/thread.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ACCEPT_PAUSE_MICROSECONDS 100000
+
+struct loop {
+    struct connection_set connections;
+    pthread_t thread;
+    bool started;
+};
+
+struct acceptor {
+    const struct config *config;
+    struct service *service;
+    struct event *readable;
+    struct event *pause;
+    struct loop *loops;
+    size_t loop_count;
+    size_t next_loop;
+};
+
+struct arrival {
+    struct loop *loop;
+    int fd;
+    struct address address;
+};
+
+char *listener_url(const char *listen, int port)
+{
+    struct url url = {.port = port};
+    struct error error;
+    int configured_port = 0;
+    INVARIANT(url_parse_authority(listen, &url.host, &configured_port, &error));
+    if (text_equal(url.host, "0.0.0.0") || text_equal(url.host, "::"))
+        text_replace(&url.host, "127.0.0.1");
+    url.port = port ? port : configured_port;
+    SCOPED char *authority = url_authority(&url);
+    url_free(&url);
+    return text_format("http://%s", authority);
+}
+
+static bool bind_to(struct listener *listener, const struct addrinfo *place,
+                    const struct config *config, struct error *error)
+{
+    struct address address;
+    address_from_socket(&address, &listener->port, place->ai_addr);
+    if (!address_is_loopback(&address) && !config->serve.allow.count) {
+        error_set(error, ERROR_INPUT, "other machines could reach it, and serve.allow is empty");
+        return error_hint(error, "name the clients' network: for Docker's default bridge, add "
+                                 "--set serve.allow=172.17.0.0/16");
+    }
+    SCOPED_FD int fd = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (place->ai_family == AF_INET6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    struct sockaddr_storage bound = {0};
+    if (fd < 0 || bind(fd, place->ai_addr, place->ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0 ||
+        getsockname(fd, (struct sockaddr *)&bound, &(socklen_t){sizeof(bound)}) != 0) {
+        error_set(error, ERROR_LOCAL, "%s", strerror(errno));
+        return error_hint(error, "stop what uses that port, or choose another with --listen");
+    }
+    address_from_socket(&address, &listener->port, (struct sockaddr *)&bound);
+    listener->url = listener_url(config->serve.listen, listener->port);
+    listener->fd = fd;
+    fd = -1;
+    return true;
+}
+
+bool listener_open(struct listener *listener, const struct config *config, struct error *error)
+{
+    SCOPED char *host = NULL;
+    int port = 0;
+    *listener = (struct listener){0};
+    INVARIANT(url_parse_authority(config->serve.listen, &host, &port, error));
+    SCOPED char *service = text_format("%d", port);
+    struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    struct addrinfo *places;
+    int failure =
+        getaddrinfo(text_equal(host, "localhost") ? "127.0.0.1" : host, service, &hints, &places);
+    if (failure) {
+        error_set(error, ERROR_INPUT, "%s", gai_strerror(failure));
+    } else {
+        bind_to(listener, places, config, error);
+        freeaddrinfo(places);
+    }
+    return listener->url || error_what(error, "cannot listen on %s", config->serve.listen);
+}
+
+void listener_close(struct listener *listener)
+{
+    if (listener->url)
+        close(listener->fd);
+    free(listener->url);
+    *listener = (struct listener){0};
+}
+
+static void *run_loop(void *argument)
+{
+    struct loop *loop = argument;
+    event_base_loop(loop->connections.base, EVLOOP_NO_EXIT_ON_EMPTY);
+    connection_close_all(&loop->connections);
+    return NULL;
+}
+
+static void on_arrival(evutil_socket_t unused, short what, void *argument)
+{
+    SCOPED struct arrival *arrival = argument;
+    connection_open(&arrival->loop->connections, arrival->fd, &arrival->address);
+}
+
+static void turn_away(int fd)
+{
+    static const char answer[] = "HTTP/1.1 503 depmirror: too many connections; raise "
+                                 "serve.connections\r\nContent-Length: 0\r\nRetry-After: 1\r\n"
+                                 "Connection: close\r\n\r\n";
+    char request[8192];
+    log_warning("turned a client away: serve.connections is reached");
+    recv(fd, request, sizeof(request), 0); /* closing on unread input would lose the answer */
+    send(fd, answer, sizeof(answer) - 1, MSG_NOSIGNAL);
+    close(fd);
+}
+
+static void deal(struct acceptor *acceptor, int fd, const struct sockaddr *peer)
+{
+    if (acceptor->service->connection_count >= (size_t)acceptor->config->serve.connections) {
+        turn_away(fd);
+        return;
+    }
+    acceptor->service->connection_count++;
+    struct arrival *arrival = NEW(struct arrival);
+    int port;
+    arrival->loop = &acceptor->loops[acceptor->next_loop++ % acceptor->loop_count];
+    arrival->fd = fd;
+    address_from_socket(&arrival->address, &port, peer);
+    INVARIANT(event_base_once(arrival->loop->connections.base, -1, EV_TIMEOUT, on_arrival, arrival,
+                              NULL) == 0);
+}
+
+static void on_readable(evutil_socket_t listening, short what, void *argument)
+{
+    struct acceptor *acceptor = argument;
+    struct sockaddr_storage peer = {0};
+    int fd = accept4(listening, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
+                     SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0) {
+        deal(acceptor, fd, (struct sockaddr *)&peer);
+    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+        log_warning("cannot accept a client for now: %s", strerror(errno));
+        struct timeval pause = {.tv_usec = ACCEPT_PAUSE_MICROSECONDS};
+        event_del(acceptor->readable);
+        evtimer_add(acceptor->pause, &pause);
+    }
+}
+
+static void on_pause_over(evutil_socket_t unused, short what, void *argument)
+{
+    const struct acceptor *acceptor = argument;
+    event_add(acceptor->readable, NULL);
+}
+
+static void on_stop_signal(evutil_socket_t signal, short what, void *base)
+{
+    event_base_loopexit(base, NULL);
+}
+
+static size_t count_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+}
+
+static bool start_loops(struct acceptor *acceptor, struct error *error)
+{
+    int64_t wanted = acceptor->config->serve.threads;
+    acceptor->loop_count = wanted ? (size_t)wanted : count_cores();
+    acceptor->loops = memory_alloc(acceptor->loop_count * sizeof(struct loop));
+    for (size_t i = 0; i < acceptor->loop_count; i++) {
+        struct loop *loop = &acceptor->loops[i];
+        loop->connections = (struct connection_set){acceptor->service, .base = event_base_new()};
+        if (loop->connections.base)
+            errno = pthread_create(&loop->thread, NULL, run_loop, loop);
+        loop->started = loop->connections.base && errno == 0;
+        if (!loop->started)
+            return error_errno(error, "cannot start an event loop");
+    }
+    return true;
+}
+
+static void stop_loops(struct acceptor *acceptor)
+{
+    for (size_t i = 0; i < acceptor->loop_count; i++) {
+        struct loop *loop = &acceptor->loops[i];
+        if (loop->started) {
+            event_base_loopexit(loop->connections.base, NULL);
+            pthread_join(loop->thread, NULL);
+        }
+        if (loop->connections.base)
+            event_base_free(loop->connections.base);
+    }
+    free(acceptor->loops);
+}
+
+bool listener_run(const struct listener *listener, const struct config *config,
+                  struct service *service, void (*ready)(const struct listener *listener),
+                  struct error *error)
+{
+    INVARIANT(evthread_use_pthreads() == 0);
+    struct event_base *base = event_base_new();
+    if (!base)
+        return error_errno(error, "cannot start an event loop");
+    struct acceptor acceptor = {config, .service = service};
+    acceptor.readable = event_new(base, listener->fd, EV_READ | EV_PERSIST, on_readable, &acceptor);
+    acceptor.pause = evtimer_new(base, on_pause_over, &acceptor);
+    struct event *watched[] = {acceptor.readable, evsignal_new(base, SIGTERM, on_stop_signal, base),
+                               evsignal_new(base, SIGINT, on_stop_signal, base)};
+    for (size_t i = 0; i < COUNT_OF(watched); i++)
+        INVARIANT(watched[i] && event_add(watched[i], NULL) == 0);
+
+    bool started = start_loops(&acceptor, error);
+    if (started) {
+        ready(listener);
+        event_base_dispatch(base);
+    }
+    stop_loops(&acceptor);
+    for (size_t i = 0; i < COUNT_OF(watched); i++)
+        event_free(watched[i]);
+    event_free(acceptor.pause);
+    event_base_free(base);
+    return started;
+}

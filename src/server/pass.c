@@ -1,0 +1,101 @@
+#include "depmirror/server/pass.h"
+
+#include "depmirror/upstream/transfer.h"
+
+/* A push or an API call may be silent for long while upstream works, and cannot be repeated. */
+#define STALL_MS 600000
+
+bool pass_is_allowed(const struct mirror *mirror, struct error *error)
+{
+    if (mirror->config->lock.frozen) {
+        error_set(error, ERROR_FORBIDDEN, "it would pass through, and --frozen is set");
+        return error_hint(error, "serve without --frozen, or go around the proxy for this");
+    }
+    if (mirror->config->upstream.offline) {
+        error_set(error, ERROR_OFFLINE, "it would pass through, and --offline is set");
+        return error_hint(error,
+                          "pushes, tunnels and requests with credentials are never mirrored");
+    }
+    return true;
+}
+
+static ssize_t read_from_client(void *exchange, void *data, size_t size)
+{
+    return exchange_read(exchange, data, size);
+}
+
+/*
+ * Keeps a client of the gateway there, but only for the same origin: to the client all hosts behind
+ * the gateway are one, so it would send its credentials on to another.
+ */
+static void rewrite_location(struct headers *headers, const struct url *reached)
+{
+    const char *location = headers_get(headers, "Location");
+    SCOPED_URL struct url target = {0};
+    struct error ignored;
+    if (!location || !url_resolve(&target, reached, location, &ignored))
+        return;
+    SCOPED char *absolute = url_text(&target);
+    headers_set(headers, "Location", "%s",
+                url_same_origin(&target, reached) ? text_after(absolute, "https:/") : absolute);
+}
+
+static bool relay_response(struct exchange *exchange, const struct destination *destination,
+                           struct transfer *transfer, struct error *error)
+{
+    SCOPED_HEADERS struct headers headers = {0};
+    headers_add_end_to_end(&headers, &transfer->headers);
+    bool moved = !url_same_origin(&transfer->url, &destination->url);
+    if (moved)
+        headers_remove(&headers, "Set-Cookie");
+    if (destination->by_gateway && !moved)
+        rewrite_location(&headers, &transfer->url);
+    exchange_start(exchange, &(struct response){transfer->status, NULL, &headers, transfer->length,
+                                                OUTCOME_PASS});
+    const char *data;
+    ssize_t length;
+    while ((length = transfer_read(transfer, &data, error)) > 0)
+        if (!exchange_write(exchange, data, (size_t)length))
+            return true;
+    if (length == 0)
+        exchange_finish(exchange);
+    return length == 0;
+}
+
+static bool is_abandoned(void *exchange)
+{
+    return exchange_is_abandoned(exchange);
+}
+
+bool pass_through(const struct mirror *mirror, struct exchange *exchange,
+                  const struct destination *destination, bool follow, struct error *error)
+{
+    if (!pass_is_allowed(mirror, error))
+        return false;
+    const struct request_head *head = &exchange_request(exchange)->head;
+    bool safe = text_equal(head->method, "GET") || text_equal(head->method, "HEAD");
+    bool has_body =
+        head->body_length != 0 || (!safe && headers_get(&head->headers, "Content-Length"));
+    SCOPED_HEADERS struct headers headers = {0};
+    headers_add_end_to_end(&headers, &head->headers);
+    struct transfer_request request = {
+        head->method,
+        &destination->url,
+        &headers,
+        {.stall = safe ? mirror->config->upstream.stall : STALL_MS, .stall_in_body = STALL_MS},
+        .follow = follow && !has_body ? transfer_follow_secure : NULL,
+        .read_body = has_body ? read_from_client : NULL,
+        .is_abandoned = is_abandoned,
+        .context = exchange,
+        .body_length = head->body_length,
+    };
+
+    struct progress progress;
+    struct transfer transfer;
+    progress_init(&progress);
+    bool relayed = transfer_open(&transfer, mirror, &request, &progress, error) &&
+                   relay_response(exchange, destination, &transfer, error);
+    transfer_close(&transfer);
+    progress_destroy(&progress);
+    return relayed || error_hint(error, "this request passes through, so it needs the network");
+}

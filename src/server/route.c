@@ -1,0 +1,143 @@
+#include "depmirror/server/route.h"
+
+#include "depmirror/base/task.h"
+#include "depmirror/files/request.h"
+#include "depmirror/files/serve.h"
+#include "depmirror/git/serve.h"
+#include "depmirror/http/reply.h"
+#include "depmirror/server/pages.h"
+#include "depmirror/server/pass.h"
+#include "depmirror/upstream/dial.h"
+#include "depmirror/upstream/guard.h"
+
+#include <stdlib.h>
+
+struct job {
+    const struct server *server;
+    struct exchange *exchange;
+};
+
+static bool open_tunnel(const struct mirror *mirror, struct exchange *exchange,
+                        const struct url *url, struct error *error)
+{
+    int fd = pass_is_allowed(mirror, error) ? dial_tunnel(mirror, url, error) : -1;
+    if (fd >= 0)
+        exchange_relay(exchange, fd);
+    return fd >= 0;
+}
+
+static bool route_connect(const struct server *server, struct exchange *exchange,
+                          struct error *error)
+{
+    const struct mirror *mirror = server->mirror;
+    const struct request *request = exchange_request(exchange);
+    SCOPED_URL struct url url = {.path = text_copy("/")};
+    if (request->tunnel)
+        return error_set(error, ERROR_INPUT, "there is a CONNECT inside a CONNECT");
+    if (!url_parse_authority(request->head.target, &url.host, &url.port, error))
+        return false;
+    if (!url.port)
+        return error_set(error, ERROR_INPUT, "CONNECT takes HOST:PORT");
+
+    bool own = door_is_own(&url, mirror->own_port);
+    bool tunnel = !own && host_matches(&mirror->config->serve.tunnel, url.host);
+    url.tls = url.port != 80;
+    SSL *session = NULL;
+    if (!tunnel && (own || guard_check_name(mirror, &url, error)) &&
+        (session = authority_session(server->authority, url.host, error))) {
+        exchange_intercept(exchange, session);
+        return true;
+    }
+    exchange_set_subject(exchange, request->head.target);
+    return (tunnel && open_tunnel(mirror, exchange, &url, error)) ||
+           error_what(error, "cannot connect to %s", request->head.target);
+}
+
+/* A download with credentials is not mirrored, but a copy that needed none can stand in for it. */
+static bool pass_download(const struct mirror *mirror, struct exchange *exchange,
+                          const struct destination *destination, struct error *error)
+{
+    const struct url *url = &destination->url;
+    if (lock_find_file(&mirror->lock, url)) {
+        file_serve(mirror, exchange, url);
+        return true;
+    }
+    if (pass_through(mirror, exchange, destination, true, error))
+        return true;
+    bool unreachable = error->kind == ERROR_OFFLINE || error->kind == ERROR_TRANSIENT;
+    return unreachable && !exchange_has_started(exchange) &&
+           file_serve_stored(mirror, exchange, url, OUTCOME_STALE);
+}
+
+static bool route_upstream(const struct mirror *mirror, struct exchange *exchange,
+                           const struct destination *destination, struct error *error)
+{
+    const struct request_head *head = &exchange_request(exchange)->head;
+    const struct url *url = &destination->url;
+    if (!guard_check_name(mirror, url, error))
+        return false;
+    bool has_credentials = file_request_has_credentials(url, &head->headers);
+    enum git_endpoint endpoint = git_endpoint_of(head->method, url);
+    if ((endpoint == GIT_ENDPOINT_REFS || endpoint == GIT_ENDPOINT_UPLOAD_PACK) &&
+        git_serve(mirror, exchange, url, has_credentials))
+        return true;
+
+    bool reads = text_equal(head->method, "GET") || text_equal(head->method, "HEAD");
+    /* git must see a redirect itself, to send its later requests to the new place. */
+    if (endpoint != GIT_ENDPOINT_NONE || !reads || head->body_length != 0)
+        return pass_through(mirror, exchange, destination, false, error);
+    if (has_credentials)
+        return pass_download(mirror, exchange, destination, error);
+    file_serve(mirror, exchange, url);
+    return true;
+}
+
+static bool route(const struct server *server, struct exchange *exchange, struct error *error)
+{
+    const struct request *request = exchange_request(exchange);
+    if (text_equal(request->head.method, "CONNECT"))
+        return route_connect(server, exchange, error);
+
+    CLEANUP(destination_free) struct destination destination = {0};
+    if (!door_find_destination(&destination, request, server->mirror->own_port, error))
+        return error_what(error, "bad request from %s", address_text(&request->client).text);
+    if (destination.page) {
+        pages_serve(server, exchange, destination.page);
+        return true;
+    }
+    SCOPED char *display = url_display(&destination.url);
+    exchange_set_subject(exchange, display);
+    return route_upstream(server->mirror, exchange, &destination, error) ||
+           error_what(error, "cannot fetch %s", display);
+}
+
+static void run_job(void *argument)
+{
+    SCOPED struct job *job = argument;
+    struct error error;
+    if (!route(job->server, job->exchange, &error))
+        reply_error(job->exchange, &error);
+    exchange_release(job->exchange);
+}
+
+static bool admit(const struct config *config, const struct address *client, struct error *error)
+{
+    if (address_is_loopback(client) || address_matches(&config->serve.allow, client))
+        return true;
+    error_set(error, ERROR_FORBIDDEN, "%s is not an allowed client", address_text(client).text);
+    return error_hint(error, "add it, or its network, to serve.allow");
+}
+
+void route_request(void *context, struct exchange *exchange)
+{
+    const struct server *server = context;
+    struct job *job = NEW(struct job);
+    *job = (struct job){server, exchange};
+    struct error error;
+    if (admit(server->mirror->config, &exchange_request(exchange)->client, &error) &&
+        task_start(run_job, job, &error))
+        return;
+    free(job);
+    reply_error(exchange, &error);
+    exchange_release(exchange);
+}
