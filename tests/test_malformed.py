@@ -14,6 +14,9 @@ BAD_REQUESTS = {
     "not HTTP": ("hello there\r\n\r\n", 400),
     "binary": ("\x00\x01\xfe\xff\r\n\r\n", 400),
     "no target": ("GET\r\n\r\n", 400),
+    "bare carriage return": (f"GET http://files.test/file HTTP/1.1\r\nA: b\rc{HOST}\r\n", 400),
+    "overlong chunk": (f"POST /files.test/x/git-upload-pack HTTP/1.1\r\n{HOST}"
+                       "Transfer-Encoding: chunked\r\n\r\n4\r\n0000XX0\r\n\r\n", 400),
     "bad version": (f"GET http://files.test/file HTTX/1.1\r\n{HOST}\r\n", 400),
     "no host in the URL": (f"GET http:///file HTTP/1.1\r\n{HOST}\r\n", 400),
     "port out of range": (f"GET http://files.test:99999/ HTTP/1.1\r\n{HOST}\r\n", 400),

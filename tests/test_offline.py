@@ -83,9 +83,9 @@ def test_offline_means_that_nobody_is_contacted(depmirror, parent, lib, archive)
     client.fail_to_clone(lib.url)
     assert client.curl(archive.url).status == 502
     assert not client.curl(archive.url, "-H", "Authorization: Bearer x").ok
-    assert client.curl(archive.url, "--data", "x").status == 403
-    assert client.curl(f"{lib.url}/info/refs?service=git-receive-pack").status == 403
-    assert server.wire().request("CONNECT", "bank.test:443").head().status == 403
+    assert client.curl(archive.url, "--data", "x").status == 502
+    assert client.curl(f"{lib.url}/info/refs?service=git-receive-pack").status == 502
+    assert server.wire().request("CONNECT", "bank.test:443").head().status == 502
     depmirror.stop()
     assert parent.hosts == []
 

@@ -1,5 +1,7 @@
 """Redirects are followed here, and the result is kept under the URL that was asked for."""
 
+from urllib.parse import urljoin
+
 import pytest
 
 RELEASE = "https://origin.test/acme/lib/releases/lib.tar.gz"
@@ -46,7 +48,8 @@ def test_a_redirect_that_the_client_must_know_of_is_relayed_even_offline(
     online = client.curl("https://files.test/simple")
     offline = depmirror.restart("--offline").client().curl("https://files.test/simple")
     for reply in (online, offline):
-        assert (reply.status, reply.headers["location"]) == (301, target)
+        assert reply.status == 301
+        assert urljoin("https://files.test/simple", reply.headers["location"]) == target
 
 
 def test_a_relayed_redirect_keeps_a_gateway_client_at_the_gateway(server, origin):

@@ -59,7 +59,8 @@ static bool check_proxy(const char *value, struct error *error)
     SCOPED_URL struct url url = {0};
     if ((!scheme || text_is_one_of(scheme, schemes)) && url_parse(&url, as_http, error))
         return true;
-    error_set(error, ERROR_INPUT, "this is not the URL of an http or socks5 proxy");
+    SCOPED char *shown = url_redact(value);
+    error_set(error, ERROR_INPUT, "'%s' is not the URL of an http or socks5 proxy", shown);
     return error_hint(error, "write it as http://localhost:7890, socks5://localhost:1080 or none");
 }
 

@@ -261,3 +261,14 @@ char *url_unsigned(const struct url *url)
             buffer_format(&query, "%s%s", query.length ? "&" : "", parameters.items[i]);
     return with_query(url, query.data);
 }
+
+char *url_redact(const char *text)
+{
+    const char *separator = strstr(text, "://");
+    const char *start = separator ? separator + strlen("://") : text;
+    const char *end = strchrnul(start, '?');
+    const char *at_sign = memrchr(start, '@', (size_t)(end - start));
+    const char *rest = at_sign ? at_sign + 1 : start;
+    return text_format("%.*s%.*s%s", (int)(start - text), text, (int)MIN(end - rest, 200), rest,
+                       *end ? "?..." : "");
+}

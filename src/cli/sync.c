@@ -16,7 +16,8 @@ static void show_progress(size_t done, size_t total, const struct sync_activity 
     buffer_format(&line, "[%zu/%zu]", done, total);
     for (size_t i = 0; i < count; i++) {
         const struct progress_report *report = &active[i].report;
-        buffer_format(&line, "%s %s %s", i ? "," : "", strrchr(active[i].url, '/') + 1,
+        buffer_format(&line, "%s %s %s", i ? "," : "",
+                      count == 1 ? active[i].url : strrchr(active[i].url, '/') + 1,
                       report->phase == PHASE_QUEUED ? "waiting" : text_size(report->bytes).text);
         if (report->retries)
             buffer_format(&line, " (retry %u)", report->retries);

@@ -212,9 +212,11 @@ static enum attempt_result conclude(struct attempt *attempt, uint64_t length_bef
     if (!adopt_head(attempt, error))
         return ATTEMPT_FAILED;
     bool known_whole = framed || partial->record.size >= 0 || partial->record.status != 200 ||
-                       (pin && (partial->length >= pin->size || all->restarts > RESTART_LIMIT));
+                       (pin && partial->length >= pin->size);
     if (known_whole || (all->confirming && partial->length == length_before))
         return check_pin(attempt, error);
+    if (all->restarts > RESTART_LIMIT)
+        return pin ? check_pin(attempt, error) : ATTEMPT_UNSURE;
     all->confirming = true;
     return ATTEMPT_CONTINUE;
 }
@@ -320,7 +322,8 @@ static enum attempt_result take_whole(struct attempt *attempt, struct error *err
                    : ATTEMPT_FAILED;
     read_head(attempt);
     struct file_record *head = &attempt->head;
-    bool may_be_same = attempt->partial->length && earlier->status == head->status &&
+    bool may_be_same = (attempt->partial->length || all->confirming) &&
+                       earlier->status == head->status &&
                        (earlier->size < 0 || head->size < 0 || earlier->size == head->size);
     if (may_be_same && attempt->transfer.close_delimited)
         head->size = earlier->size;

@@ -1,5 +1,6 @@
 #include "depmirror/git/advertise.h"
 
+#include "depmirror/base/text.h"
 #include "depmirror/base/version.h"
 #include "depmirror/git/pktline.h"
 
@@ -79,6 +80,11 @@ void advertise_overlay(struct view *shown, const struct view *view, const struct
     table_free(&names, NULL);
     view_refs_sort(&shown->refs);
     add_head(shown, view, pins, live);
+    /* With no ref at all, a clone would be empty, and a v0 client would not ask by hash. */
+    if (!shown->refs.count && pins && pins->commits.count) {
+        text_replace(&shown->head, NULL);
+        view_refs_add(&shown->refs, &(struct view_ref){"HEAD", .oid = pins->commits.items[0]});
+    }
 }
 
 static void add_first_v0_line(const struct view *shown, struct buffer *output)

@@ -71,7 +71,12 @@ bool git_client_refresh(struct git_client *client, const struct scope *scope, st
 void git_client_show(const struct git_client *client, bool upstream_is_reachable,
                      struct view *shown)
 {
-    enum live_refs live = upstream_is_reachable ? LIVE_ALL : LIVE_HELD;
+    /*
+     * A mirror that holds only commits by hash shows all refs. git would take none for an empty
+     * repository: a clone would seem to succeed, and a v0 fetch by hash would not be tried.
+     */
+    bool only_held = !upstream_is_reachable && (holds_any(&client->view.refs) || client->pins);
+    enum live_refs live = only_held ? LIVE_HELD : LIVE_ALL;
     advertise_overlay(shown, &client->view, client->pins,
                       client->mirror->config->lock.frozen ? LIVE_NONE : live);
 }

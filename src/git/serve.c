@@ -42,9 +42,7 @@ static bool must_pass(const struct git_client *client, const struct error *failu
         return false;
     if (failure->kind == ERROR_UNSUPPORTED)
         return true;
-    /* Upstream's own 401 makes git ask for credentials. */
-    return client->has_credentials ? refused || (page && !client->view.checked)
-                                   : failure->status == 401 && !git_client_has_content(client);
+    return client->has_credentials && (refused || (page && !client->view.checked));
 }
 
 /* v0 cannot say which refs it is after, so it is shown them all. */
@@ -87,7 +85,8 @@ static bool serve_refs(struct git_client *client)
             log_warning("%s passes through: %s", repository->display, error.cause);
         return false;
     } else if (!can_do_without_upstream(client, &error)) {
-        error.status = error.status == 401 ? 404 : error.status; /* no credentials would help */
+        if (error.status == 401 && client->pins) /* git would ask for credentials, in vain */
+            error.status = 404;
         mirror_blame(repository->display, &error);
         reply_error(client->exchange, &error);
         return true;
@@ -151,7 +150,7 @@ static void list_refs(struct git_client *client, const struct git_request *reque
 
     SCOPED_BUFFER struct buffer body = {0};
     SCOPED_VIEW struct view shown = {0};
-    git_client_show(client, current || !git_client_has_content(client), &shown);
+    git_client_show(client, current, &shown);
     advertise_v2_refs(&shown, request, &body);
     reply_text(client->exchange, "application/x-git-upload-pack-result", body.data, body.length,
                OUTCOME_HIT);

@@ -170,8 +170,7 @@ bool update_run(const struct mirror *mirror, const struct repo_name *name,
     if (!fetch_due(&fill, update, &listing, error) ||
         (update->need.wants.count && !fill_need(&fill, &update->need, error)))
         return false;
-    if (fill.claim.path)
-        fetch_tags(&fill, update->refresh ? &listing.refs : &view.refs);
+    fetch_tags(&fill, update->refresh ? &listing.refs : &view.refs);
     return settle(&fill, update->refresh ? &listing : NULL, &update->scope, error);
 }
 

@@ -225,7 +225,7 @@ bool exchange_send_file(struct exchange *exchange, int fd, uint64_t start, uint6
         exchange->file = fcntl(fd, F_DUPFD_CLOEXEC, 0);
         exchange->file_at = start;
     }
-    exchange->file_end = end;
+    exchange->file_end = MAX(exchange->file_end, end);
     bool usable = exchange->file >= 0;
     return unlock_and_wake(exchange) && usable;
 }

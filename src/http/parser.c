@@ -11,8 +11,11 @@ struct parser {
     struct buffer name;
     struct buffer value;
     bool in_value;
-    size_t head_length;
+    struct buffer raw_head;
     bool head_done;
+    bool in_chunk;
+    bool chunk_ended;
+    char last_bytes[2];
 
     /* For the duration of one parser_feed(). */
     enum parser_event event;
@@ -95,8 +98,6 @@ static int on_head(http_parser *library)
     struct request_head *head = &parser->head;
     if (finish_field(parser) != 0)
         return -1;
-    if (library->http_major != 1)
-        return fault(parser, 400, "the request is not HTTP/1.0 or HTTP/1.1");
 
     SCOPED_STRINGS struct strings codings = {0};
     headers_list(&head->headers, "Transfer-Encoding", &codings);
@@ -120,9 +121,18 @@ static int on_head(http_parser *library)
 
 static int on_body(http_parser *library, const char *data, size_t length)
 {
-    const struct parser *parser = library->data;
+    struct parser *parser = library->data;
     buffer_add(parser->body, data, length);
+    parser->in_chunk = library->flags & F_CHUNKED;
     return 0;
+}
+
+static int on_chunk_end(http_parser *library)
+{
+    struct parser *parser = library->data;
+    parser->chunk_ended = parser->in_chunk;
+    parser->in_chunk = false;
+    return parser->chunk_ended ? pause_with(parser, PARSER_MORE) : 0;
 }
 
 static int on_end(http_parser *library)
@@ -134,7 +144,7 @@ static void restart(struct parser *parser)
 {
     http_parser_init(&parser->library, HTTP_REQUEST);
     parser->library.data = parser;
-    parser->head_length = 0;
+    buffer_clear(&parser->raw_head);
     parser->head_done = false;
 }
 
@@ -148,10 +158,28 @@ struct parser *parser_new(void)
 void parser_free(struct parser *parser)
 {
     request_head_free(&parser->head);
+    buffer_free(&parser->raw_head);
     buffer_free(&parser->target);
     buffer_free(&parser->name);
     buffer_free(&parser->value);
     free(parser);
+}
+
+/* Distributions build the library in its lax mode, which skips fixed bytes without a look. */
+static void check_punctuation(struct parser *parser, enum parser_event event)
+{
+    if (parser->chunk_ended && memcmp(parser->last_bytes, "\r\n", 2) != 0)
+        fault(parser, 400, "a chunk is longer than it says");
+    parser->chunk_ended = false;
+    if (event != PARSER_HEAD)
+        return;
+    const char *head = parser->raw_head.data + strspn(parser->raw_head.data, "\r\n");
+    if (!memmem(head, strcspn(head, "\r\n"), " HTTP/1.", strlen(" HTTP/1.")))
+        fault(parser, 400, "the request is not HTTP/1.0 or HTTP/1.1");
+    /* The library holds back the head's last byte. */
+    for (const char *at = head; (at = strchr(at, '\r')) && *++at;)
+        if (*at != '\n')
+            fault(parser, 400, "the request's head has a bare carriage return");
 }
 
 enum parser_event parser_feed(struct parser *parser, const char *data, size_t length, size_t *used,
@@ -163,6 +191,7 @@ enum parser_event parser_feed(struct parser *parser, const char *data, size_t le
         .on_header_value = on_value,
         .on_headers_complete = on_head,
         .on_body = on_body,
+        .on_chunk_complete = on_chunk_end,
         .on_message_complete = on_end,
     };
     parser->event = PARSER_MORE;
@@ -171,16 +200,22 @@ enum parser_event parser_feed(struct parser *parser, const char *data, size_t le
     bool in_head = !parser->head_done;
     *used = http_parser_execute(&parser->library, &settings, data, length);
     if (in_head)
-        parser->head_length += *used;
+        buffer_add(&parser->raw_head, data, *used);
+    for (size_t i = *used - MIN(*used, 2); i < *used; i++) {
+        parser->last_bytes[0] = parser->last_bytes[1];
+        parser->last_bytes[1] = data[i];
+    }
 
     enum http_errno status = HTTP_PARSER_ERRNO(&parser->library);
-    if (parser->head_length > REQUEST_HEAD_LIMIT || status == HPE_HEADER_OVERFLOW)
+    if (parser->raw_head.length > REQUEST_HEAD_LIMIT || status == HPE_HEADER_OVERFLOW)
         fault(parser, 431, "the request's head is longer than 64 KiB");
     else if (status == HPE_PAUSED)
         http_parser_pause(&parser->library, 0);
     else if (status != HPE_OK && parser->event != PARSER_FAULT)
         fault(parser, 400, http_errno_description(status));
 
+    if (parser->event != PARSER_FAULT)
+        check_punctuation(parser, in_head ? parser->event : PARSER_MORE);
     if (parser->event == PARSER_END)
         restart(parser);
     return parser->event;

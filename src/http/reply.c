@@ -64,6 +64,8 @@ void reply_error_with(struct exchange *exchange, const struct error *error,
     SCOPED char *body = text_format("depmirror: %s", block);
     SCOPED_HEADERS struct headers all = {0};
     headers_add_all(&all, headers);
+    if (error->status == 401 && error->challenge[0])
+        headers_add(&all, "WWW-Authenticate", error->challenge);
     headers_add(&all, "Content-Type", "text/plain; charset=utf-8");
     headers_add(&all, "X-Content-Type-Options", "nosniff");
     headers_add(&all, "Cache-Control", "no-store");

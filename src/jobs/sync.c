@@ -63,7 +63,9 @@ static bool check_url(const char *text, struct error *error)
     SCOPED_URL struct url url = {0};
     SCOPED_REPO_NAME struct repo_name name = {0};
     bool is_repository = text_ends_with(text, ".git");
-    return (!is_repository && url_parse(&url, text, error)) || repo_name_parse(&name, text, error);
+    SCOPED char *shown = url_redact(text);
+    return (!is_repository && url_parse(&url, text, error)) ||
+           repo_name_parse(&name, text, error) || error_what(error, "cannot mirror '%s'", shown);
 }
 
 bool sync_choose(const struct mirror *mirror, const struct strings *urls, struct sync_items *items,
@@ -72,7 +74,7 @@ bool sync_choose(const struct mirror *mirror, const struct strings *urls, struct
     const struct config *config = mirror->config;
     for (size_t i = 0; i < urls->count; i++)
         if (!check_url(urls->items[i], error))
-            return error_what(error, "argument %zu is not a URL that can be mirrored", i + 1);
+            return false;
     add_items(items, SYNC_UNKNOWN, urls);
     if (urls->count)
         return true;

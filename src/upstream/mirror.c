@@ -54,6 +54,9 @@ bool mirror_is_fresh(const struct mirror *mirror, int64_t checked)
 bool mirror_blame(const char *url, struct error *error)
 {
     SCOPED char *word = text_shell_quote(url);
+    if (error->status == 401)
+        error_hint(error,
+                   "it is gone, or it needs credentials, with which it passes through unmirrored");
     if (error->status == 404 || error->status == 410)
         error_hint(error, "check the URL; once it exists, `depmirror sync %s` fetches it", word);
     if (error->kind == ERROR_OFFLINE || error->kind == ERROR_TRANSIENT ||

@@ -364,6 +364,13 @@ bool transfer_status_error(const struct transfer *transfer, struct error *error)
               "upstream answered %d", status);
     error->status = status;
     error->retry_after_ms = retry_after(&transfer->headers);
+    for (size_t i = 0, used = 0; i < transfer->headers.count; i++) {
+        const struct header *field = &transfer->headers.items[i];
+        if (strcasecmp(field->name, "WWW-Authenticate") == 0)
+            snprintf(error->challenge + used, sizeof(error->challenge) - used, "%s%s",
+                     used ? ", " : "", field->value);
+        used = strlen(error->challenge);
+    }
     return false;
 }
 

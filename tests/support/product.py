@@ -61,7 +61,7 @@ class Server:
         self._sandbox = sandbox
         self._wires: list[Wire] = []
         line = process.wait_for_line("listening on http://")
-        found = re.search(r"listening on (http://\[?([0-9a-f.:]+?)\]?:(\d+))(?![\d:])", line)
+        found = re.search(r"listening on (http://\[?([0-9a-f.:]+?)\]?:(\d+))(?![\d:\]])", line)
         assert found, line
         self.url, self.host, self.port = found[1], found[2], int(found[3])
 

@@ -33,6 +33,7 @@ struct error {
     enum error_kind kind;
     int status;             /* upstream's HTTP status, if that is the cause */
     int64_t retry_after_ms; /* the pause that upstream asked for */
+    char challenge[256];    /* the WWW-Authenticate of a 401 */
     enum error_trouble trouble;
     char what[640];
     char cause[640];

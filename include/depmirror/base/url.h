@@ -39,3 +39,5 @@ char *url_text(const struct url *url);
 char *url_unsigned(const struct url *url);
 /* With "?..." for the query: the form for logs and messages. */
 char *url_display(const struct url *url);
+/* The same for text that did not parse. */
+char *url_redact(const char *text);

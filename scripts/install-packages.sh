@@ -1,0 +1,41 @@
+#!/bin/sh
+# Usage: install-packages.sh GROUP...
+# Installs the Debian or Ubuntu packages of each group (build, test, lint, fuzz) that are missing.
+set -eu
+
+packages_of() {
+    case $1 in
+    build) echo gcc make libc6-dev pkg-config git ca-certificates curl libevent-dev \
+        libcurl4-openssl-dev libgit2-dev libssl-dev libhttp-parser-dev libjansson-dev zlib1g-dev ;;
+    test) echo python3 python3-pytest python3-pytest-xdist python3-pip cmake wget openssl ;;
+    lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;
+    fuzz) echo clang libclang-rt-dev ;;
+    *) echo "error: there is no package group '$1'" >&2 && exit 2 ;;
+    esac
+}
+
+wanted=
+for group; do wanted="$wanted $(packages_of "$group")"; done
+
+if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. See that you have the likes of:$wanted" >&2
+    exit 0
+fi
+
+missing=
+for package in $wanted; do
+    dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
+        missing="$missing $package"
+done
+test -n "$missing" || exit 0
+
+echo "Installing with apt-get:$missing"
+as_root=
+if test "$(id -u)" != 0; then
+    command -v sudo >/dev/null ||
+        { echo "error: that takes root; as root, run: apt-get install$missing" >&2 && exit 1; }
+    as_root=sudo
+fi
+$as_root apt-get update -qq || echo "warning: apt-get update failed; using the old lists" >&2
+# shellcheck disable=SC2086 # a list of words
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
