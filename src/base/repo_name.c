@@ -20,8 +20,6 @@ bool repo_name_ignores_case(const char *name)
 
 static const char *component_fault(const char *component)
 {
-    if (!component)
-        return "a malformed % escape";
     if (text_equal(component, ".") || text_equal(component, ".."))
         return "a '.' or '..' component";
     if (component[0] == '-')
@@ -40,9 +38,11 @@ static bool add_path(struct buffer *name, const char *path, struct error *error)
     strings_split(&components, path, "/");
     for (size_t i = 0; i < components.count; i++) {
         SCOPED char *component = url_decode(components.items[i]);
-        if (component && repo_name_ignores_case(name->data))
+        if (!component)
+            return error_set(error, ERROR_INPUT, "the repository's path has a malformed %% escape");
+        if (repo_name_ignores_case(name->data))
             text_lower(component);
-        if (component && i + 1 == components.count && text_ends_with(component, ".git"))
+        if (i + 1 == components.count && text_ends_with(component, ".git"))
             component[strlen(component) - strlen(".git")] = '\0';
         const char *fault = component_fault(component);
         if (fault)

@@ -18,7 +18,7 @@
 _Noreturn void invariant_failed(const char *condition, const char *file, int line);
 
 /* Releases a local variable when it goes out of scope. */
-#define CLEANUP(function) __attribute__((cleanup(function)))
+#define CLEANUP(function) __attribute__((cleanup(function), unused))
 #define SCOPED CLEANUP(memory_release)
 void memory_release(void *pointer_to_pointer);
 
