@@ -206,3 +206,9 @@ def test_a_new_tag_reaches_a_clone_whose_answer_was_cached(server, lib, protocol
 
 def test_a_client_that_speaks_v1_is_served(server, lib):
     assert server.client(protocol=1).clone(lib.url).verified_head() == lib.id()
+
+
+def test_a_quiet_first_shallow_clone_prints_no_error(client, lib, protocol):
+    result = client.run("git", "-c", f"protocol.version={protocol}", "clone", "--quiet",
+                        "--depth=1", lib.url, "clone")
+    assert "error" not in result.stderr

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define VIEW_LIMIT (512 << 20)
 #define UNBORN_HEAD "ref: refs/heads/master\n"
@@ -173,21 +174,42 @@ static bool write_in(const char *directory, const char *name, const char *text, 
     return fs_write(path, text, error);
 }
 
+/* git cannot be told of a bare repository that is yet to be made, and to which these may move. */
+static void link_staged_packs(const char *directory, const struct repository *repository)
+{
+    SCOPED char *packs = text_format("%s/pack", repository->staging);
+    SCOPED_STRINGS struct strings names = {0};
+    struct error ignored;
+    if (make_in(directory, "objects/pack", &ignored))
+        fs_list(packs, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        SCOPED char *from = text_format("%s/%s", packs, names.items[i]);
+        SCOPED char *to = text_format("%s/objects/pack/%s", directory, names.items[i]);
+        if (link(from, to) != 0)
+            return;
+    }
+}
+
 static bool furnish(const char *directory, const struct repository *repository,
                     const struct view *view, struct error *error)
 {
+    const struct view no_refs = {0};
+    const struct view *shown = view ? view : &no_refs;
     /* A pack leaves staging only after its objects are in the bare repository: look in that order.
      */
     SCOPED_BUFFER struct buffer alternates = {0};
     if (fs_exists(repository->staging))
         buffer_format(&alternates, "%s\n", repository->staging);
-    buffer_format(&alternates, "%s\n", repository->objects);
+    if (view && !fs_exists(repository->objects))
+        link_staged_packs(directory, repository);
+    if (fs_exists(repository->objects))
+        buffer_format(&alternates, "%s\n", repository->objects);
 
     SCOPED_BUFFER struct buffer packed = {0};
-    view_refs_format_packed(&view->refs, 1, &packed);
-    SCOPED char *head = head_text(view, 1);
+    view_refs_format_packed(&shown->refs, 1, &packed);
+    SCOPED char *head = head_text(shown, 1);
     return make_in(directory, "refs", error) && make_in(directory, "objects/info", error) &&
-           write_in(directory, "objects/info/alternates", alternates.data, error) &&
+           write_in(directory, "objects/info/alternates", buffer_text(&alternates), error) &&
            write_in(directory, "HEAD", head, error) &&
            write_in(directory, "config", bare_config, error) &&
            write_in(directory, "packed-refs", packed.data, error);
@@ -196,14 +218,12 @@ static bool furnish(const char *directory, const struct repository *repository,
 bool repository_workspace(const struct repository *repository, const struct view *view,
                           struct claim *workspace, struct strings *environment, struct error *error)
 {
-    const struct view no_refs = {0};
-    const struct view *shown = view ? view : &no_refs;
     bool ready = claim_scratch(workspace, repository->store, error) &&
-                 furnish(workspace->path, repository, shown, error);
+                 furnish(workspace->path, repository, view, error);
     if (!ready && view) { /* serving must go on with the disk full */
         claim_release(workspace);
         ready = claim_scratch_elsewhere(workspace, error) &&
-                furnish(workspace->path, repository, shown, error);
+                furnish(workspace->path, repository, view, error);
     }
     if (ready)
         child_git_environment(environment, workspace->path);
