@@ -72,8 +72,8 @@ static size_t drop_present(struct objects *objects, struct oids *ids)
     return before.count - ids->count;
 }
 
-/* Brings the gap up to date, and says whether any of it was filled. */
-static bool remeasure(struct rounds *rounds, bool *gained, struct error *error)
+/* Brings the gap up to date, and says how much of it was filled. */
+static bool remeasure(struct rounds *rounds, size_t *gained, struct error *error)
 {
     struct walk *walk = &rounds->fill->walk;
     struct gap *gap = &rounds->gap;
@@ -82,7 +82,7 @@ static bool remeasure(struct rounds *rounds, bool *gained, struct error *error)
     size_t links = drop_present(walk->objects, &gap->commits);
     links += drop_present(walk->objects, &gap->trees);
     size_t blobs = drop_present(walk->objects, &gap->blobs);
-    *gained = links || blobs;
+    *gained = links + blobs;
     /* Blobs lead nowhere, so while they are asked for by id the list only shrinks. */
     bool current = !links && gap->blobs.count && rounds->plan.method == METHOD_BY_ID;
     bool measured = current || walk_gap(walk, rounds->need, gap, error);
@@ -165,14 +165,14 @@ static enum round_result play_round(struct rounds *rounds, struct error *error)
     /* What came is kept whatever happened; at shutdown, the next holder of the claim does that. */
     struct error local;
     bool intact = whole;
-    bool gained = false;
+    size_t gained = 0;
     if (!progress_may_continue(fill->progress, &local) || !stage_incoming(fill, &intact, &local) ||
         !remeasure(rounds, &gained, &local)) {
         *error = local;
         return ROUND_FAILED;
     }
     if (whole || !gap_size(&rounds->gap))
-        return judge_whole_answer(rounds, received, intact, gained, error);
+        return judge_whole_answer(rounds, received, intact, gained > 0, error);
 
     rounds->refused = error->kind == ERROR_UPSTREAM && (!error->status || error->status == 400);
     if (rounds->refused && plan_note_refusal(&rounds->plan))
@@ -218,7 +218,7 @@ static bool borrow_history(struct rounds *rounds)
     const struct view_ref *head = view_refs_find(&listing.refs, "HEAD");
     if (head)
         oids_add(&theirs.wants, &head->oid);
-    bool gained = false;
+    size_t gained = 0;
     meet(fill, &theirs, retry_source(&rounds->retry), &ignored);
     return remeasure(rounds, &gained, &ignored) && !gap_size(&rounds->gap);
 }
@@ -239,7 +239,7 @@ static bool meet(struct fill *fill, const struct need *need, const struct url *o
                  struct error *error)
 {
     CLEANUP(rounds_free) struct rounds rounds = {fill, .need = need};
-    bool gained;
+    size_t gained;
     if (!remeasure(&rounds, &gained, error))
         return false;
     if (only)

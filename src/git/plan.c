@@ -2,6 +2,7 @@
 
 /* Large, because upstream can send a delta only against another object of the same request. */
 #define BATCH_LIMIT 50000
+#define BATCH_FLOOR 4000
 #define BATCH_FACTOR 16
 #define FIRST_STEP 16
 #define HAVE_LIMIT 1024
@@ -139,7 +140,7 @@ bool plan_next(struct plan *plan, const struct plan_input *input, struct ask *as
 void plan_note_success(struct plan *plan, uint64_t bytes)
 {
     if (plan->method == METHOD_BY_ID)
-        plan->batch = MIN(plan->batch * BATCH_FACTOR, BATCH_LIMIT);
+        plan->batch = MIN(plan->batch * 4, BATCH_LIMIT);
     if (plan->method != METHOD_STEP)
         return;
     /* Aim at two thirds of what the link carries, since a step that is cut is lost. */
@@ -148,13 +149,15 @@ void plan_note_success(struct plan *plan, uint64_t bytes)
     plan->step = (uint32_t)MAX(MIN(step + 0.5, 1 << 20), 1);
 }
 
-bool plan_note_cut(struct plan *plan, uint64_t bytes, bool gained)
+bool plan_note_cut(struct plan *plan, uint64_t bytes, size_t gained)
 {
     plan->carried = MAX(plan->carried, bytes);
     if (plan->method == METHOD_STEP)
         plan->step = (uint32_t)MAX(plan->asked / 4, 1);
-    if (plan->method == METHOD_BY_ID && !gained)
-        plan->batch = MAX(plan->asked / BATCH_FACTOR, 1);
+    /* Ids that the link will not get to are only so much to upload. */
+    if (plan->method == METHOD_BY_ID)
+        plan->batch = gained ? MIN(MAX(2 * gained, BATCH_FLOOR), BATCH_LIMIT)
+                             : MAX(plan->asked / BATCH_FACTOR, 1);
     return plan->method != METHOD_PLAIN && plan->asked > 1;
 }
 

@@ -44,8 +44,8 @@ struct plan_input {
 bool plan_next(struct plan *plan, const struct plan_input *input, struct ask *ask,
                struct error *error);
 
-/* The last three return whether the next request will differ, and so is worth making at once. */
 void plan_note_success(struct plan *plan, uint64_t bytes);
-bool plan_note_cut(struct plan *plan, uint64_t bytes, bool gained);
+/* These return whether the next request will differ, and so is worth making at once. */
+bool plan_note_cut(struct plan *plan, uint64_t bytes, size_t gained);
 bool plan_note_refusal(struct plan *plan);
 bool plan_note_omission(struct plan *plan);
