@@ -56,6 +56,23 @@ bool fs_write(const char *path, const char *text, struct error *error)
     return true;
 }
 
+bool fs_replace(const char *path, const struct buffer *content, struct error *error)
+{
+    SCOPED char *real = realpath(path, NULL);
+    const char *target = real ? real : path;
+    SCOPED char *draft = text_format("%s.%d.tmp", target, getpid());
+    SCOPED_FD int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666);
+    struct stat old;
+    if (fd >= 0 && stat(target, &old) == 0)
+        fchmod(fd, old.st_mode & 0777);
+    if (fd >= 0 && fs_write_all(fd, content->data, content->length) && fsync(fd) == 0 &&
+        rename(draft, target) == 0)
+        return true;
+    error_errno(error, "cannot write %s", path);
+    unlink(draft);
+    return false;
+}
+
 bool fs_write_all(int fd, const void *data, size_t length)
 {
     for (size_t done = 0; done < length;) {

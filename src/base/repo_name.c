@@ -124,5 +124,16 @@ void repo_name_free(struct repo_name *repo)
 
 char *repo_name_display(const struct repo_name *repo)
 {
-    return text_format("%s://%s", repo->tls ? "https" : "http", repo->name);
+    struct buffer url = {0};
+    buffer_add_text(&url, repo->tls ? "https://" : "http://");
+    for (const unsigned char *at = (const unsigned char *)repo->name; *at; at++) {
+        if (*at > '~' || strchr(" %?#", *at))
+            buffer_format(&url, "%%%02X", *at);
+        else
+            buffer_add(&url, at, 1);
+    }
+    /* Or reading it back would take the name's own ending for git's. */
+    if (text_ends_with(repo->name, ".git") && strchr(repo->name, '/'))
+        buffer_add_text(&url, ".git");
+    return buffer_take(&url);
 }

@@ -1,41 +1,69 @@
 #include "depmirror/cli/command.h"
 
+#include "depmirror/base/fs.h"
 #include "depmirror/base/url.h"
+#include "depmirror/lock/lock.h"
 #include "depmirror/server/listener.h"
 
 #include <stdio.h>
 #include <string.h>
 
+enum option_type {
+    OPTION_KEY, /* stands for a config key */
+    OPTION_SET,
+    OPTION_FLAG, /* the rest set a member of the invocation */
+    OPTION_TEXT,
+    OPTION_LIST,
+};
+
 struct option {
     const char *name;
     const char *value; /* what it takes; NULL for a switch */
-    const char *key;   /* the config key that it stands for, if any */
     unsigned only;     /* the commands that take it; 0 for all */
     const char *help;
+    enum option_type type;
+    const char *key;
+    size_t offset;
 };
+
+#define KEY(name) OPTION_KEY, .key = (name)
+#define MEMBER(type, member) type, .offset = offsetof(struct invocation, member)
 
 /* clang-format off */
 static const struct option options[] = {
-    {"--listen", "HOST:PORT", "serve.listen", TAKES_LISTEN, "where to listen; 127.0.0.1:8417 by default"},
-    {"--proxy", "URL", NULL, TAKES_PROXY, "where clients reach depmirror; from serve.listen by default"},
-    {"--undo", NULL, NULL, TAKES_UNDO, "remove the rules again"},
-    {"--json", NULL, NULL, TAKES_JSON, "machine-readable output"},
-    {"--data", "DIR", "store.data", 0, "the mirror's directory"},
-    {"--config", "FILE", NULL, 0, "the config file"},
-    {"--set", "SECTION.KEY=VALUE", NULL, 0, "override one config key; repeatable"},
-    {"--lock", "FILE", "lock.file", 0, "pin refs and files to this lock"},
-    {"--frozen", NULL, "lock.frozen", 0, "serve what the lock lists, and refuse the rest"},
-    {"--offline", NULL, "upstream.offline", 0, "never contact upstream"},
-    {"--parent-proxy", "URL", "upstream.parent_proxy", 0, "reach upstream through an http or socks5 proxy"},
-    {"--upstream-ca", "FILE", "upstream.ca", 0, "also trust this CA upstream"},
-    {"--help", NULL, NULL, 0, "show this text"},
+    {"--listen", "HOST:PORT", TAKES_LISTEN, "where to listen; 127.0.0.1:8417 by default",
+     KEY("serve.listen")},
+    {"--proxy", "URL", TAKES_PROXY, "where clients reach depmirror; from serve.listen by default",
+     MEMBER(OPTION_TEXT, proxy)},
+    {"--undo", NULL, TAKES_UNDO, "remove the rules again", MEMBER(OPTION_FLAG, undo)},
+    {"--update", NULL, TAKES_UPDATE, "pin anew what is fetched; --update=URL for only that, repeatable",
+     MEMBER(OPTION_FLAG, update)},
+    {"--isolate", NULL, TAKES_COMMAND, "let the command reach nothing but depmirror",
+     MEMBER(OPTION_FLAG, isolate)},
+    {"--strict", NULL, TAKES_COMMAND, "fail if any fetch never succeeded", MEMBER(OPTION_FLAG, strict)},
+    {"-D", "NAME=VALUE", TAKES_DEFINITIONS, "set a CMake variable; repeatable",
+     MEMBER(OPTION_LIST, definitions)},
+    {"--dry-run", NULL, TAKES_DRY_RUN, "only say what would be done", MEMBER(OPTION_FLAG, dry_run)},
+    {"--since", "FILE", TAKES_SINCE, "leave out what that earlier export had", MEMBER(OPTION_TEXT, since)},
+    {"--json", NULL, TAKES_JSON, "machine-readable output", MEMBER(OPTION_FLAG, json)},
+    {"--data", "DIR", 0, "the mirror's directory", KEY("store.data")},
+    {"--config", "FILE", 0, "the config file", MEMBER(OPTION_TEXT, config_file)},
+    {"--set", "SECTION.KEY=VALUE", 0, "override one config key; repeatable", .type = OPTION_SET},
+    {"--lock", "FILE", 0, "the lock, which pins refs and files", KEY("lock.file")},
+    {"--frozen", NULL, 0, "serve what the lock lists, and refuse the rest", KEY("lock.frozen")},
+    {"--offline", NULL, 0, "never contact upstream", KEY("upstream.offline")},
+    {"--parent-proxy", "URL", 0, "reach upstream through an http or socks5 proxy",
+     KEY("upstream.parent_proxy")},
+    {"--upstream-ca", "FILE", 0, "also trust this CA upstream", KEY("upstream.ca")},
+    {"--help", NULL, 0, "show this text", MEMBER(OPTION_FLAG, help)},
 };
 /* clang-format on */
 
 struct parser {
     struct invocation *invocation;
+    const struct cli_command *command;
+    char **words; /* the first is the one being read */
     struct strings overrides;
-    const char *config_file;
 };
 
 static bool applies(const struct option *option, const struct cli_command *command)
@@ -45,56 +73,73 @@ static bool applies(const struct option *option, const struct cli_command *comma
 
 static void apply(struct parser *parser, const struct option *option, const char *value)
 {
-    struct invocation *invocation = parser->invocation;
-    if (option->key)
-        strings_add_owned(&parser->overrides, text_format("%s=%s", option->key, value));
-    else if (text_equal(option->name, "--set"))
+    void *member = (char *)parser->invocation + option->offset;
+    switch (option->type) {
+    case OPTION_KEY:
+        strings_add_owned(&parser->overrides,
+                          text_format("%s=%s", option->key, value ? value : "on"));
+        break;
+    case OPTION_SET:
         strings_add(&parser->overrides, value);
-    else if (text_equal(option->name, "--config"))
-        parser->config_file = value;
-    else if (text_equal(option->name, "--proxy"))
-        invocation->proxy = value;
-    invocation->json |= text_equal(option->name, "--json");
-    invocation->undo |= text_equal(option->name, "--undo");
-    invocation->help |= text_equal(option->name, "--help");
+        break;
+    case OPTION_FLAG:
+        *(bool *)member = true;
+        break;
+    case OPTION_TEXT:
+        *(const char **)member = value;
+        break;
+    case OPTION_LIST:
+        strings_add(member, value);
+        break;
+    }
 }
 
-/* Moves `*words` past the option's value, if that is a word of its own. */
-static bool read_option(struct parser *parser, const struct cli_command *command, char ***words,
-                        struct error *error)
+static bool read_option(struct parser *parser, struct error *error)
 {
-    const char *word = text_equal(**words, "-h") ? "--help" : **words;
-    const char *equals = strchr(word, '=');
-    SCOPED char *name = text_slice(word, strcspn(word, "="));
+    const char *word = text_equal(*parser->words, "-h") ? "--help" : *parser->words;
+    bool is_short = word[1] && word[1] != '-';
+    size_t length = is_short ? 2 : strcspn(word, "=");
+    const char *value = word[length] ? word + length + !is_short : NULL;
+    SCOPED char *name = text_slice(word, length);
     const struct option *option = options;
     while (option < options + COUNT_OF(options) && !text_equal(option->name, name))
         option++;
-    if (option == options + COUNT_OF(options) || !applies(option, command))
-        return error_set(error, ERROR_INPUT, "%s has no option %s", command->name, name);
-    if (!option->value && equals)
-        return error_set(error, ERROR_INPUT, "%s takes no value", name);
+    if (option == options + COUNT_OF(options) || !applies(option, parser->command))
+        return error_set(error, ERROR_INPUT, "%s has no option %s", parser->command->name, name);
 
-    const char *value = !option->value ? "on" : equals ? equals + 1 : *++*words;
-    if (!value || !*value || (!equals && text_after(value, "--")))
+    if (value && option->only == TAKES_UPDATE)
+        strings_add(&parser->invocation->update_urls, value);
+    else if (value && !option->value)
+        return error_set(error, ERROR_INPUT, "%s takes no value", name);
+    if (option->value && !value && parser->words[1] && !text_after(parser->words[1], "--"))
+        value = *++parser->words;
+    if (option->value && (!value || !*value))
         return error_set(error, ERROR_INPUT, "%s needs its %s", name, option->value);
     apply(parser, option, value);
     return true;
 }
 
-static bool read_words(struct parser *parser, const struct cli_command *command, char **words,
-                       struct error *error)
+static bool read_words(struct parser *parser, struct error *error)
 {
-    for (bool options_over = false; *words; words++) {
-        if (!options_over && text_equal(*words, "--")) {
+    const struct cli_command *command = parser->command;
+    struct invocation *invocation = parser->invocation;
+    bool runs = command->takes & TAKES_COMMAND;
+    for (bool options_over = false; *parser->words; parser->words++) {
+        const char *word = *parser->words;
+        bool is_url = invocation->update && (strstr(word, "://") || text_after(word, "git@"));
+        if (!options_over && text_equal(word, "--")) {
             options_over = true;
-        } else if (!options_over && **words == '-') {
-            if (!read_option(parser, command, &words, error))
+        } else if (!options_over && *word == '-') {
+            if (!read_option(parser, error))
                 return false;
-        } else if (command->takes & TAKES_OPERANDS) {
-            strings_add(&parser->invocation->operands, *words);
+        } else if (!options_over && is_url) {
+            strings_add(&invocation->update_urls, word);
+        } else if (runs || (command->takes & TAKES_OPERANDS)) {
+            strings_add(runs ? &invocation->command : &invocation->operands, word);
+            options_over |= runs;
         } else {
             return error_set(error, ERROR_INPUT, "%s takes no arguments, but was given '%s'",
-                             command->name, *words);
+                             command->name, word);
         }
     }
     return true;
@@ -104,10 +149,10 @@ bool invocation_parse(struct invocation *invocation, const struct cli_command *c
                       char **words, struct error *error)
 {
     *invocation = (struct invocation){0};
-    struct parser parser = {.invocation = invocation};
-    bool valid = read_words(&parser, command, words, error) ||
-                 error_hint(error, "see `depmirror %s --help`", command->name);
-    valid = valid && (invocation->help || config_load(&invocation->config, parser.config_file,
+    struct parser parser = {invocation, command, .words = words};
+    bool valid =
+        read_words(&parser, error) || error_hint(error, "see `depmirror %s --help`", command->name);
+    valid = valid && (invocation->help || config_load(&invocation->config, invocation->config_file,
                                                       &parser.overrides, error));
     strings_free(&parser.overrides);
     if (!valid)
@@ -119,6 +164,9 @@ void invocation_free(struct invocation *invocation)
 {
     config_free(&invocation->config);
     strings_free(&invocation->operands);
+    strings_free(&invocation->command);
+    strings_free(&invocation->definitions);
+    strings_free(&invocation->update_urls);
 }
 
 void invocation_print_options(const struct cli_command *command)
@@ -144,5 +192,22 @@ char *invocation_proxy_url(const struct invocation *invocation, struct error *er
     }
     error_hint(error, "name it as in --proxy http://127.0.0.1:8417");
     error_what(error, "cannot use that address for depmirror");
+    return NULL;
+}
+
+char *invocation_lock_path(const struct invocation *invocation)
+{
+    const char *named = invocation->config.lock.file;
+    return fs_absolute(named ? named : LOCK_DEFAULT_NAME, NULL);
+}
+
+const char *invocation_operand(const struct invocation *invocation, const char *name,
+                               struct error *error)
+{
+    if (invocation->operands.count == 1)
+        return invocation->operands.items[0];
+    error_set(error, ERROR_INPUT, "expected one %s, and was given %zu", name,
+              invocation->operands.count);
+    error_hint(error, "see --help");
     return NULL;
 }

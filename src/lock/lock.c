@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FILE_LIMIT (64 << 20)
-
 const struct oid *ref_pin_target(const struct ref_pin *pin)
 {
     return oid_is_zero(&pin->tag) ? &pin->commit : &pin->tag;
@@ -228,7 +226,7 @@ bool lock_load(struct lock *lock, const char *path, struct error *error)
 {
     SCOPED_BUFFER struct buffer content = {0};
     *lock = (struct lock){0};
-    if (fs_read(path, FILE_LIMIT, &content, error) &&
+    if (fs_read(path, LOCK_SIZE_LIMIT, &content, error) &&
         lock_parse(lock, path, buffer_text(&content), content.length, error))
         return true;
     error->kind = ERROR_INPUT;

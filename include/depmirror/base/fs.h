@@ -13,6 +13,8 @@ bool fs_exists(const char *path);
 /* Fails for a file of more than `limit` bytes. Leaves errno set, for those who expect ENOENT. */
 bool fs_read(const char *path, size_t limit, struct buffer *content, struct error *error);
 bool fs_write(const char *path, const char *text, struct error *error);
+/* Replaces a file of the user's in one step, keeping its mode, and a link to it. */
+bool fs_replace(const char *path, const struct buffer *content, struct error *error);
 /* These two set errno on failure. Reading fails if the file ends too soon. */
 bool fs_write_all(int fd, const void *data, size_t length);
 bool fs_read_at(int fd, void *data, size_t length, uint64_t offset);

@@ -19,7 +19,7 @@ void repo_name_free(struct repo_name *repo);
 
 /* The https:// URL for a git://, ssh:// or user@host:path spelling; NULL for anything else. */
 char *repo_name_https_spelling(const char *text);
-/* "https://name", for messages. */
+/* "https://name": the spelling for locks and messages. */
 char *repo_name_display(const struct repo_name *repo);
 /* Whether the host that `name` starts with is known to ignore the letter case of paths. */
 bool repo_name_ignores_case(const char *name);

@@ -16,12 +16,26 @@ enum {
     TAKES_PROXY = 1 << 2,
     TAKES_UNDO = 1 << 3,
     TAKES_OPERANDS = 1 << 4,
+    TAKES_DEFINITIONS = 1 << 5,
+    TAKES_DRY_RUN = 1 << 6,
+    TAKES_UPDATE = 1 << 7,
+    TAKES_SINCE = 1 << 8,
+    TAKES_COMMAND = 1 << 9,
 };
 
 struct invocation {
     struct config config;
     struct strings operands;
+    struct strings command;     /* the words after "--", for a command that runs one */
+    struct strings definitions; /* "NAME=VALUE", from -D */
+    struct strings update_urls;
+    const char *config_file;
     const char *proxy;
+    const char *since;
+    bool update;
+    bool isolate;
+    bool strict;
+    bool dry_run;
     bool json;
     bool undo;
     bool help;
@@ -49,3 +63,8 @@ void invocation_print_options(const struct cli_command *command);
 
 /* The URL that clients are to use: --proxy, or else the configured listener's. NULL on failure. */
 char *invocation_proxy_url(const struct invocation *invocation, struct error *error);
+/* The lock's path: --lock, or else depmirror.lock in the working directory. */
+char *invocation_lock_path(const struct invocation *invocation);
+/* The one operand, or NULL with an error that calls it `name`. */
+const char *invocation_operand(const struct invocation *invocation, const char *name,
+                               struct error *error);

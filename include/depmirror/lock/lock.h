@@ -6,6 +6,9 @@
 #include "depmirror/base/repo_name.h"
 #include "depmirror/base/table.h"
 
+#define LOCK_SIZE_LIMIT (64 << 20)
+#define LOCK_DEFAULT_NAME "depmirror.lock"
+
 struct ref_pin {
     char *name;
     struct oid commit;

@@ -1,0 +1,263 @@
+#include "depmirror/lock/draft.h"
+
+#include "depmirror/base/fs.h"
+#include "depmirror/base/lines.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+
+#define HEADER "# depmirror lock 1"
+
+struct pin {
+    char *line; /* NULL once removed, while its comments wait for a successor */
+    struct buffer comments;
+};
+
+static void pin_free(void *value)
+{
+    struct pin *pin = value;
+    free(pin->line);
+    buffer_free(&pin->comments);
+    free(pin);
+}
+
+void draft_free(struct draft *draft)
+{
+    table_free(&draft->pins, pin_free);
+    table_free(&draft->directories, NULL);
+    strings_free(&draft->keys);
+    buffer_free(&draft->last_comments);
+}
+
+static struct pin *pin_at(const struct draft *draft, size_t index)
+{
+    return table_get(&draft->pins, draft->keys.items[index]);
+}
+
+/* Cuts the last component off the ref name that a key ends in. */
+static bool to_directory(char *key)
+{
+    char *name = strrchr(key, ' ') + 1;
+    char *slash = text_after(key, "git ") ? strrchr(name, '/') : NULL;
+    if (slash)
+        *slash = '\0';
+    return slash != NULL;
+}
+
+/* git cannot hold both "a" and "a/b". */
+static struct pin *find_clash(const struct draft *draft, const char *key)
+{
+    for (SCOPED char *above = text_copy(key); to_directory(above);) {
+        struct pin *pin = table_get(&draft->pins, above);
+        if (pin && pin->line)
+            return pin;
+    }
+    SCOPED char *below = text_format("%s/", key);
+    for (size_t i = 0; table_get(&draft->directories, key) && i < draft->keys.count; i++)
+        if (text_after(draft->keys.items[i], below) && pin_at(draft, i)->line)
+            return pin_at(draft, i);
+    return NULL;
+}
+
+static bool put(struct draft *draft, const char *key, const char *line, bool replace)
+{
+    for (struct pin *clash; (clash = find_clash(draft, key)); text_replace(&clash->line, NULL))
+        if (!replace)
+            return false;
+    struct pin *pin = table_get(&draft->pins, key);
+    if (!pin) {
+        pin = NEW(struct pin);
+        table_set(&draft->pins, key, pin);
+        strings_add(&draft->keys, key);
+        for (SCOPED char *above = text_copy(key); to_directory(above);)
+            table_set(&draft->directories, above, pin);
+    }
+    if (!pin->line || replace)
+        text_replace(&pin->line, line);
+    /* While a file is read, these are the comments above this pin. */
+    if (draft->reading) {
+        buffer_add_text(&pin->comments, buffer_text(&draft->last_comments));
+        buffer_clear(&draft->last_comments);
+    }
+    return text_equal(pin->line, line);
+}
+
+char *draft_repo_subject(const struct repo_name *repo)
+{
+    SCOPED char *url = repo_name_display(repo);
+    return text_format("git %s", url);
+}
+
+char *draft_file_subject(const struct url *url)
+{
+    SCOPED char *bare = url_unsigned(url);
+    return text_format("file %s", bare);
+}
+
+static bool put_git(struct draft *draft, const struct repo_name *repo, const char *name,
+                    const char *value)
+{
+    SCOPED char *subject = draft_repo_subject(repo);
+    SCOPED char *key = text_format("%s %s", subject, name);
+    SCOPED char *line = text_format("%s %s", key, value);
+    return put(draft, text_equal(name, "commit") ? line : key, line, false);
+}
+
+bool draft_pin_ref(struct draft *draft, const struct repo_name *repo, const char *name,
+                   const struct oid *commit, const struct oid *tag)
+{
+    bool annotated = tag && !oid_is_zero(tag);
+    SCOPED char *value = text_format("%s%s%s", oid_text(commit).hex, annotated ? " tag:" : "",
+                                     annotated ? oid_text(tag).hex : "");
+    return put_git(draft, repo, name, value);
+}
+
+bool draft_pin_head(struct draft *draft, const struct repo_name *repo, const char *target)
+{
+    return put_git(draft, repo, "HEAD", target);
+}
+
+bool draft_pin_commit(struct draft *draft, const struct repo_name *repo, const struct oid *commit)
+{
+    return put_git(draft, repo, "commit", oid_text(commit).hex);
+}
+
+bool draft_pin_file(struct draft *draft, const char *unsigned_url, const struct sha256 *hash,
+                    uint64_t size)
+{
+    SCOPED char *key = text_format("file %s", unsigned_url);
+    SCOPED char *line = text_format("%s sha256:%s %" PRIu64, key, hash->hex, size);
+    return put(draft, key, line, false);
+}
+
+struct reader {
+    struct draft *draft;
+    const struct lock *whole;
+};
+
+static void add_pins(const struct reader *reader, const struct lock *one_line)
+{
+    struct draft *draft = reader->draft;
+    if (one_line->files.count) {
+        const struct file_pin *pin = one_line->files.items[0];
+        draft_pin_file(draft, pin->url, &pin->hash, pin->size);
+        return;
+    }
+    const struct repo_pins *pins = one_line->repos.items[0];
+    const struct repo_name *repo = &lock_find_repo(reader->whole, &pins->repo)->repo;
+    if (pins->head)
+        draft_pin_head(draft, repo, pins->head);
+    else if (pins->commits.count)
+        draft_pin_commit(draft, repo, pins->commits.items);
+    else
+        draft_pin_ref(draft, repo, pins->refs.items->name, &pins->refs.items->commit,
+                      &pins->refs.items->tag);
+}
+
+static bool read_line(void *context, char *line, unsigned number, struct error *error)
+{
+    const struct reader *reader = context;
+    const char *comment = line[0] == '#' ? line : strstr(line, " #");
+    if (comment && strcasecmp(comment, HEADER) != 0)
+        buffer_format(&reader->draft->last_comments, "%s\n", strchr(comment, '#'));
+    if (comment == line)
+        return true;
+    CLEANUP(lock_free) struct lock one_line = {0};
+    if (!lock_parse(&one_line, "", line, strlen(line), error))
+        return false;
+    add_pins(reader, &one_line);
+    return true;
+}
+
+bool draft_load(struct draft *draft, const char *path, struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    CLEANUP(lock_free) struct lock whole = {0};
+    *draft = (struct draft){.reading = true};
+    bool loaded = fs_read(path, LOCK_SIZE_LIMIT, &text, error)
+                      ? lock_parse(&whole, path, buffer_text(&text), text.length, error) &&
+                            lines_each(path, buffer_text(&text), text.length, true, read_line,
+                                       &(struct reader){draft, &whole}, error)
+                      : errno == ENOENT;
+    draft->reading = false;
+    if (!loaded)
+        error->kind = ERROR_INPUT;
+    return loaded || error_what(error, "cannot read the lock");
+}
+
+void draft_merge(struct draft *draft, const struct draft *other, bool replace)
+{
+    for (size_t i = 0; i < other->keys.count; i++)
+        if (pin_at(other, i)->line)
+            put(draft, other->keys.items[i], pin_at(other, i)->line, replace);
+}
+
+void draft_remove(struct draft *draft, bool (*choose)(void *context, const char *subject),
+                  void *context)
+{
+    for (size_t i = 0; i < draft->keys.count; i++) {
+        const char *key = draft->keys.items[i];
+        const char *url = strchr(key, ' ') + 1;
+        SCOPED char *subject = text_slice(key, (size_t)(strchrnul(url, ' ') - key));
+        if (choose(context, subject))
+            text_replace(&pin_at(draft, i)->line, NULL);
+    }
+}
+
+size_t draft_count(const struct draft *draft)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < draft->keys.count; i++)
+        count += pin_at(draft, i)->line != NULL;
+    return count;
+}
+
+void draft_format(const struct draft *draft, struct buffer *text)
+{
+    SCOPED_STRINGS struct strings keys = {0};
+    for (size_t i = 0; i < draft->keys.count; i++)
+        strings_add(&keys, draft->keys.items[i]);
+    strings_sort(&keys);
+    buffer_add_text(text, HEADER "\n");
+    for (size_t i = 0; i < keys.count; i++) {
+        const struct pin *pin = table_get(&draft->pins, keys.items[i]);
+        buffer_add_text(text, buffer_text(&pin->comments));
+        if (pin->line)
+            buffer_format(text, "%s\n", pin->line);
+    }
+    buffer_add_text(text, buffer_text(&draft->last_comments));
+}
+
+bool draft_to_lock(const struct draft *draft, struct lock *lock, const char *name,
+                   struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    draft_format(draft, &text);
+    return lock_parse(lock, name, text.data, text.length, error);
+}
+
+bool draft_edit_file(const char *path, void (*edit)(void *context, struct draft *draft),
+                     void *context, bool *changed, struct error *error)
+{
+    /* The directory is what is locked, since the file is replaced. */
+    SCOPED char *directory = fs_parent(path);
+    SCOPED_FD int turn = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (turn >= 0)
+        flock(turn, LOCK_EX);
+
+    SCOPED_DRAFT struct draft draft = {0};
+    SCOPED_BUFFER struct buffer before = {0};
+    SCOPED_BUFFER struct buffer after = {0};
+    if (!draft_load(&draft, path, error))
+        return false;
+    draft_format(&draft, &before);
+    edit(context, &draft);
+    draft_format(&draft, &after);
+    *changed = !text_equal(before.data, after.data) || !fs_exists(path);
+    return !*changed || fs_replace(path, &after, error) ||
+           error_what(error, "cannot write the lock");
+}
