@@ -18,6 +18,7 @@ enum type {
     TYPE_PATH,
     TYPE_WORDS, /* a list that also splits at commas and spaces */
     TYPE_LINES,
+    TYPE_NAMED_PATHS,
 };
 
 struct config_key {
@@ -107,6 +108,8 @@ static const struct config_key keys[] = {
     KEY(git.backfill,          TYPE_SWITCH, .preset = "on"),
     KEY(lock.file,             .type = TYPE_PATH),
     KEY(lock.frozen,           TYPE_SWITCH, .preset = "off"),
+    KEY(lock.named,            .type = TYPE_NAMED_PATHS),
+    KEY(lock.ask_name,         TYPE_SWITCH, .preset = "on"),
     KEY(upstream.offline,      TYPE_SWITCH, .preset = "off"),
     KEY(upstream.parent_proxy, TYPE_TEXT, .check = check_proxy),
     KEY(upstream.ca,           .type = TYPE_PATH),
@@ -151,7 +154,7 @@ size_t config_key_index(const struct config_key *key)
 
 bool config_key_is_list(const struct config_key *key)
 {
-    return key->type == TYPE_WORDS || key->type == TYPE_LINES;
+    return key->type >= TYPE_WORDS;
 }
 
 static bool set_switch(bool *field, const char *value, struct error *error)
@@ -236,6 +239,27 @@ static bool add_words(const struct config_key *key, struct strings *field, const
     return true;
 }
 
+static bool add_named_path(struct strings *field, const char *value, const char *directory,
+                           struct error *error)
+{
+    SCOPED char *name = text_slice(value, strcspn(value, " \t="));
+    const char *path = value + strlen(name);
+    path += strspn(path, " \t=");
+    text_lower(name);
+    SCOPED char *start = text_format("%s ", name);
+    if (!*name || !*path || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-")] ||
+        name[0] == '.' || text_equal(name, CONFIG_DEFAULT_LOCK)) {
+        error_set(error, ERROR_INPUT, "expected NAME FILE, with a name of letters, digits and ._-");
+        return error_hint(error, "the name '" CONFIG_DEFAULT_LOCK "' is taken, by lock.file");
+    }
+    for (size_t i = 0; i < field->count; i++)
+        if (text_after(field->items[i], start))
+            return error_set(error, ERROR_INPUT, "there is a lock named '%s' already", name);
+    SCOPED char *absolute = fs_absolute(path, directory);
+    strings_add_owned(field, text_format("%s%s", start, absolute));
+    return true;
+}
+
 static bool set_value(const struct config_key *key, struct config *config, const char *value,
                       const char *directory, struct error *error)
 {
@@ -258,6 +282,8 @@ static bool set_value(const struct config_key *key, struct config *config, const
         return true;
     case TYPE_WORDS:
         return add_words(key, field, value, error);
+    case TYPE_NAMED_PATHS:
+        return add_named_path(field, value, directory, error);
     case TYPE_LINES:
         strings_add(field, value);
         return key->check(value, error);

@@ -185,8 +185,7 @@ static enum attempt_result check_pin(struct attempt *attempt, struct error *erro
               "the lock pins sha256:%s (%" PRIu64 " bytes), and upstream sent sha256:%s (%" PRIu64
               " bytes)",
               pin->hash.hex, pin->size, hash.hex, size);
-    error_hint(error, "if the new content is right, put its hash on line %u of %s", pin->line,
-               all->mirror->config->lock.file);
+    error_hint(error, "if the new content is right, pin it anew in %s", all->mirror->lock_path);
     return ATTEMPT_FAILED;
 }
 

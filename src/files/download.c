@@ -83,10 +83,8 @@ static bool store_answer(struct download *download, bool whole, struct error *er
     struct partial *partial = &download->attempts.partial;
     struct file_record *record = &partial->record;
     record->checked = clock_wall();
-    if (!request->head_only) {
-        record->hash = digest_result(partial->digest);
+    if (!request->head_only)
         record->size = (int64_t)partial->length;
-    }
     if (!show_partial(download, false, error))
         return false;
     if (!whole) {
@@ -95,13 +93,20 @@ static bool store_answer(struct download *download, bool whole, struct error *er
     }
     if (!whole || !is_worth_storing(record->status))
         return true;
+    if (!request->head_only)
+        record->hash = digest_result(partial->digest);
     if (!request->head_only && !partial_publish(partial, store, error))
         return false;
     /* What came with fields that we do not know may be private, which a lock cannot vouch for. */
-    bool pinnable =
-        record->status == 200 && !request->head_only && (request->plain || request->pin);
-    return (!pinnable || file_record_save_version(record, store, error)) &&
-           stored_file_save(record, store, request, error);
+    bool pinnable = record->status == 200 && !request->head_only &&
+                    (request->plain || request->pin || request->journal);
+    if ((pinnable && !file_record_save_version(record, store, error)) ||
+        !stored_file_save(record, store, request, error))
+        return false;
+    pthread_mutex_lock(&download->mutex);
+    download->picture.file.record.hash = record->hash;
+    pthread_mutex_unlock(&download->mutex);
+    return true;
 }
 
 static bool confirm_stored(struct download *download, struct stored_file *stored,
@@ -213,6 +218,7 @@ bool download_look(struct flight *flight, struct download_picture *picture, stru
                   copy_file(&picture->file, &now->file.record, now->file.fd, error);
     picture->generation = now->generation;
     picture->file.record.size = now->file.record.size;
+    picture->file.record.hash = now->file.record.hash;
     picture->available = now->available;
     picture->unchanged = now->unchanged;
     download->watched_at = clock_now();

@@ -62,7 +62,8 @@ bool file_request_has_credentials(const struct url *url, const struct headers *c
 void file_request_init(struct file_request *request, const struct mirror *mirror,
                        const struct url *url, const struct headers *client)
 {
-    *request = (struct file_request){.pin = lock_find_file(&mirror->lock, url)};
+    *request = (struct file_request){.pin = lock_find_file(&mirror->lock, url),
+                                     .journal = mirror->journal};
     url_copy(&request->url, url);
     text_replace(&request->url.user_info, NULL);
 

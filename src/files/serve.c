@@ -6,8 +6,10 @@
 #include "depmirror/http/conditional.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/upstream/health.h"
+#include "depmirror/upstream/journal.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* How long a changed file may take to arrive whole, while the old one could still be served. */
 #define REPLACEMENT_HOLD_MS 10000
@@ -27,15 +29,47 @@ static bool is_head(const struct exchange *exchange)
     return text_equal(exchange_request(exchange)->head.method, "HEAD");
 }
 
-static char *refusal_reason(const struct file_request *request, int status)
+static bool is_plain_get(const struct exchange *exchange)
+{
+    const struct headers *headers = client_headers(exchange);
+    for (size_t i = 0; i < headers->count; i++)
+        if (text_after_nocase(headers->items[i].name, "If-"))
+            return false;
+    return !is_head(exchange) && !headers_get(headers, "Range");
+}
+
+static void report_failure(const struct file_request *request, struct error *error)
 {
     SCOPED char *display = url_display(&request->url);
+    SCOPED char *subject = request->journal ? draft_file_subject(&request->url) : NULL;
+    mirror_blame(display, error);
+    journal_note_failure(request->journal, subject, "", error);
+}
+
+static char *refusal_reason(const struct file_request *request, int status)
+{
     struct error error;
     error_set(&error, ERROR_UPSTREAM, "upstream answered %d", status);
     error.status = status;
-    mirror_blame(display, &error);
+    report_failure(request, &error);
     log_error(&error);
     return reply_reason(&error);
+}
+
+static void record_pin(const struct file_request *request, const struct file_record *record,
+                       enum outcome outcome)
+{
+    if (!request->journal || record->status != 200)
+        return;
+    SCOPED char *subject = draft_file_subject(&request->url);
+    SCOPED_DRAFT struct draft pins = {0};
+    if (record->hash.hex[0])
+        draft_pin_file(&pins, record->url, &record->hash, (uint64_t)record->size);
+    journal_note(request->journal, subject, "",
+                 !record->hash.hex[0]      ? PASSED_THROUGH
+                 : outcome == OUTCOME_MISS ? FROM_UPSTREAM
+                                           : FROM_MIRROR);
+    journal_note_pins(request->journal, subject, &pins, true);
 }
 
 /* Sends the head, and gives the part of the content that must follow. */
@@ -68,6 +102,7 @@ static struct selection start_response(struct exchange *exchange,
 static void send_whole(struct exchange *exchange, const struct file_request *request,
                        const struct stored_file *file, enum outcome outcome)
 {
+    record_pin(request, &file->record, outcome);
     struct selection part = start_response(exchange, request, &file->record, outcome);
     if (part.start == part.end || exchange_send_file(exchange, file->fd, part.start, part.end))
         exchange_finish(exchange);
@@ -105,6 +140,9 @@ static bool may_start_early(const struct follower *follower)
     const struct file_record *record = &follower->picture.file.record;
     bool ranged = headers_get(client_headers(follower->exchange), "Range") != NULL;
     if (record->status != 200 || !sendable(follower) || follower->picture.unchanged)
+        return false;
+    /* To be pinned it must be whole, so the client must not be done with it before that. */
+    if (follower->request->journal && !is_plain_get(follower->exchange))
         return false;
     if (!pin)
         return record->size >= 0 || !ranged;
@@ -147,10 +185,12 @@ static bool follow(struct exchange *exchange, const struct file_request *request
             *variant = file_request_variant(request, picture->file.record.vary);
             return error_set(error, ERROR_UPSTREAM, "upstream's Vary keeps changing");
         }
+        enum outcome outcome = picture->unchanged ? OUTCOME_REFRESHED : OUTCOME_MISS;
+        if (done)
+            record_pin(request, &picture->file.record, outcome);
         if (!follower.generation && (done || may_start_early(&follower))) {
             follower.generation = picture->generation;
-            follower.part = start_response(exchange, request, &picture->file.record,
-                                           picture->unchanged ? OUTCOME_REFRESHED : OUTCOME_MISS);
+            follower.part = start_response(exchange, request, &picture->file.record, outcome);
         }
         if (follower.generation && !send_more(&follower, done))
             break;
@@ -197,8 +237,25 @@ static bool look_up(const struct mirror *mirror, const struct exchange *exchange
 {
     if (stored_file_find(stored, &mirror->store, request))
         return true;
-    request->head_only = is_head(exchange) && !request->pin;
+    request->head_only = is_head(exchange) && !request->pin && !request->journal;
     return request->head_only && stored_file_find(stored, &mirror->store, request);
+}
+
+/* A recorded build was redirected from "/index" to "/index/", and only that is in its lock. */
+static bool redirect_to_pin(const struct mirror *mirror, struct exchange *exchange,
+                            const struct url *url)
+{
+    struct url longer = *url;
+    SCOPED char *path = text_format("%s/", url->path);
+    longer.path = path;
+    if (!lock_find_file(&mirror->lock, &longer))
+        return false;
+    SCOPED_HEADERS struct headers headers = {0};
+    headers_set(&headers, "Location", ".%s/%s%s", strrchr(url->path, '/'), url->query ? "?" : "",
+                url->query ? url->query : "");
+    exchange_start(exchange, &(struct response){301, NULL, &headers, 0, OUTCOME_HIT});
+    exchange_finish(exchange);
+    return true;
 }
 
 void file_serve(const struct mirror *mirror, struct exchange *exchange, const struct url *url)
@@ -206,6 +263,8 @@ void file_serve(const struct mirror *mirror, struct exchange *exchange, const st
     SCOPED_FILE_REQUEST struct file_request request = {0};
     SCOPED_STORED_FILE struct stored_file stored = {0};
     file_request_init(&request, mirror, url, client_headers(exchange));
+    if (!request.pin && redirect_to_pin(mirror, exchange, url))
+        return;
     bool refused = mirror->config->lock.frozen && !request.pin;
     bool found = !refused && look_up(mirror, exchange, &request, &stored);
     if (found &&
@@ -226,7 +285,7 @@ void file_serve(const struct mirror *mirror, struct exchange *exchange, const st
                     text_duration(clock_age(stored.record.checked)).text, error.cause);
         send_whole(exchange, &request, &stored, OUTCOME_STALE);
     } else {
-        mirror_blame(display, &error);
+        report_failure(&request, &error);
         reply_error(exchange, &error);
     }
 }

@@ -4,6 +4,7 @@
 #include "depmirror/base/log.h"
 #include "depmirror/git/backfill.h"
 #include "depmirror/git/reach.h"
+#include "depmirror/git/record.h"
 #include "depmirror/git/standing.h"
 
 #include <stdint.h>
@@ -156,18 +157,23 @@ static bool upload_pack(const struct git_client *client, struct talk *talk,
         forwarded = true;
     if (length != 0) {
         child_kill(&child);
+        error_set(error, ERROR_CANCELLED, "the client hung up before the end");
+        mirror_blame(client->repository.display, error);
+        record_failure(client, request, error);
         return true; /* the response is left to be broken off */
     }
     /* v0's first round of a shallow fetch ends without a pack, which older gits take for a hang-up.
      */
     bool first_round = forwarded && !request->v2 && !request->done && !request->has_haves;
     if (child_finish(&child, NULL, error) == 0 || first_round) {
+        record_success(client, request, FROM_MIRROR);
         talk_finish(talk);
         return true;
     }
     if (forwarded) { /* it has told the client itself, if it could */
         mirror_blame(client->repository.display, error);
         log_error(error);
+        record_failure(client, request, error);
     }
     return forwarded;
 }
@@ -188,7 +194,7 @@ bool fetch_serve(struct git_client *client, struct talk *talk, const struct buff
                  struct error *error)
 {
     talk->outcome = OUTCOME_HIT;
-    if (!prepare(client, talk, error))
+    if (!prepare(client, talk, error) || !record_pins(client, talk->request, error))
         return false;
     if (talk->outcome == OUTCOME_MISS)
         backfill_consider(client->mirror, &client->repository, &client->view);

@@ -4,6 +4,7 @@
 #include "depmirror/git/dumb.h"
 #include "depmirror/git/plan.h"
 #include "depmirror/store/packs.h"
+#include "depmirror/upstream/journal.h"
 
 #include <fcntl.h>
 
@@ -60,6 +61,20 @@ bool fill_start_retry(const struct fill *fill, struct retry *retry, enum fallbac
     retry->impatient = fill->impatient;
     retry->known_public = known || use == FALLBACK_ANY;
     return true;
+}
+
+bool fill_connect(struct fill *fill, struct retry *retry, struct error *error)
+{
+    if (remote_connect(&fill->remote, retry, error))
+        return true;
+    /* A lock spells a repository without ".git", which some servers insist on. */
+    struct url *url = &retry->sources.items[0].url;
+    if (error->status != 404 || !retry_is_at_origin(retry) || text_ends_with(url->path, ".git") ||
+        !lock_find_repo(&fill->mirror->lock, &fill->repository->name))
+        return false;
+    SCOPED char *path = text_format("%s.git", url->path);
+    text_replace(&url->path, path);
+    return remote_connect(&fill->remote, retry, error);
 }
 
 static size_t drop_present(struct objects *objects, struct oids *ids)
@@ -157,7 +172,7 @@ static enum round_result play_round(struct rounds *rounds, struct error *error)
     struct fill *fill = rounds->fill;
     rounds->refused = false;
     rounds->hopeless_cut = 0;
-    if (!remote_connect(&fill->remote, &rounds->retry, error))
+    if (!fill_connect(fill, &rounds->retry, error))
         return ROUND_FAILED;
     uint64_t received = 0;
     bool whole = receive(rounds, &received, error);
@@ -171,6 +186,9 @@ static enum round_result play_round(struct rounds *rounds, struct error *error)
         *error = local;
         return ROUND_FAILED;
     }
+    SCOPED char *subject = draft_repo_subject(&fill->repository->name);
+    if (gained)
+        journal_note(fill->mirror->journal, subject, "fill", FROM_UPSTREAM);
     if (whole || !gap_size(&rounds->gap))
         return judge_whole_answer(rounds, received, intact, gained > 0, error);
 

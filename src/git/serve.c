@@ -4,6 +4,7 @@
 #include "depmirror/git/advertise.h"
 #include "depmirror/git/backfill.h"
 #include "depmirror/git/fetch.h"
+#include "depmirror/git/record.h"
 #include "depmirror/git/standing.h"
 #include "depmirror/http/reply.h"
 
@@ -64,7 +65,8 @@ static bool can_do_without_upstream(const struct git_client *client, const struc
 {
     /* A fallback, or upstream by id, may still have what is pinned. */
     bool pins_may_come = client->pins && failure->kind == ERROR_UPSTREAM && failure->status;
-    return git_client_has_content(client) ||
+    bool has_refs = client->view.checked || client->pins;
+    return (has_refs && git_client_has_content(client)) ||
            (pins_may_come && client->mirror->config->fallback.source.count);
 }
 
@@ -83,11 +85,13 @@ static bool serve_refs(struct git_client *client)
     } else if (must_pass(client, &error)) {
         if (error.kind == ERROR_UNSUPPORTED)
             log_warning("%s passes through: %s", repository->display, error.cause);
+        record_success(client, NULL, PASSED_THROUGH);
         return false;
     } else if (!can_do_without_upstream(client, &error)) {
         if (error.status == 401 && client->pins) /* git would ask for credentials, in vain */
             error.status = 404;
         mirror_blame(repository->display, &error);
+        record_failure(client, NULL, &error);
         reply_error(client->exchange, &error);
         return true;
     } else if (error.kind == ERROR_OFFLINE) {
@@ -99,6 +103,7 @@ static bool serve_refs(struct git_client *client)
 
     SCOPED_BUFFER struct buffer body = {0};
     SCOPED_VIEW struct view shown = {0};
+    record_success(client, NULL, FROM_NOWHERE);
     if (v2) {
         advertise_v2_capabilities(&body);
     } else {
@@ -214,6 +219,7 @@ static bool serve_upload_pack(struct git_client *client)
         answer(client, &talk, &body, &error))
         return true;
     mirror_blame(client->repository.display, &error);
+    record_failure(client, &request, &error);
     if (error.status == 413 && error.kind == ERROR_INPUT)
         reply_error(client->exchange, &error);
     else
@@ -238,6 +244,7 @@ bool git_serve(const struct mirror *mirror, struct exchange *exchange, const str
         return for_refs ? serve_refs(&client) : serve_upload_pack(&client);
     SCOPED char *display = url_display(&base);
     mirror_blame(display, &error);
+    record_failure(&client, NULL, &error);
     reply_error(exchange, &error);
     return true;
 }

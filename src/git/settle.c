@@ -153,7 +153,9 @@ bool settle(struct fill *fill, const struct view *listing, const struct scope *s
         listing = NULL;
 
     SCOPED_VIEW struct view view = {
-        .url = text_copy(old.checked ? old.url : repository->name.url),
+        .url = text_copy(listing && listing->url ? listing->url
+                         : old.url               ? old.url
+                                                 : repository->name.url),
         .head = text_copy(listing ? listing->head : old.head),
         .checked = listing ? listing->checked : old.checked,
         .checked_all = listing && scope->all ? listing->checked : old.checked_all,

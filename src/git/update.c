@@ -45,9 +45,11 @@ static bool list(struct fill *fill, const struct update *update, struct view *li
     do {
         int64_t began = clock_wall();
         remote_free(&fill->remote);
-        if (remote_connect(&fill->remote, &retry, error) &&
+        if (fill_connect(fill, &retry, error) &&
             remote_list(&fill->remote, &retry, &update->scope, listing, error)) {
             listing->checked = began;
+            if (retry_is_at_origin(&retry))
+                text_replace(&listing->url, fill->remote.source);
             retry_succeeded(&retry);
             return true;
         }
@@ -167,6 +169,8 @@ bool update_run(const struct mirror *mirror, const struct repo_name *name,
         return update_run(mirror, &secure.name, update, progress, error);
     }
 
+    if (listing.url)
+        text_replace(&repository.name.url, listing.url);
     if (!fetch_due(&fill, update, &listing, error) ||
         (update->need.wants.count && !fill_need(&fill, &update->need, error)))
         return false;
@@ -207,7 +211,8 @@ struct flight *update_join(const struct mirror *mirror, const struct repository 
     buffer_add_text(&order, "\n");
     oids_format(&update->need.boundary, &order);
     SCOPED char *key =
-        text_format("%s %s", repository->key, digest_of(order.data, order.length).hex);
+        text_format("%s %s %s", repository->key, mirror->lock_path ? mirror->lock_path : "-",
+                    digest_of(order.data, order.length).hex);
 
     struct job *job = NEW(struct job);
     *job = (struct job){mirror, .update = *update};

@@ -1,5 +1,7 @@
 #include "depmirror/server/pass.h"
 
+#include "depmirror/git/serve.h"
+#include "depmirror/upstream/journal.h"
 #include "depmirror/upstream/transfer.h"
 
 /* A push or an API call may be silent for long while upstream works, and cannot be repeated. */
@@ -62,6 +64,23 @@ static bool relay_response(struct exchange *exchange, const struct destination *
     return length == 0;
 }
 
+static void note_pass(const struct mirror *mirror, const struct url *url,
+                      const struct transfer *transfer)
+{
+    if (!mirror->journal || transfer->status == 401)
+        return;
+    SCOPED char *subject = draft_file_subject(url);
+    SCOPED char *display = url_display(url);
+    struct error error;
+    if (transfer->status >= 400) {
+        transfer_status_error(transfer, &error);
+        error_what(&error, "cannot fetch %s", display);
+        journal_note_failure(mirror->journal, subject, "", &error);
+    } else if (git_endpoint_of("GET", url) == GIT_ENDPOINT_NONE) {
+        journal_note(mirror->journal, subject, "", PASSED_THROUGH);
+    }
+}
+
 static bool is_abandoned(void *exchange)
 {
     return exchange_is_abandoned(exchange);
@@ -95,6 +114,8 @@ bool pass_through(const struct mirror *mirror, struct exchange *exchange,
     progress_init(&progress);
     bool relayed = transfer_open(&transfer, mirror, &request, &progress, error) &&
                    relay_response(exchange, destination, &transfer, error);
+    if (relayed && safe)
+        note_pass(mirror, &destination->url, &transfer);
     transfer_close(&transfer);
     progress_destroy(&progress);
     return relayed || error_hint(error, "this request passes through, so it needs the network");

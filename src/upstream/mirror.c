@@ -1,6 +1,7 @@
 #include "depmirror/upstream/mirror.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/upstream/journal.h"
 
 #include <curl/curl.h>
 #include <openssl/err.h>
@@ -21,9 +22,10 @@ static bool check_upstream_ca(const char *path, struct error *error)
 bool mirror_open(struct mirror *mirror, const struct config *config, int own_port,
                  struct error *error)
 {
-    *mirror = (struct mirror){.config = config, .own_port = own_port};
+    *mirror =
+        (struct mirror){.config = config, .lock_path = config->lock.file, .own_port = own_port};
     INVARIANT(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
-    if (config->lock.frozen && !config->lock.file) {
+    if (config->lock.frozen && !config->lock.file && !config->lock.named.count) {
         error_set(error, ERROR_INPUT, "--frozen serves only what a lock lists, and none is named");
         return error_hint(error, "add --lock FILE");
     }
@@ -48,6 +50,10 @@ bool mirror_may_go_upstream(const struct mirror *mirror, struct error *error)
 
 bool mirror_is_fresh(const struct mirror *mirror, int64_t checked)
 {
+    /* A recorded build sees each entry in one state from start to end. */
+    const struct journal *journal = mirror->journal;
+    if (journal && (checked >= journal->began || journal->ask_always))
+        return checked >= journal->began;
     return checked && clock_age(checked) < mirror->config->refresh.after;
 }
 
@@ -68,5 +74,8 @@ bool mirror_blame(const char *url, struct error *error)
 bool mirror_refuse_unpinned(const struct mirror *mirror, const char *subject, struct error *error)
 {
     error_set(error, ERROR_FORBIDDEN, "%s is not in the lock, and --frozen is set", subject);
-    return error_hint(error, "pin it in %s, or serve without --frozen", mirror->config->lock.file);
+    if (!mirror->lock_path)
+        return error_hint(error, "name a lock in the proxy's or the gateway's URL");
+    return error_hint(error, "pin it in %s, as `depmirror run` without --frozen does",
+                      mirror->lock_path);
 }

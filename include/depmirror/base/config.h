@@ -4,6 +4,9 @@
 #include "depmirror/base/error.h"
 #include "depmirror/base/text.h"
 
+/* The name by which a client asks for `lock.file`, or for no lock. */
+#define CONFIG_DEFAULT_LOCK "default"
+
 enum submodule_scope {
     SUBMODULES_OFF,
     SUBMODULES_HEAD,
@@ -33,6 +36,8 @@ struct config {
     struct {
         char *file;
         bool frozen;
+        struct strings named; /* "NAME PATH" */
+        bool ask_name;
     } lock;
     struct {
         bool offline;

@@ -13,10 +13,10 @@ struct flight *download_join(const struct mirror *mirror, const struct file_requ
 
 /* A follower's picture of a download. Zero-initialise it. */
 struct download_picture {
-    unsigned generation; /* 0 until the head is in; it changes if the download starts over */
-    struct stored_file file;
-    uint64_t available; /* bytes in the file, none verified until the flight has succeeded */
-    bool unchanged;     /* upstream confirmed the stored copy */
+    unsigned generation;     /* 0 until the head is in; it changes if the download starts over */
+    struct stored_file file; /* it has a hash once it is in the store */
+    uint64_t available;      /* bytes in the file, none verified until the flight has succeeded */
+    bool unchanged;          /* upstream confirmed the stored copy */
 };
 
 /* Brings the picture up to date. Free its `file` when done. */

@@ -11,6 +11,7 @@ struct file_request {
     bool plain;             /* there are no such fields */
     bool head_only;
     const struct file_pin *pin;
+    struct journal *journal;
 };
 
 #define SCOPED_FILE_REQUEST CLEANUP(file_request_free)

@@ -27,6 +27,7 @@ bool fill_lock(struct fill *fill, struct error *error);
 /* Starts the attempts at the repository's upstream. */
 bool fill_start_retry(const struct fill *fill, struct retry *retry, enum fallback_use use,
                       struct error *error);
+bool fill_connect(struct fill *fill, struct retry *retry, struct error *error);
 /* Takes the lock, and asks upstream only if something is missing. */
 bool fill_need(struct fill *fill, const struct need *need, struct error *error);
 void fill_free(struct fill *fill);

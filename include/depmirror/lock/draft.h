@@ -3,6 +3,7 @@
 #pragma once
 
 #include "depmirror/base/buffer.h"
+#include "depmirror/base/text.h"
 #include "depmirror/lock/lock.h"
 
 /* Zeroed, it is empty. */

@@ -11,6 +11,8 @@ struct mirror {
     const struct config *config;
     struct store store;
     struct lock lock;
+    const char *lock_path;   /* NULL without a lock */
+    struct journal *journal; /* NULL unless a build is being recorded */
     struct parent parent;
     int own_port; /* where this process listens; 0 if it does not */
 };
