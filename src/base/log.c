@@ -6,16 +6,16 @@
 #include <time.h>
 #include <unistd.h>
 
-static bool enabled;
+static enum log_level enabled;
 
-void log_enable(void)
+void log_enable(enum log_level level)
 {
-    enabled = true;
+    enabled = level;
 }
 
 static void write_line(const char *label, const char *format, va_list arguments)
 {
-    if (!enabled)
+    if (enabled < (*label ? LOG_WARNINGS : LOG_ALL))
         return;
     time_t now = time(NULL);
     struct tm fields;
@@ -23,7 +23,7 @@ static void write_line(const char *label, const char *format, va_list arguments)
     strftime(stamp, sizeof(stamp), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &fields));
 
     SCOPED_BUFFER struct buffer line = {0};
-    buffer_format(&line, "%s %s", stamp, label);
+    buffer_format(&line, "%s %s", enabled == LOG_ALL ? stamp : "depmirror:", label);
     buffer_vformat(&line, format, arguments);
     text_defang(line.data);
     buffer_add_text(&line, "\n");

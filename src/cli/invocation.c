@@ -178,17 +178,20 @@ void invocation_print_options(const struct cli_command *command)
     }
 }
 
-char *invocation_proxy_url(const struct invocation *invocation, struct error *error)
+char *invocation_proxy_url(const struct invocation *invocation, char **lock, struct error *error)
 {
     SCOPED char *configured = listener_url(invocation->config.serve.listen, 0);
     const char *given = invocation->proxy ? invocation->proxy : configured;
     SCOPED char *text = text_format("%s%s", strstr(given, "://") ? "" : "http://", given);
     SCOPED_URL struct url url = {0};
     if (url_parse(&url, text, error)) {
-        if (!url.tls && !url.user_info && !url.query && text_equal(url.path, "/"))
+        const char *name = url.user_info ? url.user_info : "";
+        size_t length = strspn(name, CONFIG_LOCK_NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+        *lock = length ? text_slice(name, length) : NULL;
+        if (!url.tls && (!name[length] || name[length] == ':') && !url.query && text_equal(url.path, "/"))
             return text_format(strchr(url.host, ':') ? "http://[%s]:%d" : "http://%s:%d", url.host,
                                url.port);
-        error_set(error, ERROR_INPUT, "it is more than http://HOST:PORT");
+        error_set(error, ERROR_INPUT, "it is more than http://[LOCK@]HOST:PORT");
     }
     error_hint(error, "name it as in --proxy http://127.0.0.1:8417");
     error_what(error, "cannot use that address for depmirror");

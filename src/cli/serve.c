@@ -1,17 +1,12 @@
 #include "depmirror/cli/output.h"
 
 #include "depmirror/base/log.h"
-#include "depmirror/base/task.h"
 #include "depmirror/base/version.h"
-#include "depmirror/server/listener.h"
-#include "depmirror/server/route.h"
-#include "depmirror/store/claim.h"
+#include "depmirror/server/server.h"
 
+#include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <unistd.h>
-
-#define STOP_PATIENCE_MS 3000
 
 static void announce(const struct listener *listener)
 {
@@ -26,51 +21,30 @@ static void announce(const struct listener *listener)
     log_info("depmirror " DEPMIRROR_VERSION " is listening on %s", listener->url);
 }
 
-static void allow_many_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
-static bool serve(const struct mirror *mirror, const struct listener *listener, struct error *error)
-{
-    SCOPED char *port = text_format("%d", listener->port);
-    SCOPED_CLAIM struct claim presence = {0};
-    struct error ignored; /* it only spares a sync from taking us for its parent proxy */
-    if (!claim_is_held(&mirror->store, CLAIM_SERVER, port))
-        claim_take(&presence, &mirror->store, CLAIM_SERVER, port, &ignored);
-
-    struct server server = {mirror, authority_open(&mirror->store, error), listener->url};
-    struct service service = {route_request, &server, .timeout = mirror->config->serve.timeout};
-    if (!server.authority)
-        return false;
-    log_info("the mirror is in %s%s%s", mirror->store.root,
-             mirror->config->upstream.offline ? ", offline" : "",
-             mirror->config->lock.frozen ? ", frozen" : "");
-    bool served = listener_run(listener, mirror->config, &service, announce, error);
-
-    /* A task that waits for another process's lock cannot be woken, and the store needs no more. */
-    if (!task_stop_all(STOP_PATIENCE_MS))
-        _exit(EXIT_OK);
-    authority_close(server.authority);
-    return served;
-}
-
 static enum exit_status run(const struct invocation *invocation)
 {
+    const struct config *config = &invocation->config;
     CLEANUP(listener_close) struct listener listener = {0};
     CLEANUP(mirror_close) struct mirror mirror = {0};
+    CLEANUP(server_close) struct server server = {0};
     struct error error;
-    log_enable();
-    allow_many_descriptors();
-    if (listener_open(&listener, &invocation->config, &error) &&
-        mirror_open(&mirror, &invocation->config, listener.port, &error) &&
-        serve(&mirror, &listener, &error))
-        return EXIT_OK;
-    return output_failure(&error);
+    sigset_t stop_signals;
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGINT);
+    sigprocmask(SIG_BLOCK, &stop_signals, NULL);
+    log_enable(LOG_ALL);
+    if (!listener_open(&listener, config, &error) || !mirror_open(&mirror, config, listener.port, &error) ||
+        !server_open(&server, &mirror, &listener, &error) || !server_start(&server, &error))
+        return output_failure(&error);
+
+    log_info("the mirror is in %s%s%s", mirror.store.root, config->upstream.offline ? ", offline" : "",
+             config->lock.frozen ? ", frozen" : "");
+    announce(&listener);
+    sigwait(&stop_signals, &(int){0});
+    if (!server_stop(&server))
+        _exit(EXIT_OK);
+    return EXIT_OK;
 }
 
 const struct cli_command command_serve = {

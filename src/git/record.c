@@ -71,7 +71,7 @@ static void pin_refs(const struct git_client *client, const struct git_request *
 {
     const struct repo_name *repo = &client->repository.name;
     SCOPED_VIEW struct view shown = {0};
-    git_client_show(client, true, &shown);
+    git_client_show(client, true, NULL, &shown);
     if (shown.head)
         draft_pin_head(pins, repo, shown.head);
     for (size_t i = 0; i < shown.refs.count; i++) {

@@ -36,7 +36,8 @@ struct connection {
     struct parser *parser;
 
     char *tunnel; /* the authority of an intercepted CONNECT */
-    SSL *offered; /* its session, until the client starts TLS */
+    char *tunnel_authorization;
+SSL *offered; /* its session, until the client starts TLS */
     struct exchange *exchange;
     bool in_request; /* its end has yet to be parsed */
     bool had_tls_request;
@@ -78,7 +79,8 @@ static enum parser_event parse(struct connection *connection, struct buffer *bod
 
 static void begin_exchange(struct connection *connection, const struct request_head *head)
 {
-    struct request request = {*head, connection->address, text_copy(connection->tunnel),
+    const char *authorization = connection->tunnel ? connection->tunnel_authorization : headers_get(&head->headers, "Proxy-Authorization");
+    struct request request = {*head, connection->address, text_copy(connection->tunnel), text_copy(authorization),
                               connection->client.session != NULL};
     connection->exchange = exchange_new(&request, connection->wake);
     connection->had_tls_request = request.tls;
@@ -153,7 +155,9 @@ static enum state after_response(struct connection *connection)
 {
     struct sequel sequel = exchange_take_sequel(connection->exchange);
     if (sequel.session) {
-        text_replace(&connection->tunnel, exchange_request(connection->exchange)->head.target);
+        const struct request *request = exchange_request(connection->exchange);
+        text_replace(&connection->tunnel, request->head.target);
+        text_replace(&connection->tunnel_authorization, request->proxy_authorization);
         connection->offered = sequel.session;
     }
     end_exchange(connection);
@@ -238,6 +242,7 @@ static void destroy(struct connection *connection)
     parser_free(connection->parser);
     SSL_free(connection->offered);
     free(connection->tunnel);
+free(connection->tunnel_authorization);
     LIST_REMOVE(connection, link);
     connection->set->service->connection_count--;
     free(connection);

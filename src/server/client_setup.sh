@@ -5,17 +5,25 @@
 #
 # As root it also adds depmirror's CA to the system's, unless DEPMIRROR_SYSTEM_CA=off.
 
-# Takes the proxy's URL and its CA, and prints `export` and `unset` lines.
+# Takes the proxy's URL, its CA and perhaps a lock's name, and prints `export` and `unset` lines.
+# `depmirror run` adds a lasting and a scratch directory, and gets a list with NULs between.
 depmirror_exports() (
     set +eu
     set -f
-    proxy=$1 ca=$2
+    address=$1 ca=$2 lock=$3 lasting=$4 scratch=$5
+    proxy=http://${lock:+$lock:x@}${address#http://}
+    gateway=$address${lock:+/-/lock/$lock}
     ca_variables='SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT
         NODE_EXTRA_CA_CERTS'
 
     note() { printf 'depmirror: %s\n' "$*" >&2; }
     quote() { printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"; }
     put() { printf 'export %s=%s\n' "$1" "$(quote "$2")"; }
+    drop() { printf 'unset %s\n' "$1"; }
+    if test -n "$scratch"; then
+        put() { printf '%s=%s\0' "$1" "$2"; }
+        drop() { printf '%s\0' "$1"; }
+    fi
     upper() { printf %s "$1" | tr '[:lower:]' '[:upper:]'; }
     value_of() { printenv "$1" | grep . || printenv "$(upper "$1")"; }
     each() { printf %s "$1" | tr -s '[:space:]' '\n' | grep .; }
@@ -41,7 +49,7 @@ depmirror_exports() (
     }
 
     set_trust() {
-        directory=${XDG_CACHE_HOME:-$HOME/.cache}/depmirror
+        directory=${lasting:-${XDG_CACHE_HOME:-$HOME/.cache}/depmirror}
         { mkdir -p "$directory" 2>/dev/null && test -w "$directory"; } || directory=$(mktemp -d)
         trusted=$(keep ca.pem "$(bundle)") || return
         # wget, when built with GnuTLS, reads no CA variable.
@@ -53,14 +61,15 @@ depmirror_exports() (
     }
 
     set_proxies() {
-        host=${proxy#*://} && host=${host%:*} && host=${host#\[} && host=${host%\]}
+        host=${address#*://} && host=${host%:*} && host=${host#\[} && host=${host%\]}
         direct=localhost,127.0.0.1,::1
         case ,$direct, in *,"$host",*) ;; *) direct=$direct,$host ;; esac
         for name in http_proxy https_proxy all_proxy no_proxy; do
             old=$(value_of $name)
             case $old in '' | "$proxy" | "$proxy/" | "$direct" | "$DEPMIRROR_PROXY") continue ;; esac
             case $name in no_proxy) test "$(value_of https_proxy)" = "${DEPMIRROR_PROXY:-/}" && continue ;; esac
-            note "replaced $name; a depmirror that is started from this shell still uses it upstream"
+            test -n "$scratch" && test $name != no_proxy ||
+                note "replaced $name; depmirror itself still uses it upstream"
             put "DEPMIRROR_PARENT_$(upper $name)" "$old"
         done
         for name in http_proxy https_proxy HTTP_PROXY HTTPS_PROXY DEPMIRROR_PROXY; do
@@ -68,7 +77,9 @@ depmirror_exports() (
         done
         put no_proxy "$direct"
         put NO_PROXY "$direct"
-        echo 'unset all_proxy ALL_PROXY'
+        drop all_proxy
+        drop ALL_PROXY
+        test -z "$lock" || put GIT_HTTP_PROXY_AUTHMETHOD basic
     }
 
     # Every git reads this form, where GIT_CONFIG_COUNT needs 2.31.
@@ -77,10 +88,10 @@ depmirror_exports() (
 
     gateway_for() {
         case $1 in
-        https://*) printf %s "$proxy/${1#https://}" ;;
-        git://*) printf %s "$proxy/-/ssh/${1#git://}" ;;
-        ssh://git@*) printf %s "$proxy/-/ssh/${1#ssh://git@}" ;;
-        git@*) printf %s "$proxy/-/scp/${1#git@}" ;;
+        https://*) printf %s "$gateway/${1#https://}" ;;
+        git://*) printf %s "$gateway/-/ssh/${1#git://}" ;;
+        ssh://git@*) printf %s "$gateway/-/ssh/${1#ssh://git@}" ;;
+        git@*) printf %s "$gateway/-/scp/${1#git@}" ;;
         *) return 1 ;;
         esac
     }
@@ -108,7 +119,7 @@ depmirror_exports() (
         done
         git_list '^url\.http://(127\.[0-9.]+|localhost|\[::1\]):.*\.insteadof$' |
             while read -r key prefix; do
-                case $key$prefix in "url.$proxy/"* | *\'*) ;; *) outbid_rule "$prefix" ;; esac
+                case $key$prefix in "url.$gateway/"* | *\'*) ;; *) outbid_rule "$prefix" ;; esac
             done
     }
 
@@ -127,9 +138,39 @@ depmirror_exports() (
         put GIT_CONFIG_PARAMETERS "${own:+$own }$ours"
     }
 
+    # What a client takes from a cache of its own is not fetched, and so would not be pinned.
+    set_recording() {
+        put PIP_NO_CACHE_DIR off # the spelling that old and new pips both take for "no cache"
+        put PIP_PROXY "$proxy"
+        put UV_NO_CACHE 1
+        put npm_config_cache "$scratch/npm"
+        put npm_config_proxy "$proxy"
+        put npm_config_https_proxy "$proxy"
+        put npm_config_noproxy "$direct"
+        put npm_config_cafile "$trusted"
+        put npm_config_audit false
+        put npm_config_update_notifier false
+        drop CPM_SOURCE_CACHE
+    }
+
+    # CMake before 3.25 reads no CA variable, but takes the CA as a definition.
+    wrap_old_cmake() {
+        cmake=$(command -v cmake) || return 0
+        "$cmake" --version | grep -Eq 'version (2\.|3\.(1?[0-9]|2[0-4])\.)' || return 0
+        mkdir "$scratch/bin" && cat >"$scratch/bin/cmake" <<WRAPPER && chmod +x "$scratch/bin/cmake"
+#!/bin/sh
+case \$1 in -E | --build | --install | --open | --find-package | --version | --help* | '') ;;
+*) set -- -DCMAKE_TLS_CAINFO:FILEPATH=$(quote "$trusted") --no-warn-unused-cli "\$@" ;;
+esac
+exec $(quote "$cmake") "\$@"
+WRAPPER
+        put PATH "$scratch/bin:$PATH"
+    }
+
     set_trust || { note "error: cannot write the CA bundle under $directory" && exit 1; }
     set_proxies
     set_git
+    test -z "$scratch" || { set_recording && wrap_old_cmake; }
 )
 
 # For clients that read no variable, such as CMake before 3.25, and for commands under sudo.
@@ -150,7 +191,7 @@ depmirror_install_ca() (
 
 depmirror_apply() {
     depmirror_install_ca "$2"
-    eval "$(depmirror_exports "$1" "$2" || echo false)"
+    eval "$(depmirror_exports "$1" "$2" "$3" || echo false)"
     case $- in *i*) ;; *s*)
         echo "depmirror: if this script was piped to a shell, eval it instead to keep its exports" >&2
         ;;

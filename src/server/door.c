@@ -3,12 +3,14 @@
 #include "depmirror/base/repo_name.h"
 
 #include <netdb.h>
+#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 
 void destination_free(struct destination *destination)
 {
-    free(destination->page);
+    free(destination->lock);
+free(destination->page);
     url_free(&destination->url);
 }
 
@@ -45,6 +47,11 @@ static char *gateway_url(const char *target)
 static bool through_gateway(struct destination *destination, const char *target,
                             struct error *error)
 {
+    const char *name = text_after(target, DOOR_LOCK_PREFIX);
+    if (name) {
+        destination->lock = text_slice(name, strcspn(name, "/?"));
+        target = name[strlen(destination->lock)] == '/' ? strchr(name, '/') : "/";
+    }
     size_t path_length = strcspn(target, "?");
     bool ours = text_after(target, "/-/") && !text_after(target, DOOR_SCP_PREFIX) &&
                 !text_after(target, DOOR_SSH_PREFIX);
@@ -103,4 +110,15 @@ bool door_find_destination(struct destination *destination, const struct request
     *destination = (struct destination){0};
     return find(destination, request, own_port, error) &&
            (destination->page || check_dot_segments(&destination->url, error));
+}
+
+char *door_proxy_user(const struct request *request)
+{
+    const char *value = request->proxy_authorization;
+    const char *encoded = value ? text_after_nocase(value, "Basic ") : NULL;
+    if (!encoded)
+        return NULL;
+    SCOPED char *pair = memory_alloc(strlen(encoded) + 1);
+    EVP_DecodeBlock((unsigned char *)pair, (const unsigned char *)encoded, (int)strlen(encoded));
+    return *pair && *pair != ':' ? text_slice(pair, strcspn(pair, ":")) : NULL;
 }

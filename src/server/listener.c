@@ -11,7 +11,7 @@
 #include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -147,8 +147,10 @@ static void deal(struct acceptor *acceptor, int fd, const struct sockaddr *peer)
     arrival->loop = &acceptor->loops[acceptor->next_loop++ % acceptor->loop_count];
     arrival->fd = fd;
     address_from_socket(&arrival->address, &port, peer);
-    INVARIANT(event_base_once(arrival->loop->connections.base, -1, EV_TIMEOUT, on_arrival, arrival,
-                              NULL) == 0);
+    if (arrival->loop == acceptor->loops)
+        on_arrival(-1, 0, arrival);
+    else
+        INVARIANT(event_base_once(arrival->loop->connections.base, -1, EV_TIMEOUT, on_arrival, arrival, NULL) == 0);
 }
 
 static void on_readable(evutil_socket_t listening, short what, void *argument)
@@ -171,11 +173,6 @@ static void on_pause_over(evutil_socket_t unused, short what, void *argument)
 {
     const struct acceptor *acceptor = argument;
     event_add(acceptor->readable, NULL);
-}
-
-static void on_stop_signal(evutil_socket_t signal, short what, void *base)
-{
-    event_base_loopexit(base, NULL);
 }
 
 static size_t count_cores(void)
@@ -201,45 +198,39 @@ static bool start_loops(struct acceptor *acceptor, struct error *error)
     return true;
 }
 
-static void stop_loops(struct acceptor *acceptor)
+void listener_stop(struct acceptor *acceptor)
 {
+    /* The first loop deals to the others, so it ends first. */
     for (size_t i = 0; i < acceptor->loop_count; i++) {
         struct loop *loop = &acceptor->loops[i];
         if (loop->started) {
             event_base_loopexit(loop->connections.base, NULL);
             pthread_join(loop->thread, NULL);
         }
+        if (i == 0 && acceptor->readable) {
+            event_free(acceptor->pause);
+            event_free(acceptor->readable);
+        }
         if (loop->connections.base)
             event_base_free(loop->connections.base);
     }
     free(acceptor->loops);
+    free(acceptor);
 }
 
-bool listener_run(const struct listener *listener, const struct config *config,
-                  struct service *service, void (*ready)(const struct listener *listener),
-                  struct error *error)
+struct acceptor *listener_start(const struct listener *listener, const struct config *config,
+                                struct service *service, struct error *error)
 {
     INVARIANT(evthread_use_pthreads() == 0);
-    struct event_base *base = event_base_new();
-    if (!base)
-        return error_errno(error, "cannot start an event loop");
-    struct acceptor acceptor = {config, .service = service};
-    acceptor.readable = event_new(base, listener->fd, EV_READ | EV_PERSIST, on_readable, &acceptor);
-    acceptor.pause = evtimer_new(base, on_pause_over, &acceptor);
-    struct event *watched[] = {acceptor.readable, evsignal_new(base, SIGTERM, on_stop_signal, base),
-                               evsignal_new(base, SIGINT, on_stop_signal, base)};
-    for (size_t i = 0; i < COUNT_OF(watched); i++)
-        INVARIANT(watched[i] && event_add(watched[i], NULL) == 0);
-
-    bool started = start_loops(&acceptor, error);
-    if (started) {
-        ready(listener);
-        event_base_dispatch(base);
+    struct acceptor *acceptor = NEW(struct acceptor);
+    *acceptor = (struct acceptor){config, .service = service};
+    if (!start_loops(acceptor, error)) {
+        listener_stop(acceptor);
+        return NULL;
     }
-    stop_loops(&acceptor);
-    for (size_t i = 0; i < COUNT_OF(watched); i++)
-        event_free(watched[i]);
-    event_free(acceptor.pause);
-    event_base_free(base);
-    return started;
+    struct event_base *base = acceptor->loops[0].connections.base;
+    acceptor->pause = evtimer_new(base, on_pause_over, acceptor);
+    acceptor->readable = event_new(base, listener->fd, EV_READ | EV_PERSIST, on_readable, acceptor);
+    INVARIANT(acceptor->pause && acceptor->readable && event_add(acceptor->readable, NULL) == 0);
+    return acceptor;
 }

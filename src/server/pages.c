@@ -15,12 +15,12 @@ static char *url_for_client(const struct server *server, const struct exchange *
     SCOPED_URL struct url url = {.port = 80};
     struct error ignored;
     if (!host || !url_parse_authority(host, &url.host, &url.port, &ignored))
-        return text_copy(server->url);
+        return text_copy(server->listener->url);
     return text_format(strchr(url.host, ':') ? "http://[%s]:%d" : "http://%s:%d", url.host,
                        url.port);
 }
 
-static char *overview(const struct server *server, const char *url)
+static char *overview(const struct server *server, const char *url, const char *lock)
 {
     return text_format("depmirror " DEPMIRROR_VERSION "\n\n"
                        "Set up a shell or a container:\n"
@@ -30,27 +30,27 @@ static char *overview(const struct server *server, const char *url)
                        url, url);
 }
 
-static char *health(const struct server *server, const char *url)
+static char *health(const struct server *server, const char *url, const char *lock)
 {
     return text_copy("ok\n");
 }
 
-static char *ca(const struct server *server, const char *url)
+static char *ca(const struct server *server, const char *url, const char *lock)
 {
     return text_copy(authority_pem(server->authority));
 }
 
-static char *setup(const struct server *server, const char *url)
+static char *setup(const struct server *server, const char *url, const char *lock)
 {
-    return client_setup_script(url, authority_pem(server->authority), CLIENT_SETUP_APPLY);
+    return client_setup_script(url, lock || !server->named.count ? lock : CONFIG_DEFAULT_LOCK, authority_pem(server->authority), CLIENT_SETUP_APPLY);
 }
 
-void pages_serve(const struct server *server, struct exchange *exchange, const char *path)
-{
+void pages_serve(const struct server *server, struct exchange *exchange, const struct destination *destination) {
+const char *path = destination->page;
     static const struct {
         const char *path;
         const char *type;
-        char *(*make)(const struct server *server, const char *url);
+        char *(*make)(const struct server *server, const char *url, const char *lock);
     } pages[] = {
         {"/", PLAIN_TEXT, overview},        {"/-/", PLAIN_TEXT, overview},
         {"/-/health", PLAIN_TEXT, health},  {"/-/ca.pem", "application/x-pem-file", ca},
@@ -75,7 +75,7 @@ void pages_serve(const struct server *server, struct exchange *exchange, const c
         headers_add(&headers, "Allow", "GET, HEAD");
     } else {
         SCOPED char *url = url_for_client(server, exchange);
-        SCOPED char *body = pages[found].make(server, url);
+        SCOPED char *body = pages[found].make(server, url, destination->lock);
         reply_text(exchange, pages[found].type, body, strlen(body), OUTCOME_PAGE);
         return;
     }

@@ -30,7 +30,7 @@ static ssize_t read_from_client(void *exchange, void *data, size_t size)
  * Keeps a client of the gateway there, but only for the same origin: to the client all hosts behind
  * the gateway are one, so it would send its credentials on to another.
  */
-static void rewrite_location(struct headers *headers, const struct url *reached)
+static void rewrite_location(struct headers *headers, const struct url *reached, const char *lock)
 {
     const char *location = headers_get(headers, "Location");
     SCOPED_URL struct url target = {0};
@@ -38,8 +38,10 @@ static void rewrite_location(struct headers *headers, const struct url *reached)
     if (!location || !url_resolve(&target, reached, location, &ignored))
         return;
     SCOPED char *absolute = url_text(&target);
-    headers_set(headers, "Location", "%s",
-                url_same_origin(&target, reached) ? text_after(absolute, "https:/") : absolute);
+    if (url_same_origin(&target, reached))
+        headers_set(headers, "Location", "%s%s%s", lock ? DOOR_LOCK_PREFIX : "", lock ? lock : "", text_after(absolute, "https:/"));
+    else
+        headers_set(headers, "Location", "%s", absolute);
 }
 
 static bool relay_response(struct exchange *exchange, const struct destination *destination,
@@ -51,7 +53,7 @@ static bool relay_response(struct exchange *exchange, const struct destination *
     if (moved)
         headers_remove(&headers, "Set-Cookie");
     if (destination->by_gateway && !moved)
-        rewrite_location(&headers, &transfer->url);
+        rewrite_location(&headers, &transfer->url, destination->lock);
     exchange_start(exchange, &(struct response){transfer->status, NULL, &headers, transfer->length,
                                                 OUTCOME_PASS});
     const char *data;

@@ -9,13 +9,34 @@
 #include "depmirror/server/pass.h"
 #include "depmirror/upstream/dial.h"
 #include "depmirror/upstream/guard.h"
+#include "depmirror/upstream/journal.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct job {
     const struct server *server;
     struct exchange *exchange;
 };
+
+/*
+ * git sends the name in its proxy URL only once it is asked for one. Were it not asked, it would
+ * get the default lock's commits without a word.
+ */
+static const struct mirror *choose_lock(const struct server *server, const struct request *request,
+                                        const char *named_in_path, bool by_proxy, struct error *error)
+{
+    SCOPED char *user = server->named.count ? door_proxy_user(request) : NULL;
+    const char *agent = headers_get(&request->head.headers, "User-Agent");
+    if (named_in_path || user || !server->named.count || !by_proxy || !agent || !text_after(agent, "git/") ||
+        !server->mirror->config->lock.ask_name)
+        return server_find_lock(server, named_in_path ? named_in_path : user, error);
+    error_set(error, ERROR_INPUT, "this depmirror has several locks, so git must name one");
+    error_hint(error, "use the proxy URL http://NAME:x@HOST:PORT, where NAME may be " CONFIG_DEFAULT_LOCK);
+    error->status = 407;
+    strcpy(error->challenge, "Basic realm=\"depmirror lock\"");
+    return NULL;
+}
 
 static bool open_tunnel(const struct mirror *mirror, struct exchange *exchange,
                         const struct url *url, struct error *error)
@@ -23,6 +44,13 @@ static bool open_tunnel(const struct mirror *mirror, struct exchange *exchange,
     int fd = pass_is_allowed(mirror, error) ? dial_tunnel(mirror, url, error) : -1;
     if (fd >= 0)
         exchange_relay(exchange, fd);
+    SCOPED char *subject = text_format("tunnel %s", url->host);
+    if (fd >= 0) {
+        journal_note(mirror->journal, subject, "", PASSED_THROUGH);
+    } else {
+        error_what(error, "cannot connect to %s", url->host);
+        journal_note_failure(mirror->journal, subject, "", error);
+    }
     return fd >= 0;
 }
 
@@ -40,6 +68,8 @@ static bool route_connect(const struct server *server, struct exchange *exchange
         return error_set(error, ERROR_INPUT, "CONNECT takes HOST:PORT");
 
     bool own = door_is_own(&url, mirror->own_port);
+    if (!choose_lock(server, request, NULL, !own, error))
+        return false;
     bool tunnel = !own && host_matches(&mirror->config->serve.tunnel, url.host);
     url.tls = url.port != 80;
     SSL *session = NULL;
@@ -101,14 +131,22 @@ static bool route(const struct server *server, struct exchange *exchange, struct
     CLEANUP(destination_free) struct destination destination = {0};
     if (!door_find_destination(&destination, request, server->mirror->own_port, error))
         return error_what(error, "bad request from %s", address_text(&request->client).text);
-    if (destination.page) {
-        pages_serve(server, exchange, destination.page);
+    bool by_proxy = !destination.page && !destination.by_gateway && !request->tunnel;
+    const struct mirror *mirror = choose_lock(server, request, destination.lock, by_proxy, error);
+    if (mirror && destination.page) {
+        pages_serve(server, exchange, &destination);
         return true;
     }
+    if (!mirror)
+        return false;
     SCOPED char *display = url_display(&destination.url);
     exchange_set_subject(exchange, display);
-    return route_upstream(server->mirror, exchange, &destination, error) ||
-           error_what(error, "cannot fetch %s", display);
+    if (route_upstream(mirror, exchange, &destination, error))
+        return true;
+    SCOPED char *subject = draft_file_subject(&destination.url);
+    error_what(error, "cannot fetch %s", display);
+    journal_note_failure(mirror->journal, subject, "", error);
+    return false;
 }
 
 static void run_job(void *argument)

@@ -6,6 +6,7 @@
 
 /* The name by which a client asks for `lock.file`, or for no lock. */
 #define CONFIG_DEFAULT_LOCK "default"
+#define CONFIG_LOCK_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
 
 enum submodule_scope {
     SUBMODULES_OFF,

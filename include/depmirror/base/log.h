@@ -3,8 +3,13 @@
 
 #include "depmirror/base/error.h"
 
-/* It is off at first, because commands that end print their own report. */
-void log_enable(void);
+enum log_level {
+    LOG_NOTHING,  /* at first, because commands that end print their own report */
+    LOG_WARNINGS, /* among another program's output, so they carry our name and not the time */
+    LOG_ALL,
+};
+
+void log_enable(enum log_level level);
 
 PRINTF_LIKE(1) void log_info(const char *format, ...);
 PRINTF_LIKE(1) void log_warning(const char *format, ...);

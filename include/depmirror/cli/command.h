@@ -50,6 +50,10 @@ struct cli_command {
 };
 
 extern const struct cli_command command_serve;
+extern const struct cli_command command_run;
+extern const struct cli_command command_sbom;
+extern const struct cli_command command_export;
+extern const struct cli_command command_import;
 extern const struct cli_command command_env;
 extern const struct cli_command command_setup;
 extern const struct cli_command command_sync;
@@ -61,8 +65,11 @@ bool invocation_parse(struct invocation *invocation, const struct cli_command *c
 void invocation_free(struct invocation *invocation);
 void invocation_print_options(const struct cli_command *command);
 
-/* The URL that clients are to use: --proxy, or else the configured listener's. NULL on failure. */
-char *invocation_proxy_url(const struct invocation *invocation, struct error *error);
+/*
+ * The URL that clients are to use: --proxy, or else the configured listener's. NULL on failure.
+ * `lock` is the name in its user info, or NULL.
+ */
+char *invocation_proxy_url(const struct invocation *invocation, char **lock, struct error *error);
 /* The lock's path: --lock, or else depmirror.lock in the working directory. */
 char *invocation_lock_path(const struct invocation *invocation);
 /* The one operand, or NULL with an error that calls it `name`. */

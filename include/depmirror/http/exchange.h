@@ -19,7 +19,8 @@ struct request {
     struct request_head head;
     struct address client;
     char *tunnel; /* "host:port" of the CONNECT that this came through, or NULL */
-    bool tls;
+    char *proxy_authorization; /* its own, or that CONNECT's; or NULL */
+ bool tls;
 };
 
 enum outcome {

@@ -8,7 +8,10 @@
 #define DOOR_SCP_PREFIX "/-/scp/" /* host:path */
 #define DOOR_SSH_PREFIX "/-/ssh/" /* host[:port]/path, where the port is not the web server's */
 
+#define DOOR_LOCK_PREFIX "/-/lock/" /* a lock's name, and then any other path */
+
 struct destination {
+    char *lock; /* the name in the path, or NULL */
     char *page;     /* the path of one of our own pages; or NULL, and then: */
     struct url url; /* upstream's */
     bool by_gateway;
@@ -21,3 +24,5 @@ bool door_find_destination(struct destination *destination, const struct request
                            int own_port, struct error *error);
 /* Whether a URL is addressed to our own listener. May block on the resolver. */
 bool door_is_own(const struct url *url, int own_port);
+/* The user name in the client's proxy URL, or NULL. */
+char *door_proxy_user(const struct request *request);

@@ -15,10 +15,11 @@ struct listener {
 bool listener_open(struct listener *listener, const struct config *config, struct error *error);
 void listener_close(struct listener *listener);
 
-/* Serves until SIGTERM or SIGINT, then closes all connections. Calls `ready` once it accepts. */
-bool listener_run(const struct listener *listener, const struct config *config,
-                  struct service *service, void (*ready)(const struct listener *listener),
-                  struct error *error);
+/* Accepts and serves on threads of its own. NULL on failure. */
+struct acceptor *listener_start(const struct listener *listener, const struct config *config,
+                                struct service *service, struct error *error);
+/* Closes all connections. */
+void listener_stop(struct acceptor *acceptor);
 
 /* The URL at which a client on this machine reaches a server with this `serve.listen`. */
 char *listener_url(const char *listen, int port);

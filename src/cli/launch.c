@@ -1,0 +1,194 @@
+#include "depmirror/cli/launch.h"
+
+#include "depmirror/base/child.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/server/client_setup.h"
+
+#include <errno.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    STATUS_CANNOT_EXECUTE = 126,
+    STATUS_NOT_FOUND = 127,
+};
+
+/* The script ends each "NAME=VALUE", and each name to unset, with a NUL. */
+bool launch_set_environment(const struct server *server, const char *scratch, struct error *error)
+{
+    /* CMake writes the CA's path into a build tree, so it has to outlast this run. */
+    SCOPED char *lasting = store_path(&server->mirror->store, "ca/clients");
+    SCOPED char *script = client_setup_script(server->listener->url, NULL,
+                                              authority_pem(server->authority), CLIENT_SETUP_RUN);
+    const char *arguments[] = {"/bin/sh", "-c", script, "sh", lasting, scratch, NULL};
+    SCOPED_BUFFER struct buffer settings = {0};
+    SCOPED_BUFFER struct buffer notes = {0};
+    if (child_run(&(struct command){.arguments = arguments}, &settings, &notes, error) != 0)
+        return error_what(error, "cannot set up the command's environment");
+    fputs(buffer_text(&notes), stderr);
+    for (size_t at = 0; at < settings.length;) {
+        char *value = settings.data + at;
+        at += strlen(value) + 1;
+        const char *name = strsep(&value, "=");
+        if (value)
+            setenv(name, value, 1);
+        else
+            unsetenv(name);
+    }
+    return true;
+}
+
+static void watched_signals(sigset_t *signals)
+{
+    static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    sigemptyset(signals);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        sigaddset(signals, numbers[i]);
+}
+
+/* Without the privilege, a user namespace in which we keep our own ids gives it. */
+static bool enter_own_network(struct error *error)
+{
+    SCOPED char *users = text_format("%u %u 1\n", geteuid(), geteuid());
+    SCOPED char *groups = text_format("%u %u 1\n", getegid(), getegid());
+    if (unshare(CLONE_NEWNET) == 0)
+        return true;
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0)
+        return error_errno(error, "cannot make a network namespace");
+    return fs_write("/proc/self/setgroups", "deny", error) &&
+           fs_write("/proc/self/uid_map", users, error) &&
+           fs_write("/proc/self/gid_map", groups, error);
+}
+
+static int listen_in_own_network(int port, struct error *error)
+{
+    if (!enter_own_network(error))
+        return -1;
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) != 0 ||
+        bind(fd, (struct sockaddr *)&address, sizeof(address)) != 0 || listen(fd, SOMAXCONN) != 0) {
+        error_errno(error, "cannot listen in the new network namespace");
+        fs_close(&fd);
+    }
+    return fd;
+}
+
+/* What the child tells us before it becomes the command: an error, or the listening socket. */
+struct report {
+    struct error error;
+    int status;
+};
+
+union descriptor_space {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+static void send_report(int channel, struct report *report, int fd)
+{
+    union descriptor_space control = {{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+    struct msghdr message = {.msg_iov = &(struct iovec){report, sizeof(*report)}, .msg_iovlen = 1};
+    if (fd >= 0) {
+        memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+        message.msg_control = &control;
+        message.msg_controllen = sizeof(control);
+    }
+    sendmsg(channel, &message, MSG_NOSIGNAL);
+}
+
+static bool receive_report(int channel, struct report *report, struct listener *listener)
+{
+    union descriptor_space control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){report, sizeof(*report)},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof(control)};
+    if (recvmsg(channel, &message, MSG_CMSG_CLOEXEC) <= 0)
+        return false;
+    if (message.msg_controllen) {
+        close(listener->fd);
+        memcpy(&listener->fd, CMSG_DATA(&control.header), sizeof(int));
+    }
+    return true;
+}
+
+static _Noreturn void become_command(const struct strings *command, int port, int channel,
+                                     const sigset_t *mask)
+{
+    struct report report = {0};
+    int fd = port ? listen_in_own_network(port, &report.error) : -1;
+    if (port && fd < 0) {
+        error_hint(&report.error, "it takes root or user namespaces; in Docker, --cap-add SYS_ADMIN");
+        error_what(&report.error, "cannot --isolate");
+        report.status = 1;
+    } else {
+        send_report(channel, &report, fd);
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
+        signal(SIGPIPE, SIG_DFL);
+        signal(SIGXFSZ, SIG_DFL);
+        sigprocmask(SIG_SETMASK, mask, NULL);
+        execvp(command->items[0], command->items);
+        report.status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
+        error_errno(&report.error, "cannot run %s", command->items[0]);
+    }
+    send_report(channel, &report, -1);
+    _exit(report.status);
+}
+
+pid_t launch_start(const struct strings *command, struct listener *listener, bool isolate,
+                   int *status, struct error *error)
+{
+    sigset_t signals;
+    sigset_t before;
+    watched_signals(&signals);
+    sigprocmask(SIG_BLOCK, &signals, &before);
+    int ends[2];
+    *status = 1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+        error_errno(error, "cannot start the command");
+        return -1;
+    }
+    SCOPED_FD int channel = ends[0];
+    pid_t child = fork();
+    if (child == 0)
+        become_command(command, isolate ? listener->port : 0, ends[1], &before);
+    if (child < 0)
+        error_errno(error, "cannot start the command");
+    close(ends[1]);
+
+    for (struct report report; child > 0 && receive_report(channel, &report, listener);) {
+        if (!report.status)
+            continue;
+        waitpid(child, NULL, 0);
+        *error = report.error;
+        *status = report.status;
+        return -1;
+    }
+    return child;
+}
+
+int launch_wait(pid_t child)
+{
+    sigset_t signals;
+    watched_signals(&signals);
+    int status;
+    while (waitpid(child, &status, WNOHANG) != child) {
+        siginfo_t received;
+        /* What comes from the terminal's keys has gone to the command already. */
+        if (sigwaitinfo(&signals, &received) > 0 && received.si_signo != SIGCHLD &&
+            (received.si_code != SI_KERNEL || received.si_signo == SIGHUP))
+            kill(child, received.si_signo);
+    }
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}

@@ -1,0 +1,133 @@
+#include "depmirror/cli/summary.h"
+
+#include "depmirror/base/fs.h"
+#include "depmirror/cli/output.h"
+#include "depmirror/project/scan.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define GAP_LINES 20
+
+static void print_warning(const char *url, const char *text)
+{
+    SCOPED char *shown = url_redact(url);
+    SCOPED char *line = text_format("%s %s", shown, text);
+    text_defang(line);
+    fprintf(stderr, "warning: %s\n", line);
+}
+
+size_t summary_print(struct journal *journal)
+{
+    size_t counts[PASSED_THROUGH + 1] = {0};
+    size_t failed = 0;
+    strings_sort(&journal->subjects);
+    for (size_t i = 0; i < journal->subjects.count; i++) {
+        const struct journal_entry *entry = table_get(&journal->entries, journal->subjects.items[i]);
+        const struct error *failure = journal_failure(entry);
+        if (failure)
+            output_failure(failure);
+        else if (entry->provenance == PASSED_THROUGH)
+            print_warning(strchr(entry->subject, ' ') + 1, "passed through, so it is not pinned");
+        failed += failure != NULL;
+        counts[failure ? FROM_NOWHERE : entry->provenance]++;
+    }
+    fprintf(stderr, "depmirror: %zu from the mirror, %zu from upstream, %zu failed\n",
+            counts[FROM_MIRROR], counts[FROM_UPSTREAM], failed);
+    return failed;
+}
+
+static bool pins_cover(const struct repo_pins *pins, const char *ref)
+{
+    const char *name = ref && text_after(ref, "origin/") ? ref + strlen("origin/") : ref;
+    /* Whether the pins reach a commit takes the mirror to say, and mostly they do. */
+    if (!name || text_equal(name, "HEAD") || (strlen(name) >= 7 && !name[strspn(name, "0123456789abcdefABCDEF")]))
+        return true;
+    for (size_t i = 0; i < pins->refs.count; i++) {
+        const char *pinned = pins->refs.items[i].name;
+        if (text_equal(pinned, name) || text_equal(text_after(pinned, "refs/heads/"), name) ||
+            text_equal(text_after(pinned, "refs/tags/"), name))
+            return true;
+    }
+    return false;
+}
+
+static bool is_pinned(const struct lock *lock, const struct dependency *dependency)
+{
+    SCOPED_REPO_NAME struct repo_name repo = {0};
+    SCOPED_URL struct url url = {0};
+    struct error ignored;
+    if (dependency->kind == DEPENDENCY_FILE)
+        return !url_parse(&url, dependency->url, &ignored) || lock_find_file(lock, &url);
+    if (!repo_name_parse(&repo, dependency->url, &ignored))
+        return true;
+    const struct repo_pins *pins = lock_find_repo(lock, &repo);
+    return pins && pins_cover(pins, dependency->ref);
+}
+
+static void add_if_tree(struct strings *trees, const char *directory)
+{
+    static const char *const marks[] = {"CMakeLists.txt", ".gitmodules", "meson.build"};
+    SCOPED char *real = realpath(directory, NULL);
+    for (size_t i = 0; real && i < COUNT_OF(marks); i++) {
+        SCOPED char *mark = text_format("%s/%s", real, marks[i]);
+        if (fs_exists(mark) && !strings_contain(trees, real))
+            strings_add(trees, real);
+    }
+}
+
+/* Looks at each word, also inside a shell's command line. */
+static void read_command(const struct strings *command, struct strings *trees,
+                         struct strings *definitions)
+{
+    SCOPED_STRINGS struct strings words = {0};
+    for (size_t i = 1; i < command->count; i++) {
+        if (text_after(command->items[i], "-D") || fs_exists(command->items[i]))
+            strings_add(&words, command->items[i]);
+        else
+            strings_split(&words, command->items[i], " \t\n;&");
+    }
+    for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
+        if (text_after(word, "-D") && strchr(word, '='))
+            strings_add(definitions, word + 2);
+        else
+            add_if_tree(trees, text_after(word, "-S") ? word + 2 : word);
+    }
+}
+
+void summary_warn_of_gaps(const struct strings *command, const char *lock_path)
+{
+    SCOPED_STRINGS struct strings trees = {0};
+    SCOPED_STRINGS struct strings definitions = {0};
+    SCOPED char *beside_lock = fs_parent(lock_path);
+    add_if_tree(&trees, ".");
+    add_if_tree(&trees, beside_lock);
+    read_command(command, &trees, &definitions);
+    CLEANUP(lock_free) struct lock lock = {0};
+    struct error ignored;
+    if (!trees.count || !lock_load(&lock, lock_path, &ignored))
+        return;
+
+    size_t gaps = 0;
+    for (size_t i = 0; i < trees.count; i++) {
+        CLEANUP(scan_free) struct scan scan = {0};
+        scan_tree(&scan, trees.items[i], &definitions, &ignored);
+        /* Those that every build needs come first. */
+        for (size_t j = 0; j < 2 * scan.dependencies.count; j++) {
+            const struct dependency *each = &scan.dependencies.items[j % scan.dependencies.count];
+            if (each->conditional != (j >= scan.dependencies.count) || is_pinned(&lock, each) ||
+                gaps++ >= GAP_LINES)
+                continue;
+            SCOPED char *text = text_format("%s%sis not in the lock, and %s %s it", each->ref ? each->ref : "",
+                                            each->ref ? " " : "", each->source,
+                                            each->conditional ? "may fetch" : "fetches");
+            print_warning(each->url, text);
+        }
+    }
+    if (gaps > GAP_LINES)
+        fprintf(stderr, "warning: and %zu more\n", gaps - GAP_LINES);
+    if (gaps)
+        fputs("  hint: record a build from a clean tree, or run `depmirror lock DIR`\n", stderr);
+}
