@@ -1,0 +1,7 @@
+"""Measures depmirror beside plain git and curl, on the test suite's scripted origin."""
+
+import sys
+from pathlib import Path
+
+# The harness goes by the name that the tests use for it.
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))

@@ -1,0 +1,28 @@
+"""The repositories that are measured, in the figures from which a stand-in is generated."""
+
+from dataclasses import dataclass
+
+from .units import MB
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    commits: int
+    tags: int
+    off_branch: float  # The share of commits that only a tag reaches.
+    message_size: int  # Packed bytes of a commit's message and signature.
+    directories: int
+    files: int
+    checkout_size: int
+    snapshot_size: int  # The checkout, packed.
+    blobs: int
+    delta_size: int  # Packed bytes of one edit; chosen so that the whole has the real size.
+
+
+ONEDNN = Shape("oneDNN", commits=26_800, tags=199, off_branch=0.29, message_size=70,
+               directories=300, files=5_100, checkout_size=80 * MB, snapshot_size=15 * MB,
+               blobs=104_500, delta_size=800)
+CRYPTOPP = Shape("cryptopp", commits=6_475, tags=29, off_branch=0, message_size=450,
+                 directories=6, files=686, checkout_size=22 * MB, snapshot_size=9 * MB,
+                 blobs=15_300, delta_size=600)
