@@ -1,0 +1,55 @@
+/* What a client posts, as v0 and as v2, plain and gzipped. */
+#include "fuzz.h"
+
+#include "depmirror/git/request.h"
+#include "depmirror/store/view.h"
+
+#include <zlib.h>
+
+static void check_request(const struct buffer *body, bool v2)
+{
+    SCOPED_GIT_REQUEST struct git_request request = {0};
+    struct error error = {0};
+    if (!git_request_parse(&request, body, v2, &error)) {
+        INVARIANT(error.kind == ERROR_INPUT);
+        return;
+    }
+    INVARIANT((request.command == GIT_NOTHING) == (body->length == strlen("0000")));
+    INVARIANT(request.command == GIT_FETCH || (!request.wants.count && !request.depth));
+    INVARIANT(v2 || (request.command != GIT_LS_REFS && !request.sideband_all));
+    INVARIANT(v2 || request.command == GIT_NOTHING || request.wants.count);
+    INVARIANT(request.depth <= DEPTH_FULL);
+    for (size_t i = 0; i < request.wants.count; i++)
+        INVARIANT(strcasestr(body->data, oid_text(&request.wants.items[i]).hex));
+    /* Git must not be able to take one for an option. */
+    for (size_t i = 0; i < request.deepen_not.count; i++)
+        INVARIANT(request.deepens_oddly && request.deepen_not.items[i][0] != '-');
+}
+
+static struct buffer gzipped(const struct buffer *plain)
+{
+    z_stream zlib = {.next_in = (Bytef *)plain->data, .avail_in = (uInt)plain->length};
+    INVARIANT(deflateInit2(&zlib, 1, Z_DEFLATED, 9 + 16, 1, Z_DEFAULT_STRATEGY) == Z_OK);
+    zlib.avail_out = (uInt)deflateBound(&zlib, plain->length) + 64;
+    SCOPED Bytef *packed = memory_alloc(zlib.avail_out);
+    zlib.next_out = packed;
+    INVARIANT(deflate(&zlib, Z_FINISH) == Z_STREAM_END && deflateEnd(&zlib) == Z_OK);
+    return fuzz_buffer(packed, zlib.total_out);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    SCOPED_BUFFER struct buffer body = fuzz_buffer(data, size);
+    check_request(&body, false);
+    check_request(&body, true);
+
+    struct error error = {0};
+    SCOPED_BUFFER struct buffer whole = gzipped(&body);
+    SCOPED_BUFFER struct buffer cut = fuzz_buffer(whole.data, whole.length - 1);
+    INVARIANT(git_request_gunzip(&whole, &error) && fuzz_same(&whole, &body));
+    INVARIANT(!git_request_gunzip(&cut, &error) && error.kind == ERROR_INPUT);
+
+    if (git_request_gunzip(&body, &error))
+        INVARIANT(body.length <= GIT_REQUEST_LIMIT + (64 << 10));
+    return 0;
+}

@@ -1,0 +1,47 @@
+/* A salvaged pack is a start of what arrived, with a right count and checksum. */
+#include "fuzz.h"
+
+#include "depmirror/base/oid.h"
+#include "depmirror/store/salvage.h"
+
+#include <openssl/sha.h>
+
+/* Replaces `pack` with what is kept of it, and returns the number of objects in that. */
+static uint32_t salvage(struct buffer *pack)
+{
+    SCOPED_FD int fd = fuzz_file(pack->data, pack->length);
+    uint32_t promised = salvage_promised_count(fd);
+    uint32_t count;
+    struct error error = {0};
+    INVARIANT(salvage_pack(fd, &count, &error) && count <= promised);
+    INVARIANT(!count || salvage_promised_count(fd) == count);
+
+    SCOPED char *path = text_format("/proc/self/fd/%d", fd);
+    size_t limit = pack->length + OID_SIZE;
+    buffer_clear(pack);
+    INVARIANT(fs_read(path, limit, pack, &error));
+    return count;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    SCOPED_BUFFER struct buffer kept = fuzz_buffer(data, size);
+    uint32_t count = salvage(&kept);
+    if (!count)
+        return 0;
+
+    INVARIANT(kept.length > PACK_HEADER_SIZE + OID_SIZE);
+    size_t end = kept.length - OID_SIZE;
+    unsigned char checksum[OID_SIZE];
+    SHA1((const unsigned char *)kept.data, end, checksum);
+    INVARIANT(memcmp(kept.data + end, checksum, OID_SIZE) == 0);
+    INVARIANT(
+        memcmp(kept.data + PACK_HEADER_SIZE, data + PACK_HEADER_SIZE, end - PACK_HEADER_SIZE) == 0);
+
+    SCOPED_BUFFER struct buffer again = fuzz_buffer(kept.data, kept.length);
+    INVARIANT(salvage(&again) == count && fuzz_same(&again, &kept));
+    /* Losing one byte loses one object. */
+    SCOPED_BUFFER struct buffer cut = fuzz_buffer(kept.data, end - 1);
+    INVARIANT(salvage(&cut) == count - 1);
+    return 0;
+}
