@@ -21,8 +21,8 @@ class Shape:
 
 
 ONEDNN = Shape("oneDNN", commits=26_800, tags=199, off_branch=0.29, message_size=70,
-               directories=300, files=5_100, checkout_size=80 * MB, snapshot_size=15 * MB,
-               blobs=104_500, delta_size=800)
+               directories=300, files=5_100, checkout_size=80 * MB, snapshot_size=14 * MB,
+               blobs=104_500, delta_size=960)
 CRYPTOPP = Shape("cryptopp", commits=6_475, tags=29, off_branch=0, message_size=450,
                  directories=6, files=686, checkout_size=22 * MB, snapshot_size=9 * MB,
                  blobs=15_300, delta_size=600)
