@@ -90,8 +90,8 @@ fuzz:
 
 fuzzers: $(FUZZERS:tests/fuzz/%.c=$(BUILD)/fuzz-%)
 
-$(BUILD)/fuzz-%: tests/fuzz/%.c $(filter-out %/main.o,$(OBJECTS))
-	$(CC) $(COMPILE) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
+$(BUILD)/fuzz-%: tests/fuzz/%.c $(wildcard tests/fuzz/*.h) $(filter-out %/main.o,$(OBJECTS))
+	$(CC) $(COMPILE) $(CFLAGS) -fsanitize=fuzzer -o $@ $(filter-out %.h,$^) $(LIBRARIES)
 
 bench:
 	@scripts/install-packages.sh build test

@@ -212,3 +212,31 @@ def test_a_source_gets_no_credentials_and_no_private_names(depmirror, origin, pa
 
     client.curl(f"{archive.url}?X-Amz-Signature=secret")
     assert not any("secret" in repr(request) for request in origin.requests("copy.test"))
+
+
+def test_a_hopeless_fetch_ends_although_it_has_two_sources(depmirror, origin, publish, copy):
+    heavy = publish("acme/heavy")
+    heavy.commit({"a": noise(300 * KIB, 1), "b": noise(300 * KIB, 2)})
+    origin.cut(heavy.url, after=100 * KIB)
+    origin.cut(copy(heavy).url, after=100 * KIB)
+    client = depmirror.serve(settings=sources(GIT_SOURCE)).client()
+    assert "larger than" in client.fail_to_clone(heavy.url)
+
+
+def test_a_plain_copy_supplies_pins_while_the_origin_is_down(depmirror, origin, lib, copy):
+    copy(lib)
+    origin.fail(host="origin.test")
+    lock = depmirror.write_lock(pin_ref(lib.url, "HEAD", "refs/heads/main"),
+                                pin_ref(lib.url, "refs/heads/main", lib.id()))
+    client = depmirror.serve("--lock", lock, settings=sources(GIT_SOURCE)).client()
+    assert client.clone(lib.url).verified_head() == lib.id()
+
+
+def test_a_trusted_copy_that_lags_takes_nothing_back(depmirror, origin, lib, copy):
+    copy(lib)
+    lib.commit()
+    lib.tag("newest")
+    client = depmirror.serve(settings=sources(f"{GIT_SOURCE} trusted")).client()
+    client.clone(lib.url)
+    origin.fail(host="origin.test")
+    assert client.ls_remote(lib.url) == lib.refs()

@@ -124,3 +124,49 @@ def test_what_a_client_has_received_survives_a_crash(depmirror, server, client, 
     offline = depmirror.serve("--offline").client()
     assert offline.clone(lib.url).verified_head() == lib.id()
     assert offline.download(archive.url) == archive.content
+
+
+@pytest.fixture
+def tagged(publish):
+    """Its tag v1 is one commit behind its HEAD."""
+    project = publish("acme/tagged")
+    project.commit({"a": "1"})
+    project.tag("v1")
+    project.commit({"a": "2"})
+    return project
+
+
+def test_a_mirror_that_holds_only_a_tag_never_clones_as_empty(depmirror, tagged, protocol):
+    online = depmirror.serve(settings={"git.backfill": "off"}).client(protocol=protocol)
+    online.clone(tagged.url, "--depth=1", "--branch=v1")
+    offline = depmirror.restart("--offline").client(protocol=protocol)
+    assert "depmirror sync" in offline.fail_to_clone(tagged.url, "--depth=1")
+    assert offline.clone(tagged.url, "--depth=1", "--branch=v1").head == tagged.id("v1")
+
+
+def test_one_failure_does_not_hide_what_a_partial_mirror_lacks(depmirror, origin, tagged):
+    client = depmirror.serve(settings={"git.backfill": "off"}).client()
+    client.clone(tagged.url, "--depth=1")
+    origin.answer(tagged.url, 503, times=1)
+    assert client.clone(tagged.url, "--depth=1", "--branch=v1").head == tagged.id("v1")
+
+
+def test_one_failure_does_not_bring_back_a_remembered_404(client, origin):
+    url = "https://files.test/late.zip"
+    assert client.curl(url).status == 404
+    origin.add_file(url, b"here now")
+    origin.answer(url, 503, times=1)
+    assert client.download(url) == b"here now"
+
+
+def test_a_redirect_does_not_replace_a_stored_file(depmirror, client, origin, archive):
+    client.download(archive.url)
+    origin.redirect(archive.url, "http://gone.test/login")
+    assert client.curl(archive.url).status == 302
+    assert depmirror.restart("--offline").client().download(archive.url) == archive.content
+
+
+def test_offline_a_file_that_varies_only_by_agent_is_served_to_any(depmirror, origin):
+    origin.add_file("https://files.test/a.zip", b"zip", headers={"Vary": "User-Agent"})
+    depmirror.sync("https://files.test/a.zip")
+    assert depmirror.serve("--offline").client().download("https://files.test/a.zip") == b"zip"

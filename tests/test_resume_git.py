@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import KIB, asks_for_pack
+from support import KIB, asks_for_pack, eventually, noise
 
 NO_BACKFILL = {"git.backfill": "off"}
 
@@ -158,3 +158,30 @@ def test_a_pack_that_ends_early_in_a_well_framed_response_is_resumed(client, ori
     origin.route(big.url, truncated, times=1, only=asks_for_pack)
     assert client.clone(big.url).verified_head() == big.id()
     assert origin.bytes_sent() < 1.3 * big.pack_size()
+
+
+@pytest.mark.parametrize("abilities", [{"filters": False},
+                                       {"protocol": 0, "filters": False, "wants_by_id": False}],
+                         ids=["no filters", "v0"])
+def test_a_limited_upstream_gives_a_tree_that_is_larger_than_the_link_carries(
+        client, origin, publish, abilities):
+    wide = publish("acme/wide", **abilities)
+    for n in range(12):
+        wide.commit({f"dir{n % 3}/file{n}": noise(40 * KIB, n)})
+    origin.cut(wide.url, after=150 * KIB)
+    assert client.clone(wide.url).verified_head() == wide.id()
+
+
+def test_a_branch_that_can_never_arrive_holds_back_no_other_ref(client, origin, lib):
+    client.clone(lib.url)
+    lib.commit({"huge": noise(300 * KIB)}, branch="huge")
+    newest = lib.commit()
+    origin.cut(lib.url, after=100 * KIB)
+    eventually(lambda: client.ls_remote(lib.url)["refs/heads/main"] == newest, "the new tip")
+    assert client.clone(lib.url).verified_head() == newest
+
+
+def test_v0_can_clone_although_the_list_of_all_refs_never_arrives(server, origin, lib):
+    lib.set_refs({f"refs/pull/{n}/head": lib.id() for n in range(3000)})
+    origin.cut(lib.url, after=100 * KIB)
+    assert server.client(protocol=0).clone(lib.url).verified_head() == lib.id()

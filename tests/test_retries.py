@@ -171,3 +171,25 @@ def test_what_is_not_mirrored_is_still_tried_on_a_host_that_looked_dead(client, 
     assert client.curl(archive.url).status == 502
     origin.heal()
     assert client.download(archive.url) == archive.content
+
+
+def test_a_silent_host_behind_redirects_is_waited_for_once(depmirror, origin, archive):
+    urls = [f"https://files.test/{n}.zip" for n in range(3)]
+    for n, url in enumerate(urls):
+        origin.redirect(url, origin.add_file(f"https://cdn.test/{n}", bytes([n])))
+    depmirror.sync(*urls, archive.url)
+    origin.fail("silent", host="cdn.test")
+    server = depmirror.serve(settings={"refresh.wait": "2s", "upstream.stall": "1h"})
+    for n, url in enumerate(urls):
+        assert server.client().download(url) == bytes([n])
+        server.client().download(archive.url)
+    server.stop()
+    assert len([each for each in server.requests() if each.milliseconds > 1900]) == 1
+
+
+def test_a_long_retry_after_spares_the_host_further_refreshes(client, origin, archive):
+    client.download(archive.url)
+    origin.answer(archive.url, 429, headers={"Retry-After": "3600"})
+    origin.forget_requests()
+    assert [client.curl(archive.url).outcome for _ in range(3)] == ["stale"] * 3
+    assert len(origin.requests()) == 1

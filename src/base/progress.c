@@ -44,6 +44,15 @@ void progress_enter(struct progress *progress, enum phase phase)
     end_change(progress);
 }
 
+void progress_enter_upstream(struct progress *progress, const char *place)
+{
+    struct progress_report *report = begin_change(progress);
+    report->phase = PHASE_UPSTREAM;
+    report->since = clock_now();
+    snprintf(report->place, sizeof(report->place), "%s", place);
+    end_change(progress);
+}
+
 void progress_add_bytes(struct progress *progress, size_t bytes)
 {
     struct progress_report *report = begin_change(progress);

@@ -24,7 +24,10 @@ static const char *component_fault(const char *component)
         return "a '.' or '..' component";
     if (component[0] == '-')
         return "a component that starts with '-'";
-    if (strlen(component) > COMPONENT_LIMIT)
+    size_t stored_length = 0; /* the store escapes a percent sign */
+    for (const char *at = component; *at; at++)
+        stored_length += *at == '%' ? 3 : 1;
+    if (stored_length > COMPONENT_LIMIT)
         return "a component of more than 200 bytes";
     for (; *component; component++)
         if (iscntrl((unsigned char)*component) || *component == '/' || *component == '\\')

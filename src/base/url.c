@@ -19,7 +19,8 @@ static int default_port(bool tls)
 static bool is_host_name(const char *host)
 {
     size_t length = strlen(host);
-    return length > 0 && length <= 253 && host[0] != '.' && host[0] != '-' && !strstr(host, "..") &&
+    return length > 0 && length <= 253 && host[0] != '.' && host[0] != '-' &&
+           host[length - 1] != '.' && !strstr(host, "..") &&
            strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789-._") == length;
 }
 

@@ -67,7 +67,7 @@ static void add_conditions(struct attempt *attempt, struct headers *headers)
             headers_add(headers, "If-Range", validator);
     }
     if (partial->length || !all->stored || all->stored->record.status != 200 ||
-        !retry_is_at_origin(&all->retry))
+        all->landed_elsewhere || !retry_is_at_origin(&all->retry))
         return;
     const char *tag = headers_get(&all->stored->record.headers, "ETag");
     const char *date = headers_get(&all->stored->record.headers, "Last-Modified");
@@ -112,6 +112,12 @@ static void rewrite_location(struct headers *headers, const struct url *asked,
         headers_set(headers, "Location", "%s", absolute);
 }
 
+static struct sha256 landing_of(const struct transfer *transfer)
+{
+    SCOPED char *url = url_display(&transfer->url);
+    return digest_of_text(url);
+}
+
 static void read_head(struct attempt *attempt)
 {
     static const char *const not_replayed[] = {"Set-Cookie", "Date", "Age", "Accept-Ranges",
@@ -122,6 +128,7 @@ static void read_head(struct attempt *attempt)
     *head = (struct file_record){.url = url_unsigned(&request->url),
                                  .status = transfer->status,
                                  .size = transfer->length,
+                                 .landing = landing_of(transfer),
                                  .checked = clock_wall()};
     headers_add_end_to_end(&head->headers, &transfer->headers);
     for (size_t i = 0; i < COUNT_OF(not_replayed); i++)
@@ -345,8 +352,14 @@ enum attempt_result attempt_download(struct attempts *attempts, struct error *er
     if (!ask(&attempt, error))
         return ATTEMPT_FAILED;
     int status = attempt.transfer.status;
-    if (status == 304 && attempt.asked_if_changed)
-        return ATTEMPT_UNCHANGED;
+    if (status == 304 && attempt.asked_if_changed) {
+        /* A date says nothing about another file, which a redirect may now lead to. */
+        const struct file_record *stored = &attempts->stored->record;
+        attempts->landed_elsewhere =
+            !headers_get(&stored->headers, "ETag") &&
+            !text_equal(stored->landing.hex, landing_of(&attempt.transfer).hex);
+        return attempts->landed_elsewhere ? ATTEMPT_CONTINUE : ATTEMPT_UNCHANGED;
+    }
     if ((status == 206 || status == 416) && attempt.asked_range)
         return take_range(&attempt, error);
     return take_whole(&attempt, error);

@@ -93,7 +93,9 @@ static bool store_answer(struct download *download, bool whole, struct error *er
         SCOPED char *display = url_display(&request->url);
         log_warning("%s is not stored: it has no length, and upstream did not repeat it", display);
     }
-    if (!whole || !is_worth_storing(record->status))
+    const struct stored_file *stored = download->attempts.stored;
+    bool displaces_good = record->status != 200 && stored && stored->record.status == 200;
+    if (!whole || !is_worth_storing(record->status) || displaces_good)
         return true;
     if (!request->head_only && !partial_publish(partial, store, error))
         return false;
@@ -166,7 +168,7 @@ static bool run(void *job, struct progress *progress, struct error *error)
     else
         done = done && fetch(download, found ? &stored : NULL, error);
 
-    bool may_pass = !done && (error->kind == ERROR_TRANSIENT || error->kind == ERROR_CANCELLED);
+    bool may_pass = !done && error->kind != ERROR_DISK_FULL && error->kind != ERROR_LOCAL;
     partial_close(partial, may_pass && partial->length && partial->record.status == 200);
     retry_free(&download->attempts.retry);
     return done;

@@ -108,22 +108,29 @@ void file_request_free(struct file_request *request)
     *request = (struct file_request){0};
 }
 
+/* The hash of the User-Agent comes last, on its own, so that it can be left out of a comparison. */
 char *file_request_variant(const struct file_request *request, const char *vary)
 {
     SCOPED_STRINGS struct strings names = {0};
     SCOPED_BUFFER struct buffer values = {0};
+    SCOPED_BUFFER struct buffer agent = {0};
     strings_split(&names, vary, ",");
     for (size_t i = 0; i < names.count; i++)
         for (size_t j = 0; j < request->headers.count; j++)
             if (strcasecmp(request->headers.items[j].name, names.items[i]) == 0)
-                buffer_format(&values, "%s: %s\n", names.items[i], request->headers.items[j].value);
-    return text_copy(digest_of_text(buffer_text(&values)).hex);
+                buffer_format(text_equal(names.items[i], "user-agent") ? &agent : &values,
+                              "%s: %s\n", names.items[i], request->headers.items[j].value);
+    return text_format("%s-%.16s", digest_of_text(buffer_text(&values)).hex,
+                       digest_of_text(buffer_text(&agent)).hex);
 }
 
 bool file_request_matches(const struct file_request *request, const struct file_record *record)
 {
-    SCOPED char *variant = record->vary ? file_request_variant(request, record->vary) : NULL;
-    return request->pin || text_equal(variant, record->variant);
+    if (request->pin || !record->vary)
+        return true;
+    SCOPED char *variant = file_request_variant(request, record->vary);
+    size_t length = request->any_agent ? strcspn(variant, "-") : strlen(variant);
+    return strncmp(variant, record->variant, length) == 0;
 }
 
 /* The latest answer is under the request's key, and each one that varies under its variant too. */

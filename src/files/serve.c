@@ -158,6 +158,21 @@ static bool follow(struct exchange *exchange, const struct file_request *request
     return true;
 }
 
+/* Without a sign that it has changed, the stored copy is a safer bet than a slow download. */
+static bool is_different(struct flight *flight, const struct file_record *stored,
+                         struct error *error)
+{
+    struct download_picture picture = {0};
+    const struct file_record *coming = &picture.file.record;
+    bool different =
+        download_look(flight, &picture, error) && coming->status &&
+        (coming->status != stored->status || (coming->size >= 0 && coming->size != stored->size) ||
+         !text_equal(conditional_validator(&coming->headers),
+                     conditional_validator(&stored->headers)));
+    stored_file_free(&picture.file);
+    return different || error_set(error, ERROR_TRANSIENT, "upstream is slow to send it again");
+}
+
 static bool fetch_and_send(const struct mirror *mirror, struct exchange *exchange,
                            const struct file_request *request, const struct file_record *stored,
                            struct error *error)
@@ -165,13 +180,16 @@ static bool fetch_and_send(const struct mirror *mirror, struct exchange *exchang
     if (!mirror_may_go_upstream(mirror, error) ||
         (stored && !health_may_ask(mirror, &request->url, error)))
         return false;
+    bool good = stored && stored->status == 200;
+    struct patience patience = {REPLACEMENT_HOLD_MS, .through_pauses = !good};
     SCOPED char *variant = text_copy(stored ? stored->variant : NULL);
     for (int round = 0; round == 0 || (variant && round < 3); round++) {
-        SCOPED_FLIGHT struct flight *flight =
-            download_join(mirror, request, variant, stored != NULL);
+        SCOPED_FLIGHT struct flight *flight = download_join(mirror, request, variant, good);
         text_replace(&variant, NULL);
-        if (stored &&
-            health_await(mirror, &request->url, flight, REPLACEMENT_HOLD_MS, error) == WAIT_FAILED)
+        enum wait_result waited =
+            stored ? health_await(mirror, &request->url, flight, patience, error) : WAIT_SUCCEEDED;
+        if (waited == WAIT_FAILED ||
+            (waited == WAIT_BUSY && good && !is_different(flight, stored, error)))
             return false;
         if (follow(exchange, request, flight, &variant, error))
             return true;
@@ -221,6 +239,8 @@ void file_serve(const struct mirror *mirror, struct exchange *exchange, const st
         return;
 
     SCOPED char *display = url_display(url);
+    request.any_agent = error.kind == ERROR_OFFLINE || error.kind == ERROR_TRANSIENT;
+    found = found || (request.any_agent && stored_file_find(&stored, &mirror->store, &request));
     if (found && !exchange_has_started(exchange)) {
         log_warning("serving the mirror's copy of %s, which is %s old: %s", display,
                     text_duration(clock_age(stored.record.checked)).text, error.cause);

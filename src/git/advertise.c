@@ -59,9 +59,11 @@ static void add_head(struct view *shown, const struct view *view, const struct r
 }
 
 void advertise_overlay(struct view *shown, const struct view *view, const struct repo_pins *pins,
-                       enum live_refs live)
+                       enum live_refs live, const struct strings *named)
 {
     *shown = (struct view){0};
+    bool head_named = named && strings_contain(named, "HEAD");
+    const char *head = pins && pins->head ? pins->head : view->head;
     struct table names = {0};
     for (size_t i = 0; pins && i < pins->refs.count; i++) {
         const struct ref_pin *pin = &pins->refs.items[i];
@@ -73,13 +75,15 @@ void advertise_overlay(struct view *shown, const struct view *view, const struct
     }
     for (size_t i = 0; live != LIVE_NONE && i < view->refs.count; i++) {
         const struct view_ref *ref = &view->refs.items[i];
-        if ((ref->held || live == LIVE_ALL) && !text_equal(ref->name, "HEAD") &&
+        bool asked = named && (strings_contain(named, ref->name) ||
+                               (head_named && text_equal(ref->name, head)));
+        if ((ref->held || live == LIVE_ALL || asked) && !text_equal(ref->name, "HEAD") &&
             !clashes_with_pins(&names, ref->name))
             view_refs_add(&shown->refs, ref);
     }
     table_free(&names, NULL);
     view_refs_sort(&shown->refs);
-    add_head(shown, view, pins, live);
+    add_head(shown, view, pins, head_named && live == LIVE_HELD ? LIVE_ALL : live);
     /* With no ref at all, a clone would be empty, and a v0 client would not ask by hash. */
     if (!shown->refs.count && pins && pins->commits.count) {
         text_replace(&shown->head, NULL);

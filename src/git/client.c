@@ -33,6 +33,14 @@ bool git_client_has_content(const struct git_client *client)
     return holds_any(&view->refs) || holds_any(&view->kept) || view_is_complete(view);
 }
 
+bool git_client_can_do_without_origin(const struct git_client *client)
+{
+    const struct config *config = client->mirror->config;
+    if (client->pins && config->fallback.source.count && !config->upstream.offline)
+        return true;
+    return (client->view.checked || client->pins) && git_client_has_content(client);
+}
+
 static bool await_patiently(struct git_client *client, struct flight *flight, struct error *error)
 {
     struct progress_report report = {0};
@@ -47,7 +55,9 @@ static bool await_patiently(struct git_client *client, struct flight *flight, st
 bool git_client_refresh(struct git_client *client, const struct scope *scope, struct error *error)
 {
     const struct mirror *mirror = client->mirror;
-    bool servable = git_client_has_content(client);
+    bool servable = git_client_can_do_without_origin(client);
+    /* A partial mirror may lack what this client is after, so that is worth some retries. */
+    bool sure = view_is_complete(&client->view);
     SCOPED char *probe =
         text_format("%s/info/refs?service=git-upload-pack",
                     client->view.checked ? client->view.url : client->repository.name.url);
@@ -58,18 +68,22 @@ bool git_client_refresh(struct git_client *client, const struct scope *scope, st
 
     struct update update = {.refresh = true,
                             .scope.all = scope->all,
-                            .impatient = servable,
+                            .impatient = sure,
                             .may_be_private = client->has_credentials && !client->view.checked};
     for (size_t i = 0; i < scope->prefixes.count; i++)
         strings_add(&update.scope.prefixes, scope->prefixes.items[i]);
     SCOPED_FLIGHT struct flight *flight = update_join(mirror, &client->repository, &update);
-    bool refreshed = servable ? health_await(mirror, &url, flight, 0, error) == WAIT_SUCCEEDED
-                              : await_patiently(client, flight, error);
-    return refreshed && git_client_load(client, error);
+    bool refreshed =
+        servable ? health_await(mirror, &url, flight, (struct patience){.through_pauses = !sure},
+                                error) == WAIT_SUCCEEDED
+                 : await_patiently(client, flight, error);
+    struct error failure; /* even a refresh that failed may have brought some refs */
+    bool loaded = git_client_load(client, refreshed ? error : &failure);
+    return refreshed && loaded;
 }
 
 void git_client_show(const struct git_client *client, bool upstream_is_reachable,
-                     struct view *shown)
+                     const struct strings *named, struct view *shown)
 {
     /*
      * A mirror that holds only commits by hash shows all refs. git would take none for an empty
@@ -78,5 +92,5 @@ void git_client_show(const struct git_client *client, bool upstream_is_reachable
     bool only_held = !upstream_is_reachable && (holds_any(&client->view.refs) || client->pins);
     enum live_refs live = only_held ? LIVE_HELD : LIVE_ALL;
     advertise_overlay(shown, &client->view, client->pins,
-                      client->mirror->config->lock.frozen ? LIVE_NONE : live);
+                      client->mirror->config->lock.frozen ? LIVE_NONE : live, named);
 }

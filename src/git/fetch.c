@@ -90,6 +90,18 @@ static bool is_ready(const struct git_client *client, const struct need *need, s
     return git_client_has_content(client) || !need->wants.count;
 }
 
+/* `sync URL` would not help with a commit that a complete mirror lacks. */
+static bool explain_missing(const struct git_client *client, struct error *error)
+{
+    const char *url = client->repository.display;
+    if (error->kind != ERROR_OFFLINE || !view_is_complete(&client->view))
+        return false;
+    return error_hint(error,
+                      "where there is a network, run `depmirror sync %s`; for a commit that is "
+                      "on no branch, fetch it once, or pin it and sync with --lock",
+                      url);
+}
+
 static bool prepare(struct git_client *client, struct talk *talk, struct error *error)
 {
     SCOPED_WALK struct walk walk = {0};
@@ -98,12 +110,12 @@ static bool prepare(struct git_client *client, struct talk *talk, struct error *
     if (!walk_begin(&walk, &client->repository, error))
         return false;
     if (talk->request->deepen_not.count)
-        git_client_show(client, true, &shown);
+        git_client_show(client, true, NULL, &shown);
     work_out_need(talk->request, &shown, walk.objects, &need);
     bool ready = is_ready(client, &need, &walk);
     walk_end(&walk);
     return (!client->mirror->config->lock.frozen || check_frozen(client, talk, &need, error)) &&
-           (ready || provide(client, talk, &need, error));
+           (ready || provide(client, talk, &need, error) || explain_missing(client, error));
 }
 
 /* upload-pack reads real refs for include-tag and for deepening, so it gets those we can serve. */
@@ -112,7 +124,7 @@ static bool make_workspace(const struct git_client *client, struct claim *worksp
 {
     SCOPED_VIEW struct view shown = {0};
     SCOPED_OBJECTS struct objects *objects = NULL;
-    git_client_show(client, false, &shown);
+    git_client_show(client, false, NULL, &shown);
     if (client->pins && !(objects = objects_open(&client->repository, error)))
         return false;
     for (size_t i = 0; objects && i < shown.refs.count; i++) {

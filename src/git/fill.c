@@ -6,6 +6,7 @@
 #include "depmirror/store/packs.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 
 #define INCOMING "incoming.pack"
 
@@ -15,8 +16,9 @@ struct rounds {
     const struct need *need;
     struct gap gap;
     struct retry retry;
-    struct plan plan;
-    size_t planned_source;
+    struct plan *plans; /* one for each source */
+    struct plan *plan;  /* the last round's */
+    struct oid first_asked;
     uint64_t hopeless_cut; /* where the last round was cut, if it could not have been smaller */
     bool refused;          /* the source turned the last round down */
 };
@@ -25,6 +27,7 @@ static void rounds_free(struct rounds *rounds)
 {
     gap_free(&rounds->gap);
     retry_free(&rounds->retry);
+    free(rounds->plans);
 }
 
 static bool stage_incoming(struct fill *fill, bool *intact, struct error *error)
@@ -84,7 +87,8 @@ static bool remeasure(struct rounds *rounds, size_t *gained, struct error *error
     size_t blobs = drop_present(walk->objects, &gap->blobs);
     *gained = links + blobs;
     /* Blobs lead nowhere, so while they are asked for by id the list only shrinks. */
-    bool current = !links && gap->blobs.count && rounds->plan.method == METHOD_BY_ID;
+    bool current =
+        !links && gap->blobs.count && rounds->plan && rounds->plan->method == METHOD_BY_ID;
     bool measured = current || walk_gap(walk, rounds->need, gap, error);
     walk_end(walk);
     return measured;
@@ -93,14 +97,12 @@ static bool remeasure(struct rounds *rounds, size_t *gained, struct error *error
 static bool choose(struct rounds *rounds, struct ask *ask, struct error *error)
 {
     struct fill *fill = rounds->fill;
-    if (rounds->planned_source != rounds->retry.current)
-        rounds->plan = (struct plan){0};
-    rounds->planned_source = rounds->retry.current;
+
     struct plan_input input = {
         &fill->walk, rounds->need,   &rounds->gap,   &fill->remote.capabilities,
         fill->view,  &fill->fetched, &fill->borrowed};
     bool chosen = walk_begin(&fill->walk, fill->repository, error) &&
-                  plan_next(&rounds->plan, &input, ask, error);
+                  plan_next(rounds->plan, &input, ask, error);
     walk_end(&fill->walk);
     return chosen;
 }
@@ -111,6 +113,7 @@ static bool receive(struct rounds *rounds, uint64_t *received, struct error *err
     CLEANUP(ask_free) struct ask ask = {0};
     if (!choose(rounds, &ask, error))
         return false;
+    rounds->first_asked = ask.wants.items[0];
     SCOPED char *path = claim_path(&fill->claim, INCOMING);
     SCOPED_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (fd < 0)
@@ -137,7 +140,7 @@ static enum round_result judge_whole_answer(struct rounds *rounds, uint64_t rece
                                             bool gained, struct error *error)
 {
     if (gained) {
-        plan_note_success(&rounds->plan, received);
+        plan_note_success(rounds->plan, received);
         retry_succeeded(&rounds->retry);
         return ROUND_GO_ON;
     }
@@ -145,7 +148,7 @@ static enum round_result judge_whole_answer(struct rounds *rounds, uint64_t rece
         error_set(error, ERROR_TRANSIENT, "upstream's pack is damaged");
         return ROUND_FAILED;
     }
-    if (plan_note_omission(&rounds->plan))
+    if (plan_note_omission(rounds->plan))
         return ROUND_GO_ON;
     error_set(error, ERROR_UPSTREAM, "upstream does not send object %s; it may be shallow itself",
               oid_text(first_missing(&rounds->gap)).hex);
@@ -155,6 +158,7 @@ static enum round_result judge_whole_answer(struct rounds *rounds, uint64_t rece
 static enum round_result play_round(struct rounds *rounds, struct error *error)
 {
     struct fill *fill = rounds->fill;
+    rounds->plan = &rounds->plans[rounds->retry.current];
     rounds->refused = false;
     rounds->hopeless_cut = 0;
     if (!remote_connect(&fill->remote, &rounds->retry, error))
@@ -175,12 +179,12 @@ static enum round_result play_round(struct rounds *rounds, struct error *error)
         return judge_whole_answer(rounds, received, intact, gained > 0, error);
 
     rounds->refused = error->kind == ERROR_UPSTREAM && (!error->status || error->status == 400);
-    if (rounds->refused && plan_note_refusal(&rounds->plan))
+    if (rounds->refused && plan_note_refusal(rounds->plan))
         return ROUND_GO_ON;
     bool cut = received && error->kind == ERROR_TRANSIENT && error->trouble != TROUBLE_CRAWL;
-    if ((cut && plan_note_cut(&rounds->plan, received, gained)) || gained)
+    if ((cut && plan_note_cut(rounds->plan, received, gained)) || gained)
         return ROUND_BROKE;
-    rounds->hopeless_cut = cut ? rounds->plan.carried : 0;
+    rounds->hopeless_cut = cut ? rounds->plan->carried : 0;
     return ROUND_FAILED;
 }
 
@@ -188,9 +192,9 @@ static bool explain_hopeless(const struct rounds *rounds, struct error *error)
 {
     if (!rounds->hopeless_cut || error->kind != ERROR_TRANSIENT)
         return false;
-    struct oid_text id = oid_text(first_missing(&rounds->gap));
+    struct oid_text id = oid_text(&rounds->first_asked);
     struct short_text carried = text_size(rounds->hopeless_cut);
-    if (rounds->plan.method == METHOD_BY_ID)
+    if (rounds->plan->method == METHOD_BY_ID)
         error_prefix(error, "object %s is larger than the link has ever carried (%s)", id.hex,
                      carried.text);
     else
@@ -198,6 +202,7 @@ static bool explain_hopeless(const struct rounds *rounds, struct error *error)
             error,
             "the least that upstream will send is larger than the link has ever carried (%s)",
             carried.text);
+    error->trouble = TROUBLE_TOO_LARGE;
     return error_hint(error,
                       "what arrived is kept; try on a better link, or add a fallback.source");
 }
@@ -247,6 +252,7 @@ static bool meet(struct fill *fill, const struct need *need, const struct url *o
     else if (gap_size(&rounds.gap) && !fill_start_retry(fill, &rounds.retry, FALLBACK_ANY, error))
         return error_prefix(error, "object %s", oid_text(first_missing(&rounds.gap)).hex);
 
+    rounds.plans = memory_alloc(rounds.retry.sources.count * sizeof(struct plan));
     while (gap_size(&rounds.gap)) {
         enum round_result result = play_round(&rounds, error);
         if (result == ROUND_GO_ON ||

@@ -35,7 +35,8 @@ static struct view_ref *add_ref(struct view *listing, const struct oid *oid, con
 
 static void set_head(struct view *listing, const char *target)
 {
-    if (target && ref_name_is_valid(target))
+    /* The view's reader would trim a no-break space off the end. */
+    if (target && ref_name_is_valid(target) && !text_ends_with(target, "\xc2\xa0"))
         text_replace(&listing->head, target);
 }
 

@@ -101,13 +101,52 @@ static void ask_as_clone(const struct plan *plan, const struct plan_input *input
             ask->depth = need->depth;
 }
 
+/* Without a filter a tree brings all that is under it, so the blobs that are known come first. */
+static void ask_for_level(struct plan *plan, const struct gap *gap, struct ask *ask)
+{
+    const struct oids *ids = gap->blobs.count ? &gap->blobs : &gap->trees;
+    ask_free(ask);
+    plan->method = METHOD_BY_ID;
+    plan->asked = MIN(ids->count, plan->batch ? plan->batch : BATCH_LIMIT);
+    for (size_t i = 0; i < plan->asked; i++)
+        oids_add(&ask->wants, &ids->items[i]);
+}
+
+/* Commits come first in a pack, so we know them. Stock git serves any that a ref reaches. */
+static void ask_to_climb(struct plan *plan, const struct plan_input *input, struct ask *ask)
+{
+    struct walk *walk = input->walk;
+    SCOPED_OIDS struct oids chain = {0};
+    struct oid oid;
+    enum object_type type;
+    objects_peel(walk->objects, &plan->tip, &oid, &type);
+    ask_free(ask);
+    add_held_tips(input, false, ask);
+    while (!walk_holds(walk, &oid, DEPTH_FULL, NULL) && oids_add(&chain, &oid)) {
+        SCOPED_OBJECT struct object commit = {0};
+        SCOPED_OIDS struct oids parents = {0};
+        struct error ignored;
+        if (objects_find(walk->objects, &oid) != OBJECT_ABSENT &&
+            objects_read(walk->objects, &oid, &commit, &ignored))
+            object_parents(&commit, &parents);
+        oid = parents.count ? parents.items[0] : oid;
+    }
+    if (!oids_contain(&chain, &oid))
+        oids_add(&ask->haves, &oid);
+    plan->method = METHOD_CLIMB;
+    plan->asked = MIN(MAX(plan->step, 1), chain.count);
+    oids_add(&ask->wants, chain.count ? &chain.items[chain.count - plan->asked] : &plan->tip);
+}
+
 /* Narrows the request to its first want, and to a few levels below what we have of that. */
 static bool narrow_to_step(struct plan *plan, const struct plan_input *input, struct ask *ask,
                            struct error *error)
 {
-    struct oid tip = ask->wants.items[0];
+    if (!oid_equal(&plan->tip, ask->wants.items))
+        plan->stuck_at = 0;
+    plan->tip = ask->wants.items[0];
     oids_free(&ask->wants);
-    oids_add(&ask->wants, &tip);
+    oids_add(&ask->wants, &plan->tip);
     struct need need = {ask->wants, input->need->depth, input->need->boundary};
     SCOPED_GAP struct gap gap = {0};
     if (!walk_gap(input->walk, &need, &gap, error))
@@ -115,7 +154,21 @@ static bool narrow_to_step(struct plan *plan, const struct plan_input *input, st
     /* The first level is a whole snapshot, and each one after it only a change. */
     uint32_t step = plan->step ? plan->step : gap.whole_depth ? FIRST_STEP : 1;
     plan->asked = MIN(step, need.depth - gap.whole_depth);
+    plan->level = gap.whole_depth + 1;
     ask->depth = gap.whole_depth + (uint32_t)plan->asked;
+
+    bool by_id = input->capabilities->by_id && !plan->no_by_id;
+    bool may_climb = !plan->no_climbing && need.depth == DEPTH_FULL && !need.boundary.count;
+    plan->has_way_out = (by_id || may_climb) && plan->stuck_at != plan->level;
+    if (plan->stuck_at && !by_id && may_climb) {
+        ask_to_climb(plan, input, ask);
+    } else if (plan->stuck_at == plan->level && by_id) {
+        need.depth = plan->level;
+        if (!walk_gap(input->walk, &need, &gap, error))
+            return false;
+        if (gap.trees.count || gap.blobs.count)
+            ask_for_level(plan, &gap, ask);
+    }
     return true;
 }
 
@@ -123,8 +176,11 @@ bool plan_next(struct plan *plan, const struct plan_input *input, struct ask *as
                struct error *error)
 {
     const struct capabilities *can = input->capabilities;
-    bool broken = input->gap->trees.count || input->gap->blobs.count;
-    if (broken && can->by_id && !plan->no_by_id) {
+    const struct gap *gap = input->gap;
+    bool broken = gap->trees.count || gap->blobs.count;
+    /* Without filters, each commit or tree that is asked for would bring much that we have. */
+    bool precise = (can->filter && !plan->no_filter) || gap_size(gap) == gap->blobs.count;
+    if (broken && can->by_id && !plan->no_by_id && (precise || !can->shallow)) {
         plan->method = METHOD_BY_ID;
         ask_by_id(plan, input, ask);
     } else {
@@ -141,7 +197,7 @@ void plan_note_success(struct plan *plan, uint64_t bytes)
 {
     if (plan->method == METHOD_BY_ID)
         plan->batch = MIN(plan->batch * 4, BATCH_LIMIT);
-    if (plan->method != METHOD_STEP)
+    if (plan->method != METHOD_STEP && plan->method != METHOD_CLIMB)
         return;
     /* Aim at two thirds of what the link carries, since a step that is cut is lost. */
     double room = plan->carried ? (double)plan->carried / (double)(bytes + 1) * 2 / 3 : 4;
@@ -152,20 +208,26 @@ void plan_note_success(struct plan *plan, uint64_t bytes)
 bool plan_note_cut(struct plan *plan, uint64_t bytes, size_t gained)
 {
     plan->carried = MAX(plan->carried, bytes);
-    if (plan->method == METHOD_STEP)
+    if (plan->method == METHOD_STEP || plan->method == METHOD_CLIMB)
         plan->step = (uint32_t)MAX(plan->asked / 4, 1);
     /* Ids that the link will not get to are only so much to upload. */
     if (plan->method == METHOD_BY_ID)
         plan->batch = gained ? MIN(MAX(2 * gained, BATCH_FLOOR), BATCH_LIMIT)
                              : MAX(plan->asked / BATCH_FACTOR, 1);
+    if (plan->method == METHOD_STEP && plan->asked == 1 && plan->has_way_out) {
+        plan->stuck_at = plan->level;
+        return true;
+    }
     return plan->method != METHOD_PLAIN && plan->asked > 1;
 }
 
 bool plan_note_refusal(struct plan *plan)
 {
-    if (plan->method != METHOD_BY_ID)
+    if (plan->method != METHOD_BY_ID && plan->method != METHOD_CLIMB)
         return false;
-    if (plan->filtered)
+    if (plan->method == METHOD_CLIMB)
+        plan->no_climbing = true;
+    else if (plan->filtered)
         plan->no_filter = true;
     else
         plan->no_by_id = true;
@@ -174,7 +236,7 @@ bool plan_note_refusal(struct plan *plan)
 
 bool plan_note_omission(struct plan *plan)
 {
-    if (plan->method == METHOD_BY_ID)
+    if (plan->method == METHOD_BY_ID || plan->method == METHOD_CLIMB)
         return plan_note_refusal(plan);
     bool had_haves = !plan->no_haves;
     plan->no_haves = true;

@@ -35,6 +35,7 @@ static void gzip(const struct buffer *plain, struct buffer *packed)
 static bool send_to(struct transfer *transfer, const struct retry *retry, const char *base,
                     const char *path, bool v2, struct buffer *body, struct error *error)
 {
+    const char *kind = !body ? NULL : strstr(body->data, "command=ls-refs") ? "refs" : "pack";
     SCOPED char *text = text_format("%s%s", base, path);
     SCOPED_URL struct url url = {0};
     SCOPED_HEADERS struct headers headers = {0};
@@ -58,6 +59,7 @@ static bool send_to(struct transfer *transfer, const struct retry *retry, const 
         &headers,
         retry_limits(retry),
         .follow = body ? NULL : transfer_follow_secure,
+        .kind = kind,
         .decompress = true,
         .body = body,
     };

@@ -60,12 +60,17 @@ static bool bring_up_to_date(struct git_client *client, bool all, enum outcome *
     return git_client_refresh(client, &(struct scope){.all = all}, error);
 }
 
-static bool can_do_without_upstream(const struct git_client *client, const struct error *failure)
+static void warn_of_hidden_refs(const struct git_client *client)
 {
-    /* A fallback, or upstream by id, may still have what is pinned. */
-    bool pins_may_come = client->pins && failure->kind == ERROR_UPSTREAM && failure->status;
-    return git_client_has_content(client) ||
-           (pins_may_come && client->mirror->config->fallback.source.count);
+    size_t hidden = 0;
+    for (size_t i = 0; i < client->view.refs.count; i++)
+        hidden += !client->view.refs.items[i].held &&
+                  view_name_is_standard(client->view.refs.items[i].name);
+    const char *url = client->repository.display;
+    if (hidden)
+        log_warning("%s has %zu refs that are not in the mirror; if git cannot find one, run "
+                    "`depmirror sync %s` where there is a network",
+                    url, hidden, url);
 }
 
 static bool serve_refs(struct git_client *client)
@@ -84,7 +89,7 @@ static bool serve_refs(struct git_client *client)
         if (error.kind == ERROR_UNSUPPORTED)
             log_warning("%s passes through: %s", repository->display, error.cause);
         return false;
-    } else if (!can_do_without_upstream(client, &error)) {
+    } else if (!git_client_can_do_without_origin(client)) {
         if (error.status == 401 && client->pins) /* git would ask for credentials, in vain */
             error.status = 404;
         mirror_blame(repository->display, &error);
@@ -97,12 +102,17 @@ static bool serve_refs(struct git_client *client)
         log_warning("serving the mirror's copy of %s: %s", repository->display, error.cause);
     }
 
+    if (!current)
+        warn_of_hidden_refs(client);
+
     SCOPED_BUFFER struct buffer body = {0};
     SCOPED_VIEW struct view shown = {0};
     if (v2) {
         advertise_v2_capabilities(&body);
     } else {
-        git_client_show(client, current, &shown);
+        SCOPED_STRINGS struct strings named = {0};
+        strings_add(&named, "HEAD"); /* any v0 client may be a clone */
+        git_client_show(client, current, &named, &shown);
         advertise_v0(&shown, &body);
     }
     reply_text(client->exchange, "application/x-git-upload-pack-advertisement", body.data,
@@ -150,7 +160,7 @@ static void list_refs(struct git_client *client, const struct git_request *reque
 
     SCOPED_BUFFER struct buffer body = {0};
     SCOPED_VIEW struct view shown = {0};
-    git_client_show(client, current, &shown);
+    git_client_show(client, current, &request->prefixes, &shown);
     advertise_v2_refs(&shown, request, &body);
     reply_text(client->exchange, "application/x-git-upload-pack-result", body.data, body.length,
                OUTCOME_HIT);

@@ -61,6 +61,29 @@ static void measure(struct fill *fill, const struct view *old, struct view_ref *
         ref->held = walk_holds(&fill->walk, &ref->oid, 1, NULL);
 }
 
+static bool reaches(struct objects *objects, const struct oid *start, const struct oid *target)
+{
+    SCOPED_OIDS struct oids starts = {0};
+    SCOPED_OIDS struct oids targets = {0};
+    oids_add(&starts, start);
+    oids_add(&targets, target);
+    return !reach_find_unreached(objects, &starts, &targets, FAST_FORWARD_LIMIT);
+}
+
+/* Gives what the view should say of a listed ref, or NULL to leave it out. */
+static const struct view_ref *choose(struct fill *fill, const struct view_ref *before,
+                                     const struct view_ref *listed)
+{
+    if (!before)
+        return listed->held || !fill->incomplete ? listed : NULL;
+    /* A tip that can be served beats a newer one, and a copy that lags cannot turn back time. */
+    bool unservable =
+        !listed->held && before->held && (fill->incomplete || !text_equal(listed->name, "HEAD"));
+    bool behind = fill->secondhand && !oid_equal(&before->oid, &listed->oid) &&
+                  reaches(fill->walk.objects, &before->oid, &listed->oid);
+    return unservable || behind ? before : listed;
+}
+
 static void merge_refs(struct fill *fill, const struct view *old, const struct view *listing,
                        const struct scope *scope, struct view *view)
 {
@@ -69,14 +92,14 @@ static void merge_refs(struct fill *fill, const struct view *old, const struct v
         if (!scope_contains(scope, ref.name))
             continue;
         measure(fill, old, &ref);
-        /* Its old tip was fetched while we listed: a tip that can be served beats a newer one. */
-        const struct view_ref *before = view_refs_find(&old->refs, ref.name);
-        bool is_head = text_equal(ref.name, "HEAD");
-        view_refs_add(&view->refs, !ref.held && before && before->held && !is_head ? before : &ref);
+        const struct view_ref *chosen = choose(fill, view_refs_find(&old->refs, ref.name), &ref);
+        if (chosen)
+            view_refs_add(&view->refs, chosen);
     }
     for (size_t i = 0; i < old->refs.count; i++) {
         struct view_ref ref = old->refs.items[i];
-        if (listing && scope_contains(scope, ref.name))
+        bool covered = listing && scope_contains(scope, ref.name);
+        if (covered && (!fill->secondhand || view_refs_find(&listing->refs, ref.name)))
             continue;
         measure(fill, old, &ref);
         view_refs_add(&view->refs, &ref);
@@ -88,13 +111,7 @@ static bool was_fast_forwarded(struct objects *objects, const struct view_ref *b
                                const struct view *view)
 {
     const struct view_ref *after = view_refs_find(&view->refs, before->name);
-    if (!after || after->held != DEPTH_FULL)
-        return false;
-    SCOPED_OIDS struct oids starts = {0};
-    SCOPED_OIDS struct oids targets = {0};
-    oids_add(&starts, &after->oid);
-    oids_add(&targets, &before->oid);
-    return !reach_find_unreached(objects, &starts, &targets, FAST_FORWARD_LIMIT);
+    return after && after->held == DEPTH_FULL && reaches(objects, &after->oid, &before->oid);
 }
 
 static void keep(struct fill *fill, const struct view *old, const struct view_ref *tip,
@@ -152,11 +169,12 @@ bool settle(struct fill *fill, const struct view *listing, const struct scope *s
     if (listing && old.checked > listing->checked && old.checked <= clock_wall() && !wider)
         listing = NULL;
 
+    bool current = listing && !fill->incomplete;
     SCOPED_VIEW struct view view = {
         .url = text_copy(old.checked ? old.url : repository->name.url),
-        .head = text_copy(listing ? listing->head : old.head),
-        .checked = listing ? listing->checked : old.checked,
-        .checked_all = listing && scope->all ? listing->checked : old.checked_all,
+        .head = text_copy(current ? listing->head : old.head),
+        .checked = current ? listing->checked : old.checked,
+        .checked_all = current && scope->all ? listing->checked : old.checked_all,
     };
     merge_refs(fill, &old, listing, scope, &view);
     merge_kept(fill, &old, &view);

@@ -6,6 +6,9 @@
 
 #include <stdlib.h>
 
+#define LARGE_LISTING (32 << 10)
+#define SINGLE_TIP_LIMIT 16
+
 void update_free(struct update *update)
 {
     strings_free(&update->scope.prefixes);
@@ -35,23 +38,35 @@ void update_resolve(struct repository *repository, const struct mirror *mirror,
     }
 }
 
-static bool list(struct fill *fill, const struct update *update, struct view *listing,
+static bool list(struct fill *fill, struct update *update, struct view *listing,
                  struct error *error)
 {
     SCOPED_RETRY struct retry retry = {0};
     bool hidden = update->may_be_private && !fill->view->checked;
     if (!fill_start_retry(fill, &retry, hidden ? FALLBACK_NONE : FALLBACK_TRUSTED, error))
         return false;
+    bool narrowed;
     do {
         int64_t began = clock_wall();
         remote_free(&fill->remote);
-        if (remote_connect(&fill->remote, &retry, error) &&
-            remote_list(&fill->remote, &retry, &update->scope, listing, error)) {
+        bool connected = remote_connect(&fill->remote, &retry, error);
+        if (connected && remote_list(&fill->remote, &retry, &update->scope, listing, error)) {
             listing->checked = began;
+            fill->secondhand = !retry_is_at_origin(&retry);
             retry_succeeded(&retry);
             return true;
         }
-    } while (retry_again(&retry, false, error));
+        /* A list cannot be resumed, and one with every pull request may be too much for the link.
+         */
+        struct progress_report report = {0};
+        progress_watch(fill->progress, &report, 0);
+        narrowed = connected && update->scope.all && report.bytes > LARGE_LISTING;
+        if (narrowed) {
+            log_warning("listing only the branches and tags of %s: %s", fill->repository->display,
+                        error->cause);
+            update->scope.all = false;
+        }
+    } while (retry_again(&retry, narrowed, error));
     return false;
 }
 
@@ -102,6 +117,20 @@ static bool collect_due(struct fill *fill, const struct update *update, const st
     return true;
 }
 
+/* So that one tip that can never arrive does not hold back the others. */
+static void rescue_tips(struct fill *fill, const struct update *update, const struct view *listing,
+                        const struct need *need)
+{
+    struct error ignored;
+    fill->impatient = fill->incomplete = true;
+    for (size_t i = 0; i < MIN(need->wants.count, SINGLE_TIP_LIMIT); i++) {
+        CLEANUP(need_free) struct need one = {.depth = need->depth};
+        oids_add(&one.wants, &need->wants.items[i]);
+        fill_need(fill, &one, &ignored);
+    }
+    settle(fill, listing, &update->scope, &ignored);
+}
+
 static bool fetch_due(struct fill *fill, const struct update *update, const struct view *listing,
                       struct error *error)
 {
@@ -111,8 +140,12 @@ static bool fetch_due(struct fill *fill, const struct update *update, const stru
             return false;
         if (!need.wants.count)
             return true;
-        if (!fill_need(fill, &need, error))
+        if (!fill_need(fill, &need, error)) {
+            if (error->trouble == TROUBLE_TOO_LARGE && need.wants.count > 1 &&
+                view_is_complete(fill->view))
+                rescue_tips(fill, update, listing, &need);
             return false;
+        }
         ceiling = need.depth;
     }
 }
@@ -150,8 +183,10 @@ static void fetch_tags(struct fill *fill, const struct view_refs *refs)
 }
 
 bool update_run(const struct mirror *mirror, const struct repo_name *name,
-                const struct update *update, struct progress *progress, struct error *error)
+                const struct update *order, struct progress *progress, struct error *error)
 {
+    struct update *update = &(struct update){0};
+    *update = *order; /* borrowed; its scope may be narrowed */
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_VIEW struct view view = {0};
     SCOPED_VIEW struct view listing = {0};

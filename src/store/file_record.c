@@ -37,6 +37,8 @@ void file_record_format(const struct file_record *record, struct buffer *text)
                   record->repeatable, record->status, record->checked);
     if (record->hash.hex[0])
         buffer_format(text, "sha256 %s\n", record->hash.hex);
+    if (record->landing.hex[0])
+        buffer_format(text, "landing %s\n", record->landing.hex);
     if (record->size >= 0)
         buffer_format(text, "size %" PRId64 "\n", record->size);
     if (record->vary)
@@ -56,6 +58,8 @@ static bool read_field(struct file_record *record, const char *name, const char 
         return headers_add_line(&record->headers, value);
     if (text_equal(name, "sha256"))
         return sha256_parse(&record->hash, value);
+    if (text_equal(name, "landing"))
+        return sha256_parse(&record->landing, value);
     if (text_equal(name, "url"))
         text_replace(&record->url, value);
     else if (text_equal(name, "vary"))

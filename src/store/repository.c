@@ -29,14 +29,15 @@ static char *key_of(const struct repo_name *name)
 {
     struct buffer key = {0};
     buffer_add_text(&key, name->tls ? "git/" : "git-http/");
-    for (const char *at = name->name; *at; at++) {
+    /* A repository at the root of its host gets a directory under the host's too. */
+    SCOPED char *path = text_format("%s%s", name->name, strchr(name->name, '/') ? "" : "/");
+    for (const char *at = path; *at; at++) {
         if (*at == '%' || text_after_nocase(at, ".git/"))
             buffer_format(&key, "%%%02X", *at);
         else
             buffer_add(&key, at, 1);
     }
-    /* A repository at the root of its host gets a directory under the host's too. */
-    buffer_add_text(&key, strchr(name->name, '/') ? ".git" : "/%2F.git");
+    buffer_add_text(&key, text_ends_with(path, "/") ? "%2F.git" : ".git");
     return buffer_take(&key);
 }
 

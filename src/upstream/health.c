@@ -6,74 +6,88 @@
 #include "depmirror/upstream/transfer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define ASK_INTERVAL_MS 250
+#define PAUSE_LIMIT_MS 3600000
 #define PROBE_FIRST_MS 500
 #define PROBE_SLOWEST_MS 30000
 /* After this long a host is forgotten, and the next client finds out afresh. */
 #define PROBE_LIFETIME_MS 86400000
-#define HOST_LIMIT 256
+#define ACCOUNT_LIMIT 1024
 
-/* A host has an entry only while it is in trouble. */
-struct host {
+/* A place has an account only while it is in trouble. */
+struct account {
     int64_t wasted; /* what clients have waited on it in vain */
     bool down;
     bool probed;
     int64_t last_asked;
+    int64_t not_before;
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct table hosts;
-/* Some host has used up its wait, and none has answered since: perhaps the cable is out. */
-static bool link_suspect;
+static struct table accounts;
+/* How many places have used up their wait since any answered: perhaps the cable is out. */
+static unsigned silent_places;
 
 struct probe {
     const struct mirror *mirror;
     struct url url;
 };
 
-static char *key_of(const struct url *url)
+char *health_place(const struct url *url, const char *kind)
 {
-    return text_format("%s %d", url->host, url->port);
+    return text_format("%s %d %s", url->host, url->port, kind);
 }
 
-/* Locks the table, and gives a copy of the entry. */
-static struct host begin(const struct url *url)
+/* Locks the table, and gives a copy of the account. */
+static struct account begin(const char *place)
 {
-    SCOPED char *key = key_of(url);
     pthread_mutex_lock(&mutex);
-    const struct host *host = table_get(&hosts, key);
-    return host ? *host : (struct host){0};
+    const struct account *account = table_get(&accounts, place);
+    return account ? *account : (struct account){0};
 }
 
-/* Stores the entry, and unlocks the table. */
-static void end(const struct url *url, struct host changed)
+/* Stores the account, and unlocks the table. */
+static void end(const char *place, struct account changed)
 {
-    SCOPED char *key = key_of(url);
-    free(table_get(&hosts, key));
-    table_remove(&hosts, key);
-    if (changed.wasted || changed.down || changed.probed) {
-        struct host *host = NEW(struct host);
-        *host = changed;
-        table_set(&hosts, key, host);
-    }
+    free(table_get(&accounts, place));
+    table_remove(&accounts, place);
+    bool troubled = changed.wasted || changed.down || changed.not_before > clock_now();
+    if (changed.probed || (troubled && accounts.count < ACCOUNT_LIMIT))
+        table_set(&accounts, place, memcpy(NEW(struct account), &changed, sizeof(changed)));
     pthread_mutex_unlock(&mutex);
 }
 
-static struct host look_up(const struct url *url)
+static struct account look_up(const struct url *url)
 {
-    struct host host = begin(url);
+    SCOPED char *place = health_place(url, "");
+    struct account account = begin(place);
     pthread_mutex_unlock(&mutex);
-    return host;
+    return account;
+}
+
+void health_note_answer_at(const char *place)
+{
+    struct account account = begin(place);
+    silent_places = 0;
+    end(place, (struct account){.probed = account.probed});
+    if (account.probed && (account.wasted || account.down))
+        log_info("%.*s answers again", (int)strcspn(place, " "), place);
 }
 
 void health_note_answer(const struct url *url)
 {
-    struct host host = begin(url);
-    link_suspect = false;
-    end(url, (struct host){.probed = host.probed});
-    if (host.probed && (host.wasted || host.down))
-        log_info("%s answers again", url->host);
+    SCOPED char *place = health_place(url, "");
+    health_note_answer_at(place);
+}
+
+void health_note_pause(const struct url *url, int64_t milliseconds)
+{
+    SCOPED char *place = health_place(url, "");
+    struct account account = begin(place);
+    account.not_before = clock_now() + MIN(milliseconds, PAUSE_LIMIT_MS);
+    end(place, account);
 }
 
 static bool answers(const struct probe *probe, struct progress *progress)
@@ -91,38 +105,39 @@ static bool answers(const struct probe *probe, struct progress *progress)
 static void run_probe(void *argument)
 {
     SCOPED struct probe *probe = argument;
+    SCOPED char *place = health_place(&probe->url, "");
     struct progress progress;
     struct error error;
     progress_init(&progress);
     int64_t deadline = clock_now() + PROBE_LIFETIME_MS;
     for (int64_t pause = PROBE_FIRST_MS; progress_pause(&progress, pause, &error);
          pause = MIN(pause * 2, PROBE_SLOWEST_MS)) {
-        struct host host = look_up(&probe->url);
-        if ((!host.wasted && !host.down) || clock_now() > deadline)
+        struct account account = look_up(&probe->url);
+        if ((!account.wasted && !account.down) || clock_now() > deadline)
             break;
-        if (answers(probe, &progress)) {
-            health_note_answer(&probe->url);
+        if (account.not_before <= clock_now() && answers(probe, &progress)) {
+            health_note_answer_at(place);
             break;
         }
     }
-    begin(&probe->url);
-    end(&probe->url, (struct host){0});
+    begin(place);
+    end(place, (struct account){0});
     progress_destroy(&progress);
     url_free(&probe->url);
 }
 
 /* Called with the table locked. A host that cannot be probed is not written off. */
-static void write_off(const struct mirror *mirror, const struct url *url, struct host *host)
+static void write_off(const struct mirror *mirror, const struct url *url, struct account *account)
 {
-    if (host->probed)
+    if (account->probed)
         return;
     struct probe *probe = NEW(struct probe);
     struct error error;
     probe->mirror = mirror;
     url_copy(&probe->url, url);
-    host->probed = hosts.count < HOST_LIMIT && task_start(run_probe, probe, &error);
-    if (!host->probed) {
-        *host = (struct host){0};
+    account->probed = accounts.count < ACCOUNT_LIMIT && task_start(run_probe, probe, &error);
+    if (!account->probed) {
+        *account = (struct account){0};
         url_free(&probe->url);
         free(probe);
     }
@@ -130,10 +145,11 @@ static void write_off(const struct mirror *mirror, const struct url *url, struct
 
 void health_note_down(const struct mirror *mirror, const struct url *url)
 {
-    struct host host = begin(url);
-    host.down = true;
-    write_off(mirror, url, &host);
-    end(url, host);
+    SCOPED char *place = health_place(url, "");
+    struct account account = begin(place);
+    account.down = true;
+    write_off(mirror, url, &account);
+    end(place, account);
 }
 
 bool health_is_down(const struct url *url)
@@ -141,83 +157,103 @@ bool health_is_down(const struct url *url)
     return look_up(url).down;
 }
 
-static bool is_spent(const struct mirror *mirror, const struct host *host)
+static bool is_spent(const struct mirror *mirror, const struct account *account)
 {
-    return host->wasted && host->wasted >= mirror->config->refresh.wait;
+    return account->wasted && account->wasted >= mirror->config->refresh.wait;
 }
 
-static bool not_answering(const struct url *url, struct error *error)
+static bool silent(const char *place, int64_t waited, struct error *error)
 {
-    return error_set(error, ERROR_TRANSIENT, "%s has not been answering, and is being probed",
-                     url->host);
+    int length = (int)strcspn(place, " ");
+    if (waited)
+        return error_set(error, ERROR_TRANSIENT, "%.*s sent nothing for %s", length, place,
+                         text_duration(waited).text);
+    return error_set(error, ERROR_TRANSIENT,
+                     "%.*s has not answered, and is asked in the background", length, place);
 }
 
 bool health_may_ask(const struct mirror *mirror, const struct url *url, struct error *error)
 {
-    struct host host = begin(url);
-    bool allowed = !is_spent(mirror, &host) || clock_now() - host.last_asked >= ASK_INTERVAL_MS;
+    SCOPED char *place = health_place(url, "");
+    int64_t now = clock_now();
+    struct account account = begin(place);
+    bool allowed = !is_spent(mirror, &account) || now - account.last_asked >= ASK_INTERVAL_MS;
     if (allowed)
-        host.last_asked = clock_now();
-    end(url, host);
-    return allowed || not_answering(url, error);
+        account.last_asked = now;
+    end(place, account);
+    if (now < account.not_before)
+        return error_set(error, ERROR_TRANSIENT, "%s has asked for a pause of %s more", url->host,
+                         text_duration(account.not_before - now).text);
+    return allowed || silent(place, 0, error);
 }
 
-static int64_t patience_for(const struct mirror *mirror, const struct url *url)
+/* While nobody answers, each further place gets half of what the last one did. */
+static int64_t patience_at(const struct mirror *mirror, const char *place)
 {
     int64_t wait = mirror->config->refresh.wait;
-    struct host host = begin(url);
-    int64_t left = MIN(wait - host.wasted, link_suspect ? wait / 10 : wait);
+    struct account account = begin(place);
+    int64_t share = silent_places ? wait / 5 >> MIN(silent_places, 32) : wait;
     pthread_mutex_unlock(&mutex);
-    return MAX(left, 0);
+    return MAX(MIN(wait - account.wasted, share), 0);
 }
 
-static void note_wasted(const struct mirror *mirror, const struct url *url, int64_t wasted)
+/* Only the URL's own host can be probed. Other places recover as the flights that go on succeed. */
+static enum wait_result charge(const struct mirror *mirror, const struct url *url,
+                               const char *place, int64_t wasted)
 {
-    struct host host = begin(url);
-    host.wasted += wasted;
-    if (is_spent(mirror, &host)) {
-        link_suspect = true;
-        write_off(mirror, url, &host);
+    SCOPED char *own = health_place(url, "");
+    struct account account = begin(place);
+    bool was_spent = is_spent(mirror, &account);
+    account.wasted += wasted;
+    if (is_spent(mirror, &account) && !was_spent) {
+        silent_places++;
+        if (text_equal(place, own))
+            write_off(mirror, url, &account);
     }
-    end(url, host);
+    end(place, account);
+    return WAIT_FAILED;
 }
 
 enum wait_result health_await(const struct mirror *mirror, const struct url *url,
-                              struct flight *flight, int64_t limit, struct error *error)
+                              struct flight *flight, struct patience patience, struct error *error)
 {
+    SCOPED char *own = health_place(url, "");
     int64_t began = clock_now();
-    int64_t patience = patience_for(mirror, url);
-    if (patience == 0) {
-        if (mirror->config->refresh.wait)
-            not_answering(url, error);
-        else
-            error_set(error, ERROR_TRANSIENT, "refresh.wait is 0");
+    int64_t own_wait = patience_at(mirror, own);
+    if (own_wait == 0) {
+        silent(own, 0, error);
         return WAIT_FAILED;
     }
-    for (struct progress_report report = {0};;) {
-        int64_t left = patience - (clock_now() - report.since);
-        progress_watch(&flight->progress, &report, left > 0 ? left : patience);
+    struct progress_report report = {0};
+    for (int64_t timeout = 0;;) {
+        progress_watch(&flight->progress, &report, timeout);
+        const char *place = report.place[0] ? report.place : own;
         int64_t now = clock_now();
+        int64_t wait = text_equal(place, own) ? own_wait : patience_at(mirror, place);
+        bool fruitless = report.retries && !report.bytes;
         if (report.phase == PHASE_DONE && flight_result(flight, error))
             return WAIT_SUCCEEDED;
-        if (report.phase == PHASE_BACKOFF)
+        if (report.phase == PHASE_DONE)
+            return error->kind == ERROR_TRANSIENT && !report.bytes
+                       ? charge(mirror, url, place, now - began)
+                       : WAIT_FAILED;
+        bool retrying = fruitless || report.phase == PHASE_BACKOFF;
+        int64_t left = wait - (now - (retrying ? began : report.since));
+        if ((retrying && left <= 0) ||
+            (report.phase == PHASE_BACKOFF && !patience.through_pauses)) {
             error_set(error, ERROR_TRANSIENT, "%s", report.trouble);
-        if (report.phase == PHASE_DONE || report.phase == PHASE_BACKOFF) {
-            if (error->kind == ERROR_TRANSIENT && !report.bytes)
-                note_wasted(mirror, url, now - began);
-            return WAIT_FAILED;
+            return charge(mirror, url, place, fruitless ? now - began : 0);
         }
-        if (report.phase == PHASE_QUEUED && now - report.since >= patience) {
+        if (report.phase == PHASE_QUEUED && left <= 0) {
             error_set(error, ERROR_TRANSIENT, "another fetch of it is under way");
             return WAIT_FAILED;
         }
-        if (report.phase == PHASE_UPSTREAM && now - report.since >= patience) {
-            error_set(error, ERROR_TRANSIENT, "%s sent nothing for %s", url->host,
-                      text_duration(patience).text);
-            note_wasted(mirror, url, mirror->config->refresh.wait);
-            return WAIT_FAILED;
+        if (report.phase == PHASE_UPSTREAM && left <= 0) {
+            silent(place, wait, error);
+            return charge(mirror, url, place, mirror->config->refresh.wait);
         }
-        if (limit && now - began >= limit && now - report.since < 10)
+        if (patience.limit && now - began >= patience.limit && report.phase == PHASE_UPSTREAM)
             return WAIT_BUSY;
+        timeout = left > 0 ? left : own_wait;
     }
 }

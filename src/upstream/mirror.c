@@ -61,7 +61,8 @@ bool mirror_blame(const char *url, struct error *error)
         error_hint(error, "check the URL; once it exists, `depmirror sync %s` fetches it", word);
     if (error->kind == ERROR_OFFLINE || error->kind == ERROR_TRANSIENT ||
         error->kind == ERROR_UPSTREAM)
-        error_hint(error, "run `depmirror sync %s` where there is a network", word);
+        error_hint(error, "run `depmirror sync %s`%s where there is a network", word,
+                   text_ends_with(url, "?...") ? ", with the query in full," : "");
     return error_what(error, "cannot fetch %s", url);
 }
 

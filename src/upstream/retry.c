@@ -116,6 +116,8 @@ static void count_failure(struct retry *retry, bool progressed, struct error *er
     int64_t allowed = retry->mirror->config->upstream.attempts;
     source->heard |= progressed || error->status || error->trouble == TROUBLE_CRAWL;
     source->crawled |= error->trouble == TROUBLE_CRAWL;
+    if (error->kind == ERROR_TRANSIENT && error->retry_after_ms)
+        health_note_pause(&source->url, error->retry_after_ms);
     if (error->kind != ERROR_TRANSIENT) {
         source->dead = true;
         if (error->status)

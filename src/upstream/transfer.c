@@ -3,6 +3,7 @@
 #include "depmirror/base/clock.h"
 #include "depmirror/base/version.h"
 #include "depmirror/upstream/dial.h"
+#include "depmirror/upstream/health.h"
 #include "depmirror/upstream/link.h"
 
 #include <stdlib.h>
@@ -20,8 +21,10 @@ struct transfer_state {
     struct dial dial;
     CURLM *multi;
     struct curl_slist *fields;
+    char *place;
 
     size_t head_length;
+    bool redirected_away;
     bool head_done;
     bool ended;
     CURLcode result;
@@ -187,7 +190,9 @@ static bool send_request(struct transfer *transfer, struct error *error)
     state->head_length = 0;
     state->head_done = state->ended = state->lent = false;
     state->heard_at = clock_now();
-    progress_enter(state->progress, PHASE_UPSTREAM);
+    free(state->place);
+    state->place = health_place(&transfer->url, state->request.kind ? state->request.kind : "");
+    progress_enter_upstream(state->progress, state->place);
     INVARIANT(curl_multi_add_handle(state->multi, easy) == CURLM_OK);
     return true;
 }
@@ -298,6 +303,7 @@ bool transfer_open(struct transfer *transfer, const struct mirror *mirror,
             return error_set(error, ERROR_UPSTREAM, "more than %d redirects", REDIRECT_LIMIT);
         url_free(&transfer->url);
         url_copy(&transfer->url, &next);
+        transfer->state->redirected_away = !url_same_origin(&next, request->url);
     }
     return false;
 }
@@ -332,6 +338,12 @@ void transfer_close(struct transfer *transfer)
     dial_free(&state->dial);
     pool_return(state->multi);
     progress_enter(state->progress, PHASE_WORKING);
+    /* The retry answers for the host that was asked first, once the whole fetch has worked. */
+    bool other_place = state->request.kind || state->redirected_away;
+    if (other_place && state->ended && state->result == CURLE_OK &&
+        !transfer_status_is_transient(transfer->status))
+        health_note_answer_at(state->place);
+    free(state->place);
     curl_slist_free_all(state->fields);
     buffer_free(&state->received);
     free(state);

@@ -92,7 +92,7 @@ class GitService:
 
     def _refused_want(self, request: Request) -> str | None:
         # Under v2 git itself serves any object, whatever its settings; other servers do not.
-        if self.wants_by_id:
+        if self.wants_by_id or self.protocol == 0:
             return None
         tips = run_tool("git", "-C", self.path, "show-ref", "--dereference")
         wants = (want.decode() for want in re.findall(rb"want ([0-9a-f]{40})", request.content))

@@ -25,8 +25,9 @@ enum error_kind {
 /* The transient failures that call for more than another attempt. */
 enum error_trouble {
     TROUBLE_OTHER,
-    TROUBLE_STALL, /* upstream went silent */
-    TROUBLE_CRAWL, /* it is slow enough to try another source */
+    TROUBLE_STALL,     /* upstream went silent */
+    TROUBLE_CRAWL,     /* it is slow enough to try another source */
+    TROUBLE_TOO_LARGE, /* the link works, but never for long enough */
 };
 
 struct error {

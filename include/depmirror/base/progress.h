@@ -20,6 +20,7 @@ struct progress_report {
     int64_t since; /* when the phase began, or bytes last came */
     uint64_t bytes;
     unsigned retries;
+    char place[280];   /* where upstream's next bytes are to come from */
     char trouble[200]; /* why the last attempt failed */
 };
 
@@ -35,6 +36,7 @@ void progress_init(struct progress *progress);
 void progress_destroy(struct progress *progress);
 
 void progress_enter(struct progress *progress, enum phase phase);
+void progress_enter_upstream(struct progress *progress, const char *place);
 void progress_add_bytes(struct progress *progress, size_t bytes);
 void progress_add_retry(struct progress *progress, const char *trouble);
 /* Takes over the state of another fetch, which this one stands for. */

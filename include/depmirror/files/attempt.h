@@ -16,9 +16,10 @@ struct attempts {
     bool (*on_change)(void *context, bool started_over, struct error *error);
     void *context;
 
-    bool confirming;   /* the body seemed to end, and we are checking that it did */
-    bool range_failed; /* so the next attempt asks for all of it */
-    bool spliced;      /* the bytes came in more than one response */
+    bool confirming;       /* the body seemed to end, and we are checking that it did */
+    bool range_failed;     /* so the next attempt asks for all of it */
+    bool landed_elsewhere; /* than the stored copy did, so its date does not apply */
+    bool spliced;          /* the bytes came in more than one response */
     unsigned restarts;
 };
 

@@ -10,6 +10,7 @@ struct file_request {
     char *key;              /* the URL, and all fields whose meaning we do not know */
     bool plain;             /* there are no such fields */
     bool head_only;
+    bool any_agent; /* an answer for another User-Agent will do, there being no other */
     const struct file_pin *pin;
 };
 

@@ -11,9 +11,14 @@ enum live_refs {
     LIVE_NONE, /* --frozen */
 };
 
-/* Lays the pins, if any, over the view. A pinned ref comes out with `held` 0. */
+/*
+ * Lays the pins, if any, over the view. A pinned ref comes out with `held` 0.
+ *
+ * `named` refs, if given, are shown even if they are not held; HEAD brings its branch. The fetch
+ * then fails and says why, where git would take their absence for an empty repository.
+ */
 void advertise_overlay(struct view *shown, const struct view *view, const struct repo_pins *pins,
-                       enum live_refs live);
+                       enum live_refs live, const struct strings *named);
 
 void advertise_v0(const struct view *shown, struct buffer *output);
 void advertise_v2_capabilities(struct buffer *output);

@@ -25,5 +25,8 @@ bool git_client_load(struct git_client *client, struct error *error);
 bool git_client_refresh(struct git_client *client, const struct scope *scope, struct error *error);
 /* Whether anything could be served without upstream. */
 bool git_client_has_content(const struct git_client *client);
+/* Whether the fetch has some chance without the origin: from the mirror, or from a fallback. */
+bool git_client_can_do_without_origin(const struct git_client *client);
+/* `named` is as for advertise_overlay(). */
 void git_client_show(const struct git_client *client, bool upstream_is_reachable,
-                     struct view *shown);
+                     const struct strings *named, struct view *shown);

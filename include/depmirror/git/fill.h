@@ -14,6 +14,9 @@ struct fill {
     struct progress *progress;
     bool impatient; /* see struct retry */
 
+    bool secondhand; /* the listing is a fallback's, which may lag behind */
+    bool incomplete; /* some of the listing's tips could not be fetched */
+
     struct remote remote;
     struct walk walk;
     struct link_claim link;

@@ -13,10 +13,11 @@
 enum method {
     METHOD_PLAIN,
     METHOD_BY_ID,
-    METHOD_STEP,
+    METHOD_STEP,  /* down from a tip, with `deepen` */
+    METHOD_CLIMB, /* up from the oldest commit, when even the tip's own tree is too much */
 };
 
-/* Zero-initialise it, and again for each new source. */
+/* Zero-initialise it. It is about one source. */
 struct plan {
     enum method method; /* of the last request */
     bool filtered;
@@ -24,11 +25,16 @@ struct plan {
 
     bool no_filter; /* upstream refused these */
     bool no_by_id;
-    bool no_haves;    /* upstream left out what we lack */
-    bool stepping;    /* a plain request was cut, and nothing can be asked by id */
-    size_t batch;     /* 0 for the default */
-    uint32_t step;    /* 0 for the default */
-    uint64_t carried; /* the most bytes that came before a cut */
+    bool no_climbing;
+    bool no_haves;     /* upstream left out what we lack */
+    bool stepping;     /* a plain request was cut, and nothing can be asked by id */
+    size_t batch;      /* 0 for the default */
+    uint32_t step;     /* 0 for the default */
+    struct oid tip;    /* of the last step */
+    uint32_t level;    /* the first that it asked for */
+    uint32_t stuck_at; /* a level of that tip that was cut although it was asked for alone */
+    bool has_way_out;  /* of that */
+    uint64_t carried;  /* the most bytes that came before a cut */
 };
 
 struct plan_input {

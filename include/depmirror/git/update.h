@@ -26,7 +26,7 @@ void update_resolve(struct repository *repository, const struct mirror *mirror,
                     const struct repo_name *name);
 
 bool update_run(const struct mirror *mirror, const struct repo_name *name,
-                const struct update *update, struct progress *progress, struct error *error);
+                const struct update *order, struct progress *progress, struct error *error);
 /* The same as a flight, shared by all who ask for the same. Takes what `update` holds. */
 struct flight *update_join(const struct mirror *mirror, const struct repository *repository,
                            struct update *update);

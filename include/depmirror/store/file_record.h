@@ -11,11 +11,12 @@ struct file_record {
     bool repeatable; /* a plain GET of `url` asks for this very record */
     int status;
     struct headers headers;
-    struct sha256 hash; /* empty for an answer to HEAD */
-    int64_t size;       /* -1 while unknown */
-    int64_t checked;    /* when upstream last confirmed it */
-    char *vary;         /* the request fields that chose it, comma-separated; or NULL */
-    char *variant;      /* a hash of their values */
+    struct sha256 hash;    /* empty for an answer to HEAD */
+    int64_t size;          /* -1 while unknown */
+    struct sha256 landing; /* a hash of where redirects led, less the query */
+    int64_t checked;       /* when upstream last confirmed it */
+    char *vary;            /* the request fields that chose it, comma-separated; or NULL */
+    char *variant;         /* a hash of their values */
 };
 
 #define SCOPED_FILE_RECORD CLEANUP(file_record_free)

@@ -9,6 +9,15 @@
 #include "depmirror/base/flight.h"
 #include "depmirror/upstream/mirror.h"
 
+/*
+ * A host may answer one thing and not another, and may redirect to one that is dead. So each `kind`
+ * of request ("" for a GET) to each host is a place with an account of its own.
+ */
+char *health_place(const struct url *url, const char *kind);
+void health_note_answer_at(const char *place);
+
+/* The host asked not to be bothered for a while. */
+void health_note_pause(const struct url *url, int64_t milliseconds);
 /* The host answered a request to its end. */
 void health_note_answer(const struct url *url);
 /* A fetch spent all its attempts on the host, and heard nothing. */
@@ -24,7 +33,11 @@ enum wait_result {
     WAIT_BUSY,   /* still receiving, after `limit` */
 };
 
-/* Waits for the refresh of something that could be served as it is. `limit` is in ms; 0 for none.
- */
+struct patience {
+    int64_t limit;       /* for a flight that is receiving; 0 for none */
+    bool through_pauses; /* a failed attempt does not end the wait */
+};
+
+/* Waits for the refresh of something that could be served as it is. */
 enum wait_result health_await(const struct mirror *mirror, const struct url *url,
-                              struct flight *flight, int64_t limit, struct error *error);
+                              struct flight *flight, struct patience patience, struct error *error);

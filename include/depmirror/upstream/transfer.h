@@ -26,7 +26,8 @@ struct transfer_request {
     struct transfer_limits limits;
     /* Decides on each redirect; one that is not followed is the answer. NULL follows none. */
     bool (*follow)(const struct url *from, const struct url *to);
-    bool decompress; /* accept a compressed body, and undo that */
+    const char *kind; /* for the health of a request that a host may treat apart; static, or NULL */
+    bool decompress;  /* accept a compressed body, and undo that */
 
     const struct buffer *body;
     /* Or a body of `body_length` bytes (-1 if unknown) that is read as it is sent. */
