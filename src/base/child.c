@@ -162,6 +162,28 @@ int child_run(const struct command *command, struct buffer *output, struct buffe
     return -1;
 }
 
+bool child_run_to_file(const struct command *command, const char *path, struct error *error)
+{
+    SCOPED_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    struct child child;
+    if (fd < 0)
+        return error_errno(error, "cannot create %s", path);
+    if (!child_start(&child, command, error))
+        return false;
+    char block[65536];
+    ssize_t length;
+    while ((length = child_read(&child, block, sizeof(block), error)) > 0) {
+        if (!fs_write_all(fd, block, (size_t)length)) {
+            error_errno(error, "cannot write %s", path);
+            break;
+        }
+    }
+    if (length == 0)
+        return child_finish(&child, NULL, error) == 0;
+    child_kill(&child);
+    return false;
+}
+
 void child_git_environment(struct strings *environment, const char *git_directory)
 {
     static const char *const inherited[] = {"PATH", "LD_LIBRARY_PATH", "GIT_EXEC_PATH", "TMPDIR"};

@@ -153,6 +153,13 @@ struct short_text text_size(uint64_t bytes)
     return result;
 }
 
+struct short_text text_count(size_t count, const char *one, const char *many)
+{
+    struct short_text result;
+    snprintf(result.text, sizeof(result.text), "%zu %s", count, count == 1 ? one : many);
+    return result;
+}
+
 struct short_text text_duration(int64_t milliseconds)
 {
     static const struct {

@@ -1,10 +1,14 @@
 #include "depmirror/cli/output.h"
 
+#include "depmirror/base/task.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+#define STOP_PATIENCE_MS 1000
 
 enum exit_status output_failure(const struct error *error)
 {
@@ -48,4 +52,34 @@ void output_status_line(const char *text)
     if (length || shown)
         fprintf(stderr, "\r%-*.*s\r", shown, length, text ? text : "");
     shown = length;
+}
+
+static void show_progress(size_t done, size_t total, const struct sync_activity *active,
+                          size_t count)
+{
+    SCOPED_BUFFER struct buffer line = {0};
+    buffer_format(&line, "[%zu/%zu]", done, total);
+    for (size_t i = 0; i < count; i++) {
+        const struct progress_report *report = &active[i].report;
+        buffer_format(&line, "%s %s %s", i ? "," : "",
+                      count == 1 ? active[i].url : strrchr(active[i].url, '/') + 1,
+                      report->phase == PHASE_QUEUED ? "waiting" : text_size(report->bytes).text);
+        if (report->retries)
+            buffer_format(&line, " (retry %u)", report->retries);
+    }
+    text_defang(line.data);
+    output_status_line(line.data);
+}
+
+sync_observer *output_sync_observer(void)
+{
+    return output_is_interactive() ? show_progress : NULL;
+}
+
+enum exit_status output_finish(enum exit_status status)
+{
+    if (task_stop_all(STOP_PATIENCE_MS))
+        return status;
+    fflush(stdout);
+    _exit((int)status); /* a probe may be stuck in the resolver */
 }

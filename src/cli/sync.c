@@ -1,29 +1,36 @@
 #include "depmirror/cli/output.h"
 
-#include "depmirror/base/task.h"
+
 #include "depmirror/jobs/sync.h"
 
 #include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
-#define STOP_PATIENCE_MS 1000
 
-static void show_progress(size_t done, size_t total, const struct sync_activity *active,
-                          size_t count)
+static json_t *drift_json(const struct drifts *drifts)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < drifts->count; i++) {
+        const struct drift *drift = &drifts->items[i];
+        json_array_append_new(list, json_pack("{so so? so? so? sb}", "url", output_json_text(drift->url), "ref",
+                                              drift->ref ? output_json_text(drift->ref) : NULL, "pinned",
+                                              drift->pinned ? output_json_text(drift->pinned) : NULL, "upstream",
+                                              drift->now ? output_json_text(drift->now) : NULL, "unexpected", drift->loud));
+    }
+    return list;
+}
+
+static void print_drift(const struct drift *drift)
 {
     SCOPED_BUFFER struct buffer line = {0};
-    buffer_format(&line, "[%zu/%zu]", done, total);
-    for (size_t i = 0; i < count; i++) {
-        const struct progress_report *report = &active[i].report;
-        buffer_format(&line, "%s %s %s", i ? "," : "",
-                      count == 1 ? active[i].url : strrchr(active[i].url, '/') + 1,
-                      report->phase == PHASE_QUEUED ? "waiting" : text_size(report->bytes).text);
-        if (report->retries)
-            buffer_format(&line, " (retry %u)", report->retries);
-    }
+    buffer_format(&line, "%s: upstream %s %s%s%s", drift->loud ? "WARNING" : "note",
+                  !drift->now ? "dropped" : drift->ref ? "moved" : "changed",
+                  drift->ref ? drift->ref : "", drift->ref ? " of " : "", drift->url);
+    if (drift->now)
+        buffer_format(&line, " to %s", drift->now);
+    if (drift->pinned)
+        buffer_format(&line, "; the lock keeps %s", drift->pinned);
     text_defang(line.data);
-    output_status_line(line.data);
+    fprintf(stderr, "%s\n", line.data);
 }
 
 static void print_json(const struct sync_results *results)
@@ -40,14 +47,16 @@ static void print_json(const struct sync_results *results)
         }
         json_array_append_new(lists[result->state], entry);
     }
-    output_json(json_pack("{so so so}", "synced", lists[SYNC_DONE], "skipped", lists[SYNC_SKIPPED],
-                          "failed", lists[SYNC_FAILED]));
+    output_json(json_pack("{so so so so}", "synced", lists[SYNC_DONE], "skipped", lists[SYNC_SKIPPED],
+                          "failed", lists[SYNC_FAILED], "drift", drift_json(&results->drifts)));
 }
 
 static enum exit_status report(const struct sync_results *results, bool interactive)
 {
     size_t done = 0;
     size_t failed = 0;
+for (size_t i = 0; i < results->drifts.count; i++)
+print_drift(&results->drifts.items[i]);
     for (size_t i = 0; i < results->count; i++) {
         const struct sync_result *result = &results->items[i];
         done += result->state == SYNC_DONE;
@@ -75,18 +84,14 @@ static enum exit_status run(const struct invocation *invocation)
     bool interactive = output_is_interactive();
     if (!mirror_open(&mirror, &invocation->config, 0, &error) ||
         !sync_choose(&mirror, &invocation->operands, &items, &error) ||
-        !sync_run(&mirror, &items, interactive ? show_progress : NULL, &results, &error))
+        !sync_run(&mirror, &items, output_sync_observer(), &results, &error))
         return output_failure(&error);
 
     if (interactive)
         output_status_line(NULL);
     if (invocation->json)
         print_json(&results);
-    enum exit_status status = report(&results, interactive);
-    fflush(stdout);
-    if (!task_stop_all(STOP_PATIENCE_MS)) /* a probe may be stuck in the resolver */
-        _exit((int)status);
-    return status;
+    return output_finish(report(&results, interactive));
 }
 
 const struct cli_command command_sync = {

@@ -20,27 +20,8 @@ static void add_network_settings(const struct mirror *mirror, const struct url *
                                                MAX(config->upstream.stall / 1000, 1)));
 }
 
-static bool write_pack(const struct command *command, int fd, struct error *error)
-{
-    struct child child;
-    if (!child_start(&child, command, error))
-        return false;
-    char block[65536];
-    ssize_t length;
-    while ((length = child_read(&child, block, sizeof(block), error)) > 0) {
-        if (!fs_write_all(fd, block, (size_t)length)) {
-            error_errno(error, "cannot store the pack");
-            break;
-        }
-    }
-    if (length == 0)
-        return child_finish(&child, NULL, error) == 0;
-    child_kill(&child);
-    return false;
-}
-
 bool dumb_fetch(const struct mirror *mirror, const struct repository *repository, const char *url,
-                const struct oids *wants, int fd, struct error *error)
+                const struct oids *wants, const char *path, struct error *error)
 {
     SCOPED_CLAIM struct claim workspace = {0};
     SCOPED_STRINGS struct strings environment = {0};
@@ -64,5 +45,5 @@ bool dumb_fetch(const struct mirror *mirror, const struct repository *repository
         return false;
     }
     const char *pack[] = {"git", "pack-objects", "-q", "--revs", "--local", "--stdout", NULL};
-    return write_pack(&(struct command){pack, environment.items, .input = &ids}, fd, error);
+    return child_run_to_file(&(struct command){pack, environment.items, .input = &ids}, path, error);
 }

@@ -7,6 +7,7 @@
 #include "depmirror/upstream/journal.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 
 #define INCOMING "incoming.pack"
 
@@ -16,8 +17,9 @@ struct rounds {
     const struct need *need;
     struct gap gap;
     struct retry retry;
-    struct plan plan;
-    size_t planned_source;
+    struct plan *plans; /* one for each source */
+    struct plan *plan;  /* the last round's */
+    struct oid first_asked;
     uint64_t hopeless_cut; /* where the last round was cut, if it could not have been smaller */
     bool refused;          /* the source turned the last round down */
 };
@@ -26,6 +28,7 @@ static void rounds_free(struct rounds *rounds)
 {
     gap_free(&rounds->gap);
     retry_free(&rounds->retry);
+    free(rounds->plans);
 }
 
 static bool stage_incoming(struct fill *fill, bool *intact, struct error *error)
@@ -99,7 +102,8 @@ static bool remeasure(struct rounds *rounds, size_t *gained, struct error *error
     size_t blobs = drop_present(walk->objects, &gap->blobs);
     *gained = links + blobs;
     /* Blobs lead nowhere, so while they are asked for by id the list only shrinks. */
-    bool current = !links && gap->blobs.count && rounds->plan.method == METHOD_BY_ID;
+    bool current =
+        !links && gap->blobs.count && rounds->plan && rounds->plan->method == METHOD_BY_ID;
     bool measured = current || walk_gap(walk, rounds->need, gap, error);
     walk_end(walk);
     return measured;
@@ -108,14 +112,12 @@ static bool remeasure(struct rounds *rounds, size_t *gained, struct error *error
 static bool choose(struct rounds *rounds, struct ask *ask, struct error *error)
 {
     struct fill *fill = rounds->fill;
-    if (rounds->planned_source != rounds->retry.current)
-        rounds->plan = (struct plan){0};
-    rounds->planned_source = rounds->retry.current;
+
     struct plan_input input = {
         &fill->walk, rounds->need,   &rounds->gap,   &fill->remote.capabilities,
         fill->view,  &fill->fetched, &fill->borrowed};
     bool chosen = walk_begin(&fill->walk, fill->repository, error) &&
-                  plan_next(&rounds->plan, &input, ask, error);
+                  plan_next(rounds->plan, &input, ask, error);
     walk_end(&fill->walk);
     return chosen;
 }
@@ -126,12 +128,14 @@ static bool receive(struct rounds *rounds, uint64_t *received, struct error *err
     CLEANUP(ask_free) struct ask ask = {0};
     if (!choose(rounds, &ask, error))
         return false;
+    rounds->first_asked = ask.wants.items[0];
     SCOPED char *path = claim_path(&fill->claim, INCOMING);
+    if (fill->remote.capabilities.dialect == DIALECT_DUMB)
+        return dumb_fetch(fill->mirror, fill->repository, fill->remote.url, &ask.wants, path, error);
     SCOPED_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (fd < 0)
         return error_errno(error, "cannot create %s", path);
-    if (fill->remote.capabilities.dialect == DIALECT_DUMB)
-        return dumb_fetch(fill->mirror, fill->repository, fill->remote.url, &ask.wants, fd, error);
+    
     return remote_fetch(&fill->remote, &rounds->retry, &ask, fd, received, error);
 }
 
@@ -152,7 +156,7 @@ static enum round_result judge_whole_answer(struct rounds *rounds, uint64_t rece
                                             bool gained, struct error *error)
 {
     if (gained) {
-        plan_note_success(&rounds->plan, received);
+        plan_note_success(rounds->plan, received);
         retry_succeeded(&rounds->retry);
         return ROUND_GO_ON;
     }
@@ -160,7 +164,7 @@ static enum round_result judge_whole_answer(struct rounds *rounds, uint64_t rece
         error_set(error, ERROR_TRANSIENT, "upstream's pack is damaged");
         return ROUND_FAILED;
     }
-    if (plan_note_omission(&rounds->plan))
+    if (plan_note_omission(rounds->plan))
         return ROUND_GO_ON;
     error_set(error, ERROR_UPSTREAM, "upstream does not send object %s; it may be shallow itself",
               oid_text(first_missing(&rounds->gap)).hex);
@@ -170,6 +174,7 @@ static enum round_result judge_whole_answer(struct rounds *rounds, uint64_t rece
 static enum round_result play_round(struct rounds *rounds, struct error *error)
 {
     struct fill *fill = rounds->fill;
+    rounds->plan = &rounds->plans[rounds->retry.current];
     rounds->refused = false;
     rounds->hopeless_cut = 0;
     if (!fill_connect(fill, &rounds->retry, error))
@@ -193,12 +198,12 @@ static enum round_result play_round(struct rounds *rounds, struct error *error)
         return judge_whole_answer(rounds, received, intact, gained > 0, error);
 
     rounds->refused = error->kind == ERROR_UPSTREAM && (!error->status || error->status == 400);
-    if (rounds->refused && plan_note_refusal(&rounds->plan))
+    if (rounds->refused && plan_note_refusal(rounds->plan))
         return ROUND_GO_ON;
     bool cut = received && error->kind == ERROR_TRANSIENT && error->trouble != TROUBLE_CRAWL;
-    if ((cut && plan_note_cut(&rounds->plan, received, gained)) || gained)
+    if ((cut && plan_note_cut(rounds->plan, received, gained)) || gained)
         return ROUND_BROKE;
-    rounds->hopeless_cut = cut ? rounds->plan.carried : 0;
+    rounds->hopeless_cut = cut ? rounds->plan->carried : 0;
     return ROUND_FAILED;
 }
 
@@ -206,9 +211,9 @@ static bool explain_hopeless(const struct rounds *rounds, struct error *error)
 {
     if (!rounds->hopeless_cut || error->kind != ERROR_TRANSIENT)
         return false;
-    struct oid_text id = oid_text(first_missing(&rounds->gap));
+    struct oid_text id = oid_text(&rounds->first_asked);
     struct short_text carried = text_size(rounds->hopeless_cut);
-    if (rounds->plan.method == METHOD_BY_ID)
+    if (rounds->plan->method == METHOD_BY_ID)
         error_prefix(error, "object %s is larger than the link has ever carried (%s)", id.hex,
                      carried.text);
     else
@@ -216,6 +221,7 @@ static bool explain_hopeless(const struct rounds *rounds, struct error *error)
             error,
             "the least that upstream will send is larger than the link has ever carried (%s)",
             carried.text);
+    error->trouble = TROUBLE_TOO_LARGE;
     return error_hint(error,
                       "what arrived is kept; try on a better link, or add a fallback.source");
 }
@@ -265,6 +271,7 @@ static bool meet(struct fill *fill, const struct need *need, const struct url *o
     else if (gap_size(&rounds.gap) && !fill_start_retry(fill, &rounds.retry, FALLBACK_ANY, error))
         return error_prefix(error, "object %s", oid_text(first_missing(&rounds.gap)).hex);
 
+    rounds.plans = memory_alloc(rounds.retry.sources.count * sizeof(struct plan));
     while (gap_size(&rounds.gap)) {
         enum round_result result = play_round(&rounds, error);
         if (result == ROUND_GO_ON ||

@@ -13,6 +13,7 @@ void sync_item_free(struct sync_item *item)
     free(item->url);
     free(item->parent);
     oids_free(&item->commits);
+drifts_free(&item->drifts);
     *item = (struct sync_item){0};
 }
 
@@ -90,6 +91,42 @@ static bool sync_file(const struct mirror *mirror, const char *text, struct prog
     return error_set(error, ERROR_UPSTREAM, "more than %d redirects", REDIRECT_LIMIT);
 }
 
+/* Asks for the file as if it were not pinned, which costs little if it has not changed. */
+static void check_file_drift(const struct mirror *mirror, struct sync_item *item, struct progress *progress)
+{
+    SCOPED_URL struct url url = {0};
+    SCOPED_FILE_REQUEST struct file_request request = {0};
+    SCOPED_STORED_FILE struct stored_file file = {0};
+    struct error error;
+    if (mirror->config->lock.frozen || mirror->config->upstream.offline || !url_parse(&url, item->url, &error))
+        return;
+    file_request_init(&request, mirror, &url, &(struct headers){0});
+    const struct file_pin *pin = request.pin;
+    if (!pin)
+        return;
+    request.pin = NULL;
+    int status = download(mirror, &request, progress, &file, &error) ? file.record.status : error.status;
+    bool changed = status == 200 && file.record.hash.hex[0] && !text_equal(file.record.hash.hex, pin->hash.hex);
+    SCOPED char *display = url_display(&url);
+    SCOPED char *pinned = text_format("sha256:%s", pin->hash.hex);
+    SCOPED char *now = changed ? text_format("sha256:%s", file.record.hash.hex) : NULL;
+    if (changed || status == 404 || status == 410)
+        drifts_add(&item->drifts, &(struct drift){display, NULL, pinned, now, true});
+}
+
+static void check_repo_drift(const struct mirror *mirror, struct sync_item *item, const struct repo_pins *pins,
+                             const struct error *failure)
+{
+    SCOPED_REPOSITORY struct repository repository = {0};
+    SCOPED_VIEW struct view view = {0};
+    struct error ignored;
+    update_resolve(&repository, mirror, &pins->repo);
+    if (failure && (failure->status == 401 || failure->status == 404 || failure->status == 410))
+        drifts_add(&item->drifts, &(struct drift){repository.display, .loud = true});
+    if (!failure && !mirror->config->upstream.offline && repository_load_view(&repository, &view, &ignored))
+        drifts_compare(&item->drifts, pins, &view);
+}
+
 static bool refresh(const struct mirror *mirror, const struct repo_name *name,
                     struct progress *progress, struct error *error)
 {
@@ -99,8 +136,12 @@ static bool refresh(const struct mirror *mirror, const struct repo_name *name,
     if (mirror->config->upstream.offline && repository_load_view(&repository, &view, error) &&
         view_is_complete(&view))
         return true;
-    return update_run(mirror, name, &(struct update){.refresh = true, .complete = true}, progress,
-                      error);
+    SCOPED_UPDATE struct update update = {.refresh = true, .complete = true};
+    const struct repo_pins *pins = lock_find_repo(&mirror->lock, name);
+    for (size_t i = 0; pins && i < pins->refs.count; i++)
+        if (!view_name_is_standard(pins->refs.items[i].name))
+            strings_add(&update.scope.prefixes, pins->refs.items[i].name);
+    return update_run(mirror, name, &update, progress, error);
 }
 
 /* Together if possible, and else one by one, so that one lost commit does not cost the rest. */
@@ -185,7 +226,7 @@ static bool find_submodules(const struct mirror *mirror, const struct sync_item 
            submodules_each(&repository, name->url, &optional, collect_submodule, &may, error);
 }
 
-static bool sync_repository(const struct mirror *mirror, const struct sync_item *item,
+static bool sync_repository(const struct mirror *mirror, struct sync_item *item,
                             struct progress *progress, struct sync_items *found,
                             struct error *error)
 {
@@ -202,7 +243,9 @@ static bool sync_repository(const struct mirror *mirror, const struct sync_item 
         repo_pins_targets(pins, &commits);
 
     bool current = frozen || item->refreshed || refresh(mirror, &name, progress, error);
-    if (!current && !(pins && commits.count))
+    if (pins && !frozen && !item->refreshed)
+check_repo_drift(mirror, item, pins, current ? NULL : error);
+if (!current && !(pins && commits.count))
         return false;
     bool fetched = fetch_commits(mirror, &name, &commits, progress, error);
     struct error failure;
@@ -246,8 +289,12 @@ bool sync_item_run(const struct mirror *mirror, struct sync_item *item, struct p
 {
     if (item->kind == SYNC_UNKNOWN)
         item->kind = guess_kind(mirror, item->url);
-    if (item->kind == SYNC_FILE)
-        return sync_file(mirror, item->url, progress, error);
+    if (item->kind == SYNC_FILE) {
+        bool fetched = sync_file(mirror, item->url, progress, error);
+        if (fetched)
+            check_file_drift(mirror, item, progress);
+        return fetched;
+    }
 
     bool synced = sync_repository(mirror, item, progress, found, error);
     bool no_repository = !synced && item->kind == SYNC_UNKNOWN &&

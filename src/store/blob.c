@@ -16,7 +16,7 @@
 static struct table verified;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static char *path_of(const struct store *store, const struct sha256 *hash)
+char *blob_path(const struct store *store, const struct sha256 *hash)
 {
     return store_path(store, "files/sha256/%.2s/%s", hash->hex, hash->hex);
 }
@@ -48,7 +48,7 @@ static bool was_verified(const struct sha256 *hash, const struct stat *status)
 bool blob_publish(const struct store *store, const char *path, const struct sha256 *hash,
                   struct error *error)
 {
-    SCOPED char *destination = path_of(store, hash);
+    SCOPED char *destination = blob_path(store, hash);
     struct stat status;
     if (!publish_move(path, destination, error))
         return false;
@@ -87,7 +87,7 @@ static bool is_intact(int fd, const struct sha256 *hash, uint64_t size)
 
 int blob_open(const struct store *store, const struct sha256 *hash, uint64_t size)
 {
-    SCOPED char *path = path_of(store, hash);
+    SCOPED char *path = blob_path(store, hash);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0 && !is_intact(fd, hash, size)) {
         log_warning("%s is damaged, so it counts as missing", path);

@@ -144,6 +144,16 @@ bool packs_stage(const struct repository *repository, const char *path, bool *in
     return staged;
 }
 
+bool packs_adopt(const struct repository *repository, const char *objects, struct error *error)
+{
+    SCOPED_STRINGS struct strings packs = {0};
+    objects_list_packs(objects, &packs);
+    for (size_t i = 0; i < packs.count; i++)
+        if (!place_pack(publish_move, packs.items[i], repository->staging, error))
+            return false;
+    return true;
+}
+
 static bool add_to_bare(const struct repository *repository, const char *pack, struct error *error)
 {
     if (fs_exists(repository->bare))

@@ -35,6 +35,9 @@ void child_kill(struct child *child);
 int child_run(const struct command *command, struct buffer *output, struct buffer *diagnostics,
               struct error *error);
 
+/* Runs to the end, with its output going to a new file. Fails for any exit status but 0. */
+bool child_run_to_file(const struct command *command, const char *path, struct error *error);
+
 /*
  * The environment for a git that works on the store: no user or system config, whose insteadOf
  * would loop back to us, no inherited proxy or repository, and no automatic gc.

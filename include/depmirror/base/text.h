@@ -34,9 +34,10 @@ bool text_to_number(const char *text, uint64_t *number);
 char *text_shell_quote(const char *text);
 
 struct short_text {
-    char text[32];
+    char text[48];
 };
 struct short_text text_size(uint64_t bytes);
+struct short_text text_count(size_t count, const char *one, const char *many);
 struct short_text text_duration(int64_t milliseconds);
 
 /* Zero-initialise it. Once it has an item, `items` ends with NULL. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "depmirror/cli/command.h"
+#include "depmirror/jobs/sync.h"
 
 #include <jansson.h>
 
@@ -17,3 +18,8 @@ void output_json(json_t *document);
 bool output_is_interactive(void);
 /* Replaces the status line there, cut to fit. NULL removes it. */
 void output_status_line(const char *text);
+/* Shows a sync's progress there; NULL without a terminal. */
+sync_observer *output_sync_observer(void);
+
+/* Ends the tasks that fetching has left, which must come before the mirror is closed. */
+enum exit_status output_finish(enum exit_status status);

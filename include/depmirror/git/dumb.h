@@ -4,6 +4,6 @@
 #include "depmirror/store/repository.h"
 #include "depmirror/upstream/mirror.h"
 
-/* Writes a pack to `fd`, with all that `wants` reach and the repository lacks. */
+/* Writes a pack to `path`, with all that `wants` reach and the repository lacks. */
 bool dumb_fetch(const struct mirror *mirror, const struct repository *repository, const char *url,
-                const struct oids *wants, int fd, struct error *error);
+                const struct oids *wants, const char *path, struct error *error);

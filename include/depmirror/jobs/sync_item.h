@@ -2,6 +2,7 @@
 #pragma once
 
 #include "depmirror/base/progress.h"
+#include "depmirror/jobs/drift.h"
 #include "depmirror/upstream/mirror.h"
 
 enum sync_kind {
@@ -15,7 +16,9 @@ struct sync_item {
     char *url;
     bool for_pins; /* only its pins must succeed */
 
-    /* For a submodule: */
+    struct drifts drifts; /* found as it runs */
+
+/* For a submodule: */
     char *parent;
     struct oids commits;
     bool optional;

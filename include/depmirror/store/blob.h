@@ -4,6 +4,7 @@
 #include "depmirror/base/digest.h"
 #include "depmirror/store/store.h"
 
+char *blob_path(const struct store *store, const struct sha256 *hash);
 /* Moves the file at `path`, whose hash the caller has computed, into the store. */
 bool blob_publish(const struct store *store, const char *path, const struct sha256 *hash,
                   struct error *error);

@@ -18,5 +18,8 @@ bool packs_stage(const struct repository *repository, const char *path, bool *in
 bool packs_promote(const struct repository *repository, const struct oids *ids,
                    struct error *error);
 
+/* Stages the packs of another object directory in the store, which git has indexed. */
+bool packs_adopt(const struct repository *repository, const char *objects, struct error *error);
+
 /* Merges small packs once there are many. No object is ever dropped. */
 bool packs_consolidate(const struct repository *repository, struct error *error);

@@ -1,0 +1,8 @@
+/* Takes an export into the mirror. Nothing is published until all of it has been verified. */
+#pragma once
+
+#include "depmirror/jobs/bundle.h"
+#include "depmirror/upstream/mirror.h"
+
+/* `bundle` is unpacked. Safe to repeat, also after it was interrupted. */
+bool import_run(const struct mirror *mirror, const struct bundle *bundle, struct error *error);

@@ -1,0 +1,64 @@
+#include "depmirror/cli/output.h"
+
+#include "depmirror/base/fs.h"
+#include "depmirror/jobs/import.h"
+#include "depmirror/lock/draft.h"
+
+#include <stdio.h>
+
+static bool holds_same_lock(const char *path, const struct buffer *text)
+{
+    SCOPED_DRAFT struct draft draft = {0};
+    SCOPED_BUFFER struct buffer present = {0};
+    struct error ignored;
+    if (!draft_load(&draft, path, &ignored))
+        return false;
+    draft_format(&draft, &present);
+    return text_equal(present.data, buffer_text(text));
+}
+
+/* A different lock that is there already is the user's, and stays. */
+static bool place_lock(const struct bundle *bundle, const char *path, struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    if (!fs_read(bundle_member(bundle, LOCK_DEFAULT_NAME, NULL), LOCK_SIZE_LIMIT, &text, error))
+        return false;
+    bool taken = fs_exists(path);
+    SCOPED char *beside = text_format("%s.imported", path);
+    if (taken && holds_same_lock(path, &text))
+        return true;
+    if (!fs_replace(taken ? beside : path, &text, error)) {
+        error_hint(error, "the content is imported; name a place for its lock with --lock FILE");
+        return error_what(error, "cannot write the archive's lock");
+    }
+    if (taken)
+        fprintf(stderr, "warning: %s differs from the archive's lock, and is left as it is\n", path);
+    printf("wrote its lock to %s\n", taken ? beside : path);
+    return true;
+}
+
+static enum exit_status run(const struct invocation *invocation)
+{
+    SCOPED char *lock_path = invocation_lock_path(invocation);
+    struct config config = invocation->config;
+    config.lock.file = NULL;
+    config.lock.frozen = false;
+    config.upstream.offline = true;
+    CLEANUP(mirror_close) struct mirror mirror = {0};
+    SCOPED_BUNDLE struct bundle bundle = {0};
+    struct error error;
+    const char *path = invocation_operand(invocation, "FILE", &error);
+    if (!path || !mirror_open(&mirror, &config, 0, &error))
+        return output_failure(&error);
+    if (!bundle_read(&bundle, &mirror.store, path, true, &error) || !import_run(&mirror, &bundle, &error)) {
+        error_what(&error, "cannot import %s", path);
+        return output_failure(&error);
+    }
+    printf("imported %s and %s\n", text_count(bundle.lock.repos.count, "repository", "repositories").text,
+           text_count(bundle.lock.files.count, "file", "files").text);
+    return place_lock(&bundle, lock_path, &error) ? EXIT_OK : output_failure(&error);
+}
+
+const struct cli_command command_import = {
+    "import", "import FILE", "verify an export, and take it into the mirror", TAKES_OPERANDS, run,
+};
