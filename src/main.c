@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 static const struct cli_command *const commands[] = {
-    &command_serve, &command_run, &command_env, &command_setup, &command_sync, &command_export, &command_import, &command_sbom, &command_status,
+    &command_serve,  &command_run,    &command_env,  &command_setup,  &command_sync,
+    &command_export, &command_import, &command_sbom, &command_status,
 };
 
 static void print_usage(FILE *stream)

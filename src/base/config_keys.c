@@ -247,8 +247,8 @@ static bool add_named_path(struct strings *field, const char *value, const char 
     path += strspn(path, " \t=");
     text_lower(name);
     SCOPED char *start = text_format("%s ", name);
-    if (!*name || !*path || name[strspn(name, CONFIG_LOCK_NAME_CHARACTERS)] ||
-        name[0] == '.' || text_equal(name, CONFIG_DEFAULT_LOCK)) {
+    if (!*name || !*path || name[strspn(name, CONFIG_LOCK_NAME_CHARACTERS)] || name[0] == '.' ||
+        text_equal(name, CONFIG_DEFAULT_LOCK)) {
         error_set(error, ERROR_INPUT, "expected NAME FILE, with a name of letters, digits and ._-");
         return error_hint(error, "the name '" CONFIG_DEFAULT_LOCK "' is taken, by lock.file");
     }

@@ -10,14 +10,16 @@ static bool print_exports(const struct invocation *invocation, struct error *err
 {
     CLEANUP(store_close) struct store store = {0};
     SCOPED char *lock = NULL;
-SCOPED char *proxy = invocation_proxy_url(invocation, &lock, error);
+    SCOPED char *proxy = invocation_proxy_url(invocation, &lock, error);
     if (!proxy || !store_open(&store, invocation->config.store.data, error))
         return false;
     SCOPED char *ca = authority_read_pem(&store, error);
     if (!ca)
         return error_what(error, "cannot read the CA");
 
-    SCOPED char *script = client_setup_script(proxy, lock || !invocation->config.lock.named.count ? lock : CONFIG_DEFAULT_LOCK, ca, CLIENT_SETUP_PRINT);
+    SCOPED char *script = client_setup_script(
+        proxy, lock || !invocation->config.lock.named.count ? lock : CONFIG_DEFAULT_LOCK, ca,
+        CLIENT_SETUP_PRINT);
     const char *arguments[] = {"/bin/sh", "-c", script, NULL};
     SCOPED_BUFFER struct buffer exports = {0};
     SCOPED_BUFFER struct buffer notes = {0};

@@ -6,10 +6,13 @@
 
 #include <stdio.h>
 
-static void print_report(const struct mirror *mirror, const char *path, const struct export_report *report)
+static void print_report(const struct mirror *mirror, const char *path,
+                         const struct export_report *report)
 {
     for (size_t i = 0; i < report->shallow.count; i++)
-        fprintf(stderr, "warning: %s is exported without all of its history, so only shallow fetches of it will work\n",
+        fprintf(stderr,
+                "warning: %s is exported without all of its history, so only shallow fetches of it "
+                "will work\n",
                 report->shallow.items[i]);
     printf("wrote %s: %s, for %s and %s\n", path, text_size(fs_tree_size(path)).text,
            text_count(mirror->lock.repos.count, "repository", "repositories").text,
@@ -26,8 +29,9 @@ static enum exit_status run(const struct invocation *invocation)
     CLEANUP(export_report_free) struct export_report report = {0};
     struct error error;
     const char *path = invocation_operand(invocation, "FILE", &error);
-    bool exported = path && mirror_open(&mirror, &config, 0, &error) &&
-                    export_run(&mirror, path, invocation->since, output_sync_observer(), &report, &error);
+    bool exported =
+        path && mirror_open(&mirror, &config, 0, &error) &&
+        export_run(&mirror, path, invocation->since, output_sync_observer(), &report, &error);
     output_status_line(NULL);
     if (exported)
         print_report(&mirror, path, &report);
@@ -35,6 +39,9 @@ static enum exit_status run(const struct invocation *invocation)
 }
 
 const struct cli_command command_export = {
-    "export", "export FILE", "write the lock and all that it needs to one tar archive",
-    TAKES_OPERANDS | TAKES_SINCE, run,
+    "export",
+    "export FILE",
+    "write the lock and all that it needs to one tar archive",
+    TAKES_OPERANDS | TAKES_SINCE,
+    run,
 };

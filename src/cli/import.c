@@ -32,7 +32,8 @@ static bool place_lock(const struct bundle *bundle, const char *path, struct err
         return error_what(error, "cannot write the archive's lock");
     }
     if (taken)
-        fprintf(stderr, "warning: %s differs from the archive's lock, and is left as it is\n", path);
+        fprintf(stderr, "warning: %s differs from the archive's lock, and is left as it is\n",
+                path);
     printf("wrote its lock to %s\n", taken ? beside : path);
     return true;
 }
@@ -50,11 +51,13 @@ static enum exit_status run(const struct invocation *invocation)
     const char *path = invocation_operand(invocation, "FILE", &error);
     if (!path || !mirror_open(&mirror, &config, 0, &error))
         return output_failure(&error);
-    if (!bundle_read(&bundle, &mirror.store, path, true, &error) || !import_run(&mirror, &bundle, &error)) {
+    if (!bundle_read(&bundle, &mirror.store, path, true, &error) ||
+        !import_run(&mirror, &bundle, &error)) {
         error_what(&error, "cannot import %s", path);
         return output_failure(&error);
     }
-    printf("imported %s and %s\n", text_count(bundle.lock.repos.count, "repository", "repositories").text,
+    printf("imported %s and %s\n",
+           text_count(bundle.lock.repos.count, "repository", "repositories").text,
            text_count(bundle.lock.files.count, "file", "files").text);
     return place_lock(&bundle, lock_path, &error) ? EXIT_OK : output_failure(&error);
 }

@@ -188,7 +188,8 @@ char *invocation_proxy_url(const struct invocation *invocation, char **lock, str
         const char *name = url.user_info ? url.user_info : "";
         size_t length = strspn(name, CONFIG_LOCK_NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
         *lock = length ? text_slice(name, length) : NULL;
-        if (!url.tls && (!name[length] || name[length] == ':') && !url.query && text_equal(url.path, "/"))
+        if (!url.tls && (!name[length] || name[length] == ':') && !url.query &&
+            text_equal(url.path, "/"))
             return text_format(strchr(url.host, ':') ? "http://[%s]:%d" : "http://%s:%d", url.host,
                                url.port);
         error_set(error, ERROR_INPUT, "it is more than http://[LOCK@]HOST:PORT");

@@ -75,7 +75,8 @@ static int listen_in_own_network(int port, struct error *error)
         return -1;
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port),
+                                  .sin_addr = {htonl(INADDR_LOOPBACK)}};
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) != 0 ||
         bind(fd, (struct sockaddr *)&address, sizeof(address)) != 0 || listen(fd, SOMAXCONN) != 0) {
         error_errno(error, "cannot listen in the new network namespace");
@@ -129,7 +130,8 @@ static _Noreturn void become_command(const struct strings *command, int port, in
     struct report report = {0};
     int fd = port ? listen_in_own_network(port, &report.error) : -1;
     if (port && fd < 0) {
-        error_hint(&report.error, "it takes root or user namespaces; in Docker, --cap-add SYS_ADMIN");
+        error_hint(&report.error,
+                   "it takes root or user namespaces; in Docker, --cap-add SYS_ADMIN");
         error_what(&report.error, "cannot --isolate");
         report.status = 1;
     } else {

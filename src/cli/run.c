@@ -99,7 +99,8 @@ static enum exit_status run(const struct invocation *invocation)
     if (!open_session(&session, &error))
         return output_failure(&error);
     int status;
-    pid_t child = launch_start(&invocation->command, &session.listener, invocation->isolate, &status, &error);
+    pid_t child =
+        launch_start(&invocation->command, &session.listener, invocation->isolate, &status, &error);
     if (child < 0) {
         output_failure(&error);
         return (enum exit_status)status;
@@ -121,6 +122,9 @@ static enum exit_status run(const struct invocation *invocation)
 }
 
 const struct cli_command command_run = {
-    "run", "run -- COMMAND...", "run a command behind a private proxy, and pin what it fetches",
-    TAKES_COMMAND | TAKES_UPDATE, run,
+    "run",
+    "run -- COMMAND...",
+    "run a command behind a private proxy, and pin what it fetches",
+    TAKES_COMMAND | TAKES_UPDATE,
+    run,
 };

@@ -7,7 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* The formats are CycloneDX 1.5 and package-url. There is no timestamp, so one lock gives one text. */
+/* The formats are CycloneDX 1.5 and package-url. There is no timestamp, so one lock gives one text.
+ */
 
 static char *escape(const char *text)
 {
@@ -17,17 +18,19 @@ static char *escape(const char *text)
     return buffer_take(&escaped);
 }
 
-static json_t *component(const char *type, const char *name, const char *reference, const char *kind,
-                         const char *url)
+static json_t *component(const char *type, const char *name, const char *reference,
+                         const char *kind, const char *url)
 {
-    return json_pack("{ss so so s[{ss so}]}", "type", type, "bom-ref", output_json_text(reference), "name",
-                     output_json_text(name), "externalReferences", "type", kind, "url", output_json_text(url));
+    return json_pack("{ss so so s[{ss so}]}", "type", type, "bom-ref", output_json_text(reference),
+                     "name", output_json_text(name), "externalReferences", "type", kind, "url",
+                     output_json_text(url));
 }
 
 static void identify(json_t *object, const char *purl, const char *algorithm, const char *hash)
 {
     json_object_set_new(object, "purl", json_string(purl));
-    json_object_set_new(object, "hashes", json_pack("[{ss ss}]", "alg", algorithm, "content", hash));
+    json_object_set_new(object, "hashes",
+                        json_pack("[{ss ss}]", "alg", algorithm, "content", hash));
 }
 
 static json_t *file_component(const struct file_pin *pin)
@@ -39,15 +42,16 @@ static json_t *file_component(const struct file_pin *pin)
     const char *name = decoded ? decoded : strrchr(path, '/') + 1;
     SCOPED char *escaped_name = escape(name);
     SCOPED char *escaped_url = escape(pin->url);
-    SCOPED char *purl = text_format("pkg:generic/%s?checksum=sha256:%s&download_url=%s", escaped_name,
-                                    pin->hash.hex, escaped_url);
+    SCOPED char *purl = text_format("pkg:generic/%s?checksum=sha256:%s&download_url=%s",
+                                    escaped_name, pin->hash.hex, escaped_url);
     SCOPED char *reference = text_format("file %s", pin->url);
     json_t *object = component("file", name, reference, "distribution", pin->url);
     identify(object, purl, "SHA-256", pin->hash.hex);
     return object;
 }
 
-static json_t *version_component(const struct repo_name *repo, const char *ref, const struct oid *commit)
+static json_t *version_component(const struct repo_name *repo, const char *ref,
+                                 const struct oid *commit)
 {
     struct oid_text id = oid_text(commit);
     const char *tag = ref ? text_after(ref, "refs/tags/") : NULL;
@@ -56,14 +60,21 @@ static json_t *version_component(const struct repo_name *repo, const char *ref, 
     SCOPED char *url = repo_name_display(repo);
     SCOPED char *escaped_name = escape(name);
     SCOPED char *escaped_url = escape(url);
-    SCOPED char *purl = on_github ? text_format("pkg:github/%s@%s", text_after(url, repo->tls ? "https://github.com/" : "http://github.com/"), id.hex)
-                                  : text_format("pkg:generic/%s@%s?vcs_url=git%%2B%s%%40%s", escaped_name, id.hex, escaped_url, id.hex);
+    SCOPED char *purl =
+        on_github
+            ? text_format("pkg:github/%s@%s",
+                          text_after(url, repo->tls ? "https://github.com/" : "http://github.com/"),
+                          id.hex)
+            : text_format("pkg:generic/%s@%s?vcs_url=git%%2B%s%%40%s", escaped_name, id.hex,
+                          escaped_url, id.hex);
     SCOPED char *reference = text_format("git %s %s", url, ref ? ref : id.hex);
     json_t *object = component("library", name, reference, "vcs", url);
     json_object_set_new(object, "version", output_json_text(tag ? tag : id.hex));
     identify(object, purl, "SHA-1", id.hex);
     if (ref)
-        json_object_set_new(object, "properties", json_pack("[{ss so}]", "name", "depmirror:ref", "value", output_json_text(ref)));
+        json_object_set_new(
+            object, "properties",
+            json_pack("[{ss so}]", "name", "depmirror:ref", "value", output_json_text(ref)));
     return object;
 }
 
@@ -72,9 +83,11 @@ static json_t *repo_component(const struct repo_pins *pins)
 {
     json_t *versions = json_array();
     for (size_t i = 0; i < pins->refs.count; i++)
-        json_array_append_new(versions, version_component(&pins->repo, pins->refs.items[i].name, &pins->refs.items[i].commit));
+        json_array_append_new(versions, version_component(&pins->repo, pins->refs.items[i].name,
+                                                          &pins->refs.items[i].commit));
     for (size_t i = 0; i < pins->commits.count; i++)
-        json_array_append_new(versions, version_component(&pins->repo, NULL, &pins->commits.items[i]));
+        json_array_append_new(versions,
+                              version_component(&pins->repo, NULL, &pins->commits.items[i]));
     if (json_array_size(versions) == 1) {
         json_t *only = json_incref(json_array_get(versions, 0));
         json_decref(versions);
@@ -99,10 +112,12 @@ static enum exit_status run(const struct invocation *invocation)
         json_array_append_new(components, repo_component(lock.repos.items[i]));
     for (size_t i = 0; i < lock.files.count; i++)
         json_array_append_new(components, file_component(lock.files.items[i]));
-    output_json(json_pack("{ss ss si s{s{s[{ss ss ss}]}} so}", "bomFormat", "CycloneDX", "specVersion", "1.5",
-                          "version", 1, "metadata", "tools", "components", "type", "application", "name",
-                          "depmirror", "version", DEPMIRROR_VERSION, "components", components));
+    output_json(json_pack("{ss ss si s{s{s[{ss ss ss}]}} so}", "bomFormat", "CycloneDX",
+                          "specVersion", "1.5", "version", 1, "metadata", "tools", "components",
+                          "type", "application", "name", "depmirror", "version", DEPMIRROR_VERSION,
+                          "components", components));
     return EXIT_OK;
 }
 
-const struct cli_command command_sbom = {"sbom", "sbom", "print the lock as CycloneDX", TAKES_JSON, run};
+const struct cli_command command_sbom = {"sbom", "sbom", "print the lock as CycloneDX", TAKES_JSON,
+                                         run};

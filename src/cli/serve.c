@@ -34,12 +34,13 @@ static enum exit_status run(const struct invocation *invocation)
     sigaddset(&stop_signals, SIGINT);
     sigprocmask(SIG_BLOCK, &stop_signals, NULL);
     log_enable(LOG_ALL);
-    if (!listener_open(&listener, config, &error) || !mirror_open(&mirror, config, listener.port, &error) ||
+    if (!listener_open(&listener, config, &error) ||
+        !mirror_open(&mirror, config, listener.port, &error) ||
         !server_open(&server, &mirror, &listener, &error) || !server_start(&server, &error))
         return output_failure(&error);
 
-    log_info("the mirror is in %s%s%s", mirror.store.root, config->upstream.offline ? ", offline" : "",
-             config->lock.frozen ? ", frozen" : "");
+    log_info("the mirror is in %s%s%s", mirror.store.root,
+             config->upstream.offline ? ", offline" : "", config->lock.frozen ? ", frozen" : "");
     announce(&listener);
     sigwait(&stop_signals, &(int){0});
     if (!server_stop(&server))

@@ -107,7 +107,8 @@ static bool set_up(const struct invocation *invocation, struct error *error)
     }
     SCOPED char *lock = NULL;
     SCOPED char *address = invocation->undo ? NULL : invocation_proxy_url(invocation, &lock, error);
-    SCOPED char *proxy = address && lock ? text_format("%s" DOOR_LOCK_PREFIX "%s", address, lock) : text_copy(address);
+    SCOPED char *proxy = address && lock ? text_format("%s" DOOR_LOCK_PREFIX "%s", address, lock)
+                                         : text_copy(address);
     size_t removed;
     if ((!invocation->undo && !proxy) || !remove_rules(&removed, error) ||
         (proxy && !add_rules(proxy, error)))

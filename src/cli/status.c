@@ -54,8 +54,8 @@ static void print_table(const struct inventory *inventory, const struct store *s
         printf("%-4s  %10s  %5s  %s\n", "KIND", "SIZE", "AGE", "URL");
     uint64_t total = print_rows(&inventory->repositories, "git");
     total += print_rows(&inventory->files, "file");
-    printf("%s and %s, %s, in %s\n", text_count(repositories, "repository", "repositories").text, text_count(files, "file", "files").text,
-           text_size(total).text, store->root);
+    printf("%s and %s, %s, in %s\n", text_count(repositories, "repository", "repositories").text,
+           text_count(files, "file", "files").text, text_size(total).text, store->root);
 }
 
 static enum exit_status run(const struct invocation *invocation)

@@ -24,7 +24,8 @@ size_t summary_print(struct journal *journal)
     size_t failed = 0;
     strings_sort(&journal->subjects);
     for (size_t i = 0; i < journal->subjects.count; i++) {
-        const struct journal_entry *entry = table_get(&journal->entries, journal->subjects.items[i]);
+        const struct journal_entry *entry =
+            table_get(&journal->entries, journal->subjects.items[i]);
         const struct error *failure = journal_failure(entry);
         if (failure)
             output_failure(failure);
@@ -42,7 +43,8 @@ static bool pins_cover(const struct repo_pins *pins, const char *ref)
 {
     const char *name = ref && text_after(ref, "origin/") ? ref + strlen("origin/") : ref;
     /* Whether the pins reach a commit takes the mirror to say, and mostly they do. */
-    if (!name || text_equal(name, "HEAD") || (strlen(name) >= 7 && !name[strspn(name, "0123456789abcdefABCDEF")]))
+    if (!name || text_equal(name, "HEAD") ||
+        (strlen(name) >= 7 && !name[strspn(name, "0123456789abcdefABCDEF")]))
         return true;
     for (size_t i = 0; i < pins->refs.count; i++) {
         const char *pinned = pins->refs.items[i].name;
@@ -120,9 +122,9 @@ void summary_warn_of_gaps(const struct strings *command, const char *lock_path)
             if (each->conditional != (j >= scan.dependencies.count) || is_pinned(&lock, each) ||
                 gaps++ >= GAP_LINES)
                 continue;
-            SCOPED char *text = text_format("%s%sis not in the lock, and %s %s it", each->ref ? each->ref : "",
-                                            each->ref ? " " : "", each->source,
-                                            each->conditional ? "may fetch" : "fetches");
+            SCOPED char *text = text_format(
+                "%s%sis not in the lock, and %s %s it", each->ref ? each->ref : "",
+                each->ref ? " " : "", each->source, each->conditional ? "may fetch" : "fetches");
             print_warning(each->url, text);
         }
     }

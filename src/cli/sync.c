@@ -1,20 +1,20 @@
 #include "depmirror/cli/output.h"
 
-
 #include "depmirror/jobs/sync.h"
 
 #include <stdio.h>
-
 
 static json_t *drift_json(const struct drifts *drifts)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < drifts->count; i++) {
         const struct drift *drift = &drifts->items[i];
-        json_array_append_new(list, json_pack("{so so? so? so? sb}", "url", output_json_text(drift->url), "ref",
-                                              drift->ref ? output_json_text(drift->ref) : NULL, "pinned",
-                                              drift->pinned ? output_json_text(drift->pinned) : NULL, "upstream",
-                                              drift->now ? output_json_text(drift->now) : NULL, "unexpected", drift->loud));
+        json_array_append_new(
+            list,
+            json_pack("{so so? so? so? sb}", "url", output_json_text(drift->url), "ref",
+                      drift->ref ? output_json_text(drift->ref) : NULL, "pinned",
+                      drift->pinned ? output_json_text(drift->pinned) : NULL, "upstream",
+                      drift->now ? output_json_text(drift->now) : NULL, "unexpected", drift->loud));
     }
     return list;
 }
@@ -23,7 +23,9 @@ static void print_drift(const struct drift *drift)
 {
     SCOPED_BUFFER struct buffer line = {0};
     buffer_format(&line, "%s: upstream %s %s%s%s", drift->loud ? "WARNING" : "note",
-                  !drift->now ? "dropped" : drift->ref ? "moved" : "changed",
+                  !drift->now  ? "dropped"
+                  : drift->ref ? "moved"
+                               : "changed",
                   drift->ref ? drift->ref : "", drift->ref ? " of " : "", drift->url);
     if (drift->now)
         buffer_format(&line, " to %s", drift->now);
@@ -47,16 +49,17 @@ static void print_json(const struct sync_results *results)
         }
         json_array_append_new(lists[result->state], entry);
     }
-    output_json(json_pack("{so so so so}", "synced", lists[SYNC_DONE], "skipped", lists[SYNC_SKIPPED],
-                          "failed", lists[SYNC_FAILED], "drift", drift_json(&results->drifts)));
+    output_json(json_pack("{so so so so}", "synced", lists[SYNC_DONE], "skipped",
+                          lists[SYNC_SKIPPED], "failed", lists[SYNC_FAILED], "drift",
+                          drift_json(&results->drifts)));
 }
 
 static enum exit_status report(const struct sync_results *results, bool interactive)
 {
     size_t done = 0;
     size_t failed = 0;
-for (size_t i = 0; i < results->drifts.count; i++)
-print_drift(&results->drifts.items[i]);
+    for (size_t i = 0; i < results->drifts.count; i++)
+        print_drift(&results->drifts.items[i]);
     for (size_t i = 0; i < results->count; i++) {
         const struct sync_result *result = &results->items[i];
         done += result->state == SYNC_DONE;

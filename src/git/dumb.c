@@ -45,5 +45,6 @@ bool dumb_fetch(const struct mirror *mirror, const struct repository *repository
         return false;
     }
     const char *pack[] = {"git", "pack-objects", "-q", "--revs", "--local", "--stdout", NULL};
-    return child_run_to_file(&(struct command){pack, environment.items, .input = &ids}, path, error);
+    return child_run_to_file(&(struct command){pack, environment.items, .input = &ids}, path,
+                             error);
 }

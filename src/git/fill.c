@@ -131,11 +131,12 @@ static bool receive(struct rounds *rounds, uint64_t *received, struct error *err
     rounds->first_asked = ask.wants.items[0];
     SCOPED char *path = claim_path(&fill->claim, INCOMING);
     if (fill->remote.capabilities.dialect == DIALECT_DUMB)
-        return dumb_fetch(fill->mirror, fill->repository, fill->remote.url, &ask.wants, path, error);
+        return dumb_fetch(fill->mirror, fill->repository, fill->remote.url, &ask.wants, path,
+                          error);
     SCOPED_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (fd < 0)
         return error_errno(error, "cannot create %s", path);
-    
+
     return remote_fetch(&fill->remote, &rounds->retry, &ask, fd, received, error);
 }
 

@@ -170,7 +170,7 @@ bool settle(struct fill *fill, const struct view *listing, const struct scope *s
         listing = NULL;
 
     const char *known_url = old.url ? old.url : repository->name.url;
-bool current = listing && !fill->incomplete;
+    bool current = listing && !fill->incomplete;
     SCOPED_VIEW struct view view = {
         .url = text_copy(listing && listing->url ? listing->url : known_url),
         .head = text_copy(current ? listing->head : old.head),

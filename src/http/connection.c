@@ -37,7 +37,7 @@ struct connection {
 
     char *tunnel; /* the authority of an intercepted CONNECT */
     char *tunnel_authorization;
-SSL *offered; /* its session, until the client starts TLS */
+    SSL *offered; /* its session, until the client starts TLS */
     struct exchange *exchange;
     bool in_request; /* its end has yet to be parsed */
     bool had_tls_request;
@@ -79,9 +79,11 @@ static enum parser_event parse(struct connection *connection, struct buffer *bod
 
 static void begin_exchange(struct connection *connection, const struct request_head *head)
 {
-    const char *authorization = connection->tunnel ? connection->tunnel_authorization : headers_get(&head->headers, "Proxy-Authorization");
-    struct request request = {*head, connection->address, text_copy(connection->tunnel), text_copy(authorization),
-                              connection->client.session != NULL};
+    const char *authorization = connection->tunnel
+                                    ? connection->tunnel_authorization
+                                    : headers_get(&head->headers, "Proxy-Authorization");
+    struct request request = {*head, connection->address, text_copy(connection->tunnel),
+                              text_copy(authorization), connection->client.session != NULL};
     connection->exchange = exchange_new(&request, connection->wake);
     connection->had_tls_request = request.tls;
 }
@@ -242,7 +244,7 @@ static void destroy(struct connection *connection)
     parser_free(connection->parser);
     SSL_free(connection->offered);
     free(connection->tunnel);
-free(connection->tunnel_authorization);
+    free(connection->tunnel_authorization);
     LIST_REMOVE(connection, link);
     connection->set->service->connection_count--;
     free(connection);

@@ -79,7 +79,7 @@ static void destroy(struct exchange *exchange)
 {
     request_head_free(&exchange->request.head);
     free(exchange->request.tunnel);
-free(exchange->request.proxy_authorization);
+    free(exchange->request.proxy_authorization);
     free(exchange->subject);
     buffer_free(&exchange->request_body);
     buffer_free(&exchange->head);

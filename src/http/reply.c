@@ -25,7 +25,8 @@ void reply_text(struct exchange *exchange, const char *type, const char *body, s
 /* Never 504, which wget tries twenty times over, nor 404, which apt and pip take for an answer. */
 static int status_for(const struct error *error)
 {
-    if (error->status >= 400 && (error->status != 407 || error->kind == ERROR_INPUT) && error->status != 504)
+    if (error->status >= 400 && (error->status != 407 || error->kind == ERROR_INPUT) &&
+        error->status != 504)
         return error->status;
     switch (error->kind) {
     case ERROR_INPUT:
@@ -56,8 +57,9 @@ char *reply_reason(const struct error *error)
 void reply_error_with(struct exchange *exchange, const struct error *error,
                       const struct headers *headers)
 {
- if (error->status != 407 || error->kind != ERROR_INPUT) /* which is git's usual first step */
- log_error(error); if (exchange_has_started(exchange))
+    if (error->status != 407 || error->kind != ERROR_INPUT) /* which is git's usual first step */
+        log_error(error);
+    if (exchange_has_started(exchange))
         return;
     SCOPED char *reason = reply_reason(error);
     SCOPED char *block = error_block(error);
@@ -65,7 +67,8 @@ void reply_error_with(struct exchange *exchange, const struct error *error,
     SCOPED_HEADERS struct headers all = {0};
     headers_add_all(&all, headers);
     if (error->challenge[0])
-headers_add(&all, error->status == 407 ? "Proxy-Authenticate" : "WWW-Authenticate", error->challenge);
+        headers_add(&all, error->status == 407 ? "Proxy-Authenticate" : "WWW-Authenticate",
+                    error->challenge);
     headers_add(&all, "Content-Type", "text/plain; charset=utf-8");
     headers_add(&all, "X-Content-Type-Options", "nosniff");
     headers_add(&all, "Cache-Control", "no-store");

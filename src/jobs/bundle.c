@@ -112,7 +112,8 @@ void bundle_promise(struct bundle *bundle, const struct repo_pins *pins, const s
     buffer_format(&bundle->tips, "tip %s %" PRIu32 "\n", key, depth);
 }
 
-uint32_t bundle_depth(const struct bundle *bundle, const struct repo_pins *pins, const struct oid *tip)
+uint32_t bundle_depth(const struct bundle *bundle, const struct repo_pins *pins,
+                      const struct oid *tip)
 {
     SCOPED char *key = tip_key(pins, tip);
     const uint32_t *depth = table_get(&bundle->depths, key);
@@ -141,7 +142,8 @@ bool bundle_write(struct bundle *bundle, const char *path, struct error *error)
     buffer_format(&manifest, FORMAT_LINE "%s", buffer_text(&bundle->tips));
     for (size_t i = 0; i < bundle->names.count; i++) {
         const struct member *member = table_get(&bundle->members, bundle->names.items[i]);
-        buffer_format(&manifest, "member %s %s %" PRIu64 "\n", bundle->names.items[i], member->hash.hex, member->size);
+        buffer_format(&manifest, "member %s %s %" PRIu64 "\n", bundle->names.items[i],
+                      member->hash.hex, member->size);
     }
     buffer_format(&manifest, "end %s\n", digest_of(manifest.data, manifest.length).hex);
     if (!bundle_add_text(bundle, MANIFEST, manifest.data, error))
@@ -151,8 +153,9 @@ bool bundle_write(struct bundle *bundle, const char *path, struct error *error)
     SCOPED_FD int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)
         return error_errno(error, "cannot write %s", path);
-    bool written = write_members(bundle, fd, error) &&
-                   ((fsync(fd) == 0 && rename(draft, path) == 0) || error_errno(error, "cannot write %s", path));
+    bool written =
+        write_members(bundle, fd, error) && ((fsync(fd) == 0 && rename(draft, path) == 0) ||
+                                             error_errno(error, "cannot write %s", path));
     if (!written)
         unlink(draft);
     return written;
@@ -200,7 +203,8 @@ static bool read_manifest_line(void *context, char *line, unsigned number, struc
         return error_set(error, ERROR_UPSTREAM, "the line is malformed");
     struct member *member = table_get(&bundle->members, words[1]);
     if (!member || member->size != amount || !text_equal(member->hash.hex, words[2]))
-        return error_set(error, ERROR_UPSTREAM, "'%s' is %s", words[1], member ? "altered" : "missing");
+        return error_set(error, ERROR_UPSTREAM, "'%s' is %s", words[1],
+                         member ? "altered" : "missing");
     member->listed = true;
     return true;
 }
@@ -218,7 +222,8 @@ static bool check_manifest(struct bundle *bundle, struct error *error)
     if (!text_equal(buffer_text(&text) + length, end))
         return error_set(error, ERROR_UPSTREAM, "its manifest is altered");
     if (!text_after(text.data, FORMAT_LINE)) {
-        error_set(error, ERROR_UPSTREAM, "its format is '%.*s'", (int)MIN(strcspn(text.data, "\n"), 40), text.data);
+        error_set(error, ERROR_UPSTREAM, "its format is '%.*s'",
+                  (int)MIN(strcspn(text.data, "\n"), 40), text.data);
         return error_hint(error, "upgrade depmirror");
     }
     own->listed = true;

@@ -7,8 +7,9 @@
 
 void drifts_add(struct drifts *drifts, const struct drift *drift)
 {
-    ARRAY_PUSH(drifts, (struct drift){text_copy(drift->url), text_copy(drift->ref), text_copy(drift->pinned),
-                                      text_copy(drift->now), drift->loud});
+    ARRAY_PUSH(drifts,
+               (struct drift){text_copy(drift->url), text_copy(drift->ref),
+                              text_copy(drift->pinned), text_copy(drift->now), drift->loud});
 }
 
 void drifts_compare(struct drifts *drifts, const struct repo_pins *pins, const struct view *view)
@@ -19,7 +20,9 @@ void drifts_compare(struct drifts *drifts, const struct repo_pins *pins, const s
     for (size_t i = 0; i < pins->refs.count; i++) {
         const struct ref_pin *pin = &pins->refs.items[i];
         const struct view_ref *live = view_refs_find(&view->refs, pin->name);
-        const struct oid *commit = !live ? NULL : oid_is_zero(&live->peeled) ? &live->oid : &live->peeled;
+        const struct oid *commit = !live                        ? NULL
+                                   : oid_is_zero(&live->peeled) ? &live->oid
+                                                                : &live->peeled;
         bool same_commit = commit && oid_equal(commit, &pin->commit);
         if (same_commit && (oid_is_zero(&pin->tag) || oid_equal(&pin->tag, &live->oid)))
             continue;

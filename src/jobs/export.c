@@ -8,7 +8,8 @@
 #include "depmirror/lock/draft.h"
 #include "depmirror/store/blob.h"
 
-struct export {
+struct export
+{
     const struct mirror *mirror;
     struct bundle bundle;
     struct bundle earlier; /* empty if there is none */
@@ -60,8 +61,9 @@ static bool add_file(struct export *export, const struct file_pin *pin, struct e
 }
 
 /* Promises each pin the depth that the mirror has of it, and says where the history is cut off. */
-static bool measure(struct export *export, const struct repo_pins *pins, const struct repository *repository,
-                    struct walk *walk, struct buffer *revisions, struct error *error)
+static bool measure(struct export *export, const struct repo_pins *pins,
+                    const struct repository *repository, struct walk *walk,
+                    struct buffer *revisions, struct error *error)
 {
     CLEANUP(need_free) struct need all = {.depth = DEPTH_FULL};
     SCOPED_GAP struct gap gap = {0};
@@ -74,7 +76,8 @@ static bool measure(struct export *export, const struct repo_pins *pins, const s
             return false;
         if (!complete && !gap.whole_depth)
             return missing(export, repository->display, error);
-        bundle_promise(&export->bundle, pins, one.wants.items, complete ? DEPTH_FULL : gap.whole_depth);
+        bundle_promise(&export->bundle, pins, one.wants.items,
+                       complete ? DEPTH_FULL : gap.whole_depth);
     }
     if (!walk_gap(walk, &all, &gap, error))
         return false;
@@ -86,8 +89,8 @@ static bool measure(struct export *export, const struct repo_pins *pins, const s
     return true;
 }
 
-static void exclude_earlier(const struct export *export, const struct repo_pins *pins, struct walk *walk,
-                            struct buffer *revisions)
+static void exclude_earlier(const struct export *export, const struct repo_pins *pins,
+                            struct walk *walk, struct buffer *revisions)
 {
     const struct repo_pins *had = lock_find_repo(&export->earlier.lock, &pins->repo);
     SCOPED_OIDS struct oids tips = {0};
@@ -105,18 +108,21 @@ static bool add_repository(struct export *export, const struct repo_pins *pins, 
     SCOPED_WALK struct walk walk = {0};
     SCOPED_BUFFER struct buffer revisions = {0};
     update_resolve(&repository, export->mirror, &pins->repo);
-    if (!walk_begin(&walk, &repository, error) || !measure(export, pins, &repository, &walk, &revisions, error))
+    if (!walk_begin(&walk, &repository, error) ||
+        !measure(export, pins, &repository, &walk, &revisions, error))
         return false;
     exclude_earlier(export, pins, &walk, &revisions);
 
     /* The walk stays open, which keeps the packs in place for the child. */
-    static const char *const arguments[] = {"git", "pack-objects", "-q", "--revs", "--stdout", "--delta-base-offset", NULL};
+    static const char *const arguments[] = {"git",      "pack-objects",        "-q", "--revs",
+                                            "--stdout", "--delta-base-offset", NULL};
     SCOPED_CLAIM struct claim workspace = {0};
     SCOPED_STRINGS struct strings environment = {0};
     SCOPED char *name = bundle_pack_name(pins);
     SCOPED char *path = text_format("%s/%s", export->bundle.scratch.path, name + sizeof("git"));
     return repository_workspace(&repository, NULL, &workspace, &environment, error) &&
-           child_run_to_file(&(struct command){arguments, environment.items, .input = &revisions}, path, error) &&
+           child_run_to_file(&(struct command){arguments, environment.items, .input = &revisions},
+                             path, error) &&
            bundle_add_file(&export->bundle, name, path, error);
 }
 
@@ -129,7 +135,8 @@ bool export_run(const struct mirror *mirror, const char *path, const char *since
     SCOPED_DRAFT struct draft draft = {0};
     SCOPED_BUFFER struct buffer lock = {0};
     CLEANUP(sync_items_free) struct sync_items items = {0};
-    if (!draft_load(&draft, mirror->lock_path, error) || !sync_choose(mirror, &(struct strings){0}, &items, error) ||
+    if (!draft_load(&draft, mirror->lock_path, error) ||
+        !sync_choose(mirror, &(struct strings){0}, &items, error) ||
         !sync_run(mirror, &items, observe, &report->fetched, error))
         return false;
     draft_format(&draft, &lock);
@@ -140,7 +147,8 @@ bool export_run(const struct mirror *mirror, const char *path, const char *since
         sound = add_repository(&export, mirror->lock.repos.items[i], error);
     for (size_t i = 0; sound && i < mirror->lock.files.count; i++)
         sound = add_file(&export, mirror->lock.files.items[i], error);
-    return (sound && bundle_write(&export.bundle, path, error)) || error_what(error, "cannot export %s", path);
+    return (sound && bundle_write(&export.bundle, path, error)) ||
+           error_what(error, "cannot export %s", path);
 }
 
 void export_report_free(struct export_report *report)

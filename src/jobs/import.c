@@ -12,13 +12,14 @@
 
 static bool lacks(const char *url, struct error *error)
 {
-    error_set(error, ERROR_UPSTREAM, "neither it nor the mirror has all that its lock pins of %s", url);
+    error_set(error, ERROR_UPSTREAM, "neither it nor the mirror has all that its lock pins of %s",
+              url);
     return error_hint(error, "if it was made with --since, import that earlier export first");
 }
 
 /* The repository, but with a staging directory of the bundle's. */
-static void init_trial(struct repository *trial, const struct mirror *mirror, const struct bundle *bundle,
-                       size_t index)
+static void init_trial(struct repository *trial, const struct mirror *mirror,
+                       const struct bundle *bundle, size_t index)
 {
     repository_init(trial, &mirror->store, &bundle->lock.repos.items[index]->repo);
     free(trial->staging);
@@ -31,14 +32,15 @@ static bool check_tags(struct walk *walk, const struct repo_pins *pins)
         const struct ref_pin *pin = &pins->refs.items[i];
         struct oid peeled;
         enum object_type type;
-        if (!objects_peel(walk->objects, ref_pin_target(pin), &peeled, &type) || !oid_equal(&peeled, &pin->commit))
+        if (!objects_peel(walk->objects, ref_pin_target(pin), &peeled, &type) ||
+            !oid_equal(&peeled, &pin->commit))
             return false;
     }
     return true;
 }
 
-static bool verify_repository(const struct mirror *mirror, const struct bundle *bundle, size_t index,
-                              struct error *error)
+static bool verify_repository(const struct mirror *mirror, const struct bundle *bundle,
+                              size_t index, struct error *error)
 {
     const struct repo_pins *pins = bundle->lock.repos.items[index];
     SCOPED_REPOSITORY struct repository trial = {0};
@@ -60,7 +62,8 @@ static bool verify_repository(const struct mirror *mirror, const struct bundle *
             return lacks(trial.display, error);
     }
     return check_tags(&walk, pins) ||
-           error_set(error, ERROR_UPSTREAM, "a tag of %s is not on its pinned commit", trial.display);
+           error_set(error, ERROR_UPSTREAM, "a tag of %s is not on its pinned commit",
+                     trial.display);
 }
 
 static bool is_redundant(const struct repository *repository, const struct bundle *bundle,
@@ -70,12 +73,13 @@ static bool is_redundant(const struct repository *repository, const struct bundl
     struct error ignored;
     bool redundant = walk_begin(&walk, repository, &ignored);
     for (size_t i = 0; redundant && i < tips->count; i++)
-        redundant = walk_holds(&walk, &tips->items[i], bundle_depth(bundle, pins, &tips->items[i]), NULL);
+        redundant =
+            walk_holds(&walk, &tips->items[i], bundle_depth(bundle, pins, &tips->items[i]), NULL);
     return redundant;
 }
 
-static bool publish_repository(const struct mirror *mirror, const struct bundle *bundle, size_t index,
-                               struct progress *progress, struct error *error)
+static bool publish_repository(const struct mirror *mirror, const struct bundle *bundle,
+                               size_t index, struct progress *progress, struct error *error)
 {
     const struct repo_pins *pins = bundle->lock.repos.items[index];
     SCOPED_REPOSITORY struct repository trial = {0};
@@ -87,24 +91,29 @@ static bool publish_repository(const struct mirror *mirror, const struct bundle 
     repo_pins_targets(pins, &tips);
     CLEANUP(fill_free) struct fill fill = {mirror, &repository, &view, .progress = progress};
     if (!fill_lock(&fill, error) || !repository_load_view(&repository, &view, error) ||
-        (!is_redundant(&repository, bundle, pins, &tips) && !packs_adopt(&repository, trial.staging, error)))
+        (!is_redundant(&repository, bundle, pins, &tips) &&
+         !packs_adopt(&repository, trial.staging, error)))
         return false;
     for (size_t i = 0; i < tips.count; i++) {
         struct oid_text id = oid_text(&tips.items[i]);
-        view_refs_add(&fill.fetched, &(struct view_ref){id.hex, tips.items[i], .held = bundle_depth(bundle, pins, &tips.items[i])});
+        view_refs_add(&fill.fetched,
+                      &(struct view_ref){id.hex, tips.items[i],
+                                         .held = bundle_depth(bundle, pins, &tips.items[i])});
     }
     view_refs_sort(&fill.fetched);
 
-    /* A repository that upstream has never listed gets the pins for its refs, to serve without a lock. */
+    /* A repository that upstream has never listed gets the pins for its refs, to serve without a
+     * lock. */
     SCOPED_VIEW struct view listing = {0};
     advertise_overlay(&listing, &view, pins, LIVE_NONE, NULL);
     listing.checked = clock_wall();
-    return settle(&fill, view.checked || !listing.refs.count ? NULL : &listing, &(struct scope){.all = true}, error);
+    return settle(&fill, view.checked || !listing.refs.count ? NULL : &listing,
+                  &(struct scope){.all = true}, error);
 }
 
 /* Leaves `record` empty if the archive relies on the mirror for this file. */
-static bool verify_file(const struct mirror *mirror, const struct bundle *bundle, const struct file_pin *pin,
-                        struct file_record *record, struct error *error)
+static bool verify_file(const struct mirror *mirror, const struct bundle *bundle,
+                        const struct file_pin *pin, struct file_record *record, struct error *error)
 {
     SCOPED char *record_name = bundle_record_name(pin);
     SCOPED char *content_name = bundle_content_name(pin);
@@ -114,17 +123,21 @@ static bool verify_file(const struct mirror *mirror, const struct bundle *bundle
     const char *content = bundle_member(bundle, content_name, &hash);
     if (!record_path) {
         SCOPED_STORED_FILE struct stored_file stored = {0};
-        return stored_file_find(&stored, &mirror->store, &(struct file_request){.pin = pin}) || lacks(shown, error);
+        return stored_file_find(&stored, &mirror->store, &(struct file_request){.pin = pin}) ||
+               lacks(shown, error);
     }
-    bool sound = content && text_equal(hash.hex, pin->hash.hex) && file_record_read(record, record_path) &&
-                 text_equal(record->url, pin->url) && text_equal(record->hash.hex, hash.hex) &&
-                 record->status == 200 && (uint64_t)record->size == pin->size &&
+    bool sound = content && text_equal(hash.hex, pin->hash.hex) &&
+                 file_record_read(record, record_path) && text_equal(record->url, pin->url) &&
+                 text_equal(record->hash.hex, hash.hex) && record->status == 200 &&
+                 (uint64_t)record->size == pin->size &&
                  (!fs_exists(content) || fs_tree_size(content) == pin->size);
-    return sound || error_set(error, ERROR_UPSTREAM, "its copy of %s does not match the pin", shown);
+    return sound ||
+           error_set(error, ERROR_UPSTREAM, "its copy of %s does not match the pin", shown);
 }
 
-static bool publish_file(const struct mirror *mirror, const struct bundle *bundle, const struct file_pin *pin,
-                         struct file_record *record, struct error *error)
+static bool publish_file(const struct mirror *mirror, const struct bundle *bundle,
+                         const struct file_pin *pin, struct file_record *record,
+                         struct error *error)
 {
     const struct store *store = &mirror->store;
     SCOPED char *name = bundle_content_name(pin);

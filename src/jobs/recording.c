@@ -12,7 +12,8 @@ static bool add_subjects(struct strings *subjects, const char *text, const struc
 {
     SCOPED_REPO_NAME struct repo_name repo = {0};
     SCOPED_URL struct url url = {0};
-    const struct repo_pins *pins = repo_name_parse(&repo, text, error) ? lock_find_repo(lock, &repo) : NULL;
+    const struct repo_pins *pins =
+        repo_name_parse(&repo, text, error) ? lock_find_repo(lock, &repo) : NULL;
     bool is_file = url_parse(&url, text, error) && lock_find_file(lock, &url);
     if (pins)
         strings_add_owned(subjects, draft_repo_subject(&pins->repo));
@@ -74,7 +75,8 @@ static void apply(void *context, struct draft *draft)
 
 bool recording_save(struct recording *recording, bool succeeded, bool *changed, struct error *error)
 {
-    return draft_edit_file(recording->path, apply, &(struct edit){recording, succeeded}, changed, error);
+    return draft_edit_file(recording->path, apply, &(struct edit){recording, succeeded}, changed,
+                           error);
 }
 
 void recording_free(struct recording *recording)

@@ -171,8 +171,8 @@ static void work_on_next(struct worker *worker)
     pthread_mutex_lock(&run->mutex);
     text_replace(&worker->url, NULL);
     ARRAY_PUSH(run->results, result);
-for (size_t i = 0; i < item.drifts.count; i++)
-drifts_add(&run->results->drifts, &item.drifts.items[i]);
+    for (size_t i = 0; i < item.drifts.count; i++)
+        drifts_add(&run->results->drifts, &item.drifts.items[i]);
     enqueue_all(run, &found);
     run->done++;
     pthread_cond_broadcast(&run->changed);
@@ -268,8 +268,8 @@ bool sync_run(const struct mirror *mirror, struct sync_items *items, sync_observ
         progress_destroy(&workers[i].progress);
     table_free(&run.planned, NULL);
     merge_results(results);
-drifts_sort(&results->drifts);
-return started;
+    drifts_sort(&results->drifts);
+    return started;
 }
 
 void sync_results_free(struct sync_results *results)
@@ -277,6 +277,6 @@ void sync_results_free(struct sync_results *results)
     for (size_t i = 0; i < results->count; i++)
         result_free(&results->items[i]);
     free(results->items);
-drifts_free(&results->drifts);
+    drifts_free(&results->drifts);
     *results = (struct sync_results){0};
 }

@@ -13,7 +13,7 @@ void sync_item_free(struct sync_item *item)
     free(item->url);
     free(item->parent);
     oids_free(&item->commits);
-drifts_free(&item->drifts);
+    drifts_free(&item->drifts);
     *item = (struct sync_item){0};
 }
 
@@ -92,21 +92,25 @@ static bool sync_file(const struct mirror *mirror, const char *text, struct prog
 }
 
 /* Asks for the file as if it were not pinned, which costs little if it has not changed. */
-static void check_file_drift(const struct mirror *mirror, struct sync_item *item, struct progress *progress)
+static void check_file_drift(const struct mirror *mirror, struct sync_item *item,
+                             struct progress *progress)
 {
     SCOPED_URL struct url url = {0};
     SCOPED_FILE_REQUEST struct file_request request = {0};
     SCOPED_STORED_FILE struct stored_file file = {0};
     struct error error;
-    if (mirror->config->lock.frozen || mirror->config->upstream.offline || !url_parse(&url, item->url, &error))
+    if (mirror->config->lock.frozen || mirror->config->upstream.offline ||
+        !url_parse(&url, item->url, &error))
         return;
     file_request_init(&request, mirror, &url, &(struct headers){0});
     const struct file_pin *pin = request.pin;
     if (!pin)
         return;
     request.pin = NULL;
-    int status = download(mirror, &request, progress, &file, &error) ? file.record.status : error.status;
-    bool changed = status == 200 && file.record.hash.hex[0] && !text_equal(file.record.hash.hex, pin->hash.hex);
+    int status =
+        download(mirror, &request, progress, &file, &error) ? file.record.status : error.status;
+    bool changed = status == 200 && file.record.hash.hex[0] &&
+                   !text_equal(file.record.hash.hex, pin->hash.hex);
     SCOPED char *display = url_display(&url);
     SCOPED char *pinned = text_format("sha256:%s", pin->hash.hex);
     SCOPED char *now = changed ? text_format("sha256:%s", file.record.hash.hex) : NULL;
@@ -114,8 +118,8 @@ static void check_file_drift(const struct mirror *mirror, struct sync_item *item
         drifts_add(&item->drifts, &(struct drift){display, NULL, pinned, now, true});
 }
 
-static void check_repo_drift(const struct mirror *mirror, struct sync_item *item, const struct repo_pins *pins,
-                             const struct error *failure)
+static void check_repo_drift(const struct mirror *mirror, struct sync_item *item,
+                             const struct repo_pins *pins, const struct error *failure)
 {
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_VIEW struct view view = {0};
@@ -123,7 +127,8 @@ static void check_repo_drift(const struct mirror *mirror, struct sync_item *item
     update_resolve(&repository, mirror, &pins->repo);
     if (failure && (failure->status == 401 || failure->status == 404 || failure->status == 410))
         drifts_add(&item->drifts, &(struct drift){repository.display, .loud = true});
-    if (!failure && !mirror->config->upstream.offline && repository_load_view(&repository, &view, &ignored))
+    if (!failure && !mirror->config->upstream.offline &&
+        repository_load_view(&repository, &view, &ignored))
         drifts_compare(&item->drifts, pins, &view);
 }
 
@@ -244,8 +249,8 @@ static bool sync_repository(const struct mirror *mirror, struct sync_item *item,
 
     bool current = frozen || item->refreshed || refresh(mirror, &name, progress, error);
     if (pins && !frozen && !item->refreshed)
-check_repo_drift(mirror, item, pins, current ? NULL : error);
-if (!current && !(pins && commits.count))
+        check_repo_drift(mirror, item, pins, current ? NULL : error);
+    if (!current && !(pins && commits.count))
         return false;
     bool fetched = fetch_commits(mirror, &name, &commits, progress, error);
     struct error failure;

@@ -64,8 +64,12 @@ static bool copy(int from, uint64_t offset, uint64_t size, int to, struct digest
 
 bool tar_add(int fd, const char *name, int content_fd, uint64_t size, struct error *error)
 {
-    struct header header = {.mode = "0000644", .user = "0000000", .group = "0000000",
-                            .time = "00000000001", .type = '0', .magic = {'u', 's', 't', 'a', 'r', 0, '0', '0'}};
+    struct header header = {.mode = "0000644",
+                            .user = "0000000",
+                            .group = "0000000",
+                            .time = "00000000001",
+                            .type = '0',
+                            .magic = {'u', 's', 't', 'a', 'r', 0, '0', '0'}};
     INVARIANT(strlen(name) < sizeof(header.name));
     memcpy(header.name, name, strlen(name));
     if (size < OCTAL_SIZE_LIMIT) {
@@ -79,7 +83,8 @@ bool tar_add(int fd, const char *name, int content_fd, uint64_t size, struct err
     if (!fs_write_all(fd, &header, BLOCK))
         return error_errno(error, "cannot write the archive");
     return copy(content_fd, 0, size, fd, NULL, error) &&
-           (fs_write_all(fd, zeros, padding_after(size)) || error_errno(error, "cannot write the archive"));
+           (fs_write_all(fd, zeros, padding_after(size)) ||
+            error_errno(error, "cannot write the archive"));
 }
 
 bool tar_end(int fd, struct error *error)
@@ -89,7 +94,8 @@ bool tar_end(int fd, struct error *error)
 
 static bool damaged(uint64_t offset, struct error *error)
 {
-    return error_set(error, ERROR_UPSTREAM, "it is altered at byte %" PRIu64 ", or is no tar archive", offset);
+    return error_set(error, ERROR_UPSTREAM,
+                     "it is altered at byte %" PRIu64 ", or is no tar archive", offset);
 }
 
 static bool read_exactly(int fd, void *data, size_t length, uint64_t offset, struct error *error)
@@ -140,8 +146,9 @@ static bool read_end(struct tar_reader *reader, struct error *error)
 static bool read_name(struct tar_reader *reader, const struct header *header, struct error *error)
 {
     bool prefixed = header->prefix[0] && memcmp(header->magic, "ustar", sizeof("ustar")) == 0;
-    SCOPED char *name = text_format("%.*s%s%.*s", prefixed ? (int)sizeof(header->prefix) : 0, header->prefix,
-                                    prefixed ? "/" : "", (int)sizeof(header->name), header->name);
+    SCOPED char *name =
+        text_format("%.*s%s%.*s", prefixed ? (int)sizeof(header->prefix) : 0, header->prefix,
+                    prefixed ? "/" : "", (int)sizeof(header->name), header->name);
     SCOPED_STRINGS struct strings components = {0};
     strings_split(&components, name, "/");
     if (name[0] == '/' || strings_contain(&components, ".."))
@@ -160,7 +167,8 @@ bool tar_next(struct tar_reader *reader, struct error *error)
         if (memcmp(&header, zeros, BLOCK) == 0)
             return read_end(reader, error);
         if (!read_number(header.checksum, sizeof(header.checksum), &checksum) ||
-            checksum != checksum_of(header) || !read_number(header.size, sizeof(header.size), &reader->size))
+            checksum != checksum_of(header) ||
+            !read_number(header.size, sizeof(header.size), &reader->size))
             return damaged(reader->next, error);
 
         char padding[BLOCK];

@@ -17,6 +17,6 @@ char *client_setup_script(const char *proxy_url, const char *lock, const char *c
     SCOPED char *ca = text_shell_quote(ca_pem);
     SCOPED char *name = text_shell_quote(lock ? lock : "");
     return text_format("%s\n%s %s %s %s%s\n", client_setup_functions,
-                       goal == CLIENT_SETUP_APPLY ? "depmirror_apply" : "depmirror_exports", proxy, ca, name,
-                       goal == CLIENT_SETUP_RUN ? " \"$@\"" : "");
+                       goal == CLIENT_SETUP_APPLY ? "depmirror_apply" : "depmirror_exports", proxy,
+                       ca, name, goal == CLIENT_SETUP_RUN ? " \"$@\"" : "");
 }

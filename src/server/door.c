@@ -10,7 +10,7 @@
 void destination_free(struct destination *destination)
 {
     free(destination->lock);
-free(destination->page);
+    free(destination->page);
     url_free(&destination->url);
 }
 

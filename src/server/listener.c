@@ -150,7 +150,8 @@ static void deal(struct acceptor *acceptor, int fd, const struct sockaddr *peer)
     if (arrival->loop == acceptor->loops)
         on_arrival(-1, 0, arrival);
     else
-        INVARIANT(event_base_once(arrival->loop->connections.base, -1, EV_TIMEOUT, on_arrival, arrival, NULL) == 0);
+        INVARIANT(event_base_once(arrival->loop->connections.base, -1, EV_TIMEOUT, on_arrival,
+                                  arrival, NULL) == 0);
 }
 
 static void on_readable(evutil_socket_t listening, short what, void *argument)

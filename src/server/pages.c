@@ -42,11 +42,14 @@ static char *ca(const struct server *server, const char *url, const char *lock)
 
 static char *setup(const struct server *server, const char *url, const char *lock)
 {
-    return client_setup_script(url, lock || !server->named.count ? lock : CONFIG_DEFAULT_LOCK, authority_pem(server->authority), CLIENT_SETUP_APPLY);
+    return client_setup_script(url, lock || !server->named.count ? lock : CONFIG_DEFAULT_LOCK,
+                               authority_pem(server->authority), CLIENT_SETUP_APPLY);
 }
 
-void pages_serve(const struct server *server, struct exchange *exchange, const struct destination *destination) {
-const char *path = destination->page;
+void pages_serve(const struct server *server, struct exchange *exchange,
+                 const struct destination *destination)
+{
+    const char *path = destination->page;
     static const struct {
         const char *path;
         const char *type;

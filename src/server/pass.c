@@ -39,7 +39,8 @@ static void rewrite_location(struct headers *headers, const struct url *reached,
         return;
     SCOPED char *absolute = url_text(&target);
     if (url_same_origin(&target, reached))
-        headers_set(headers, "Location", "%s%s%s", lock ? DOOR_LOCK_PREFIX : "", lock ? lock : "", text_after(absolute, "https:/"));
+        headers_set(headers, "Location", "%s%s%s", lock ? DOOR_LOCK_PREFIX : "", lock ? lock : "",
+                    text_after(absolute, "https:/"));
     else
         headers_set(headers, "Location", "%s", absolute);
 }

@@ -24,15 +24,17 @@ struct job {
  * get the default lock's commits without a word.
  */
 static const struct mirror *choose_lock(const struct server *server, const struct request *request,
-                                        const char *named_in_path, bool by_proxy, struct error *error)
+                                        const char *named_in_path, bool by_proxy,
+                                        struct error *error)
 {
     SCOPED char *user = server->named.count ? door_proxy_user(request) : NULL;
     const char *agent = headers_get(&request->head.headers, "User-Agent");
-    if (named_in_path || user || !server->named.count || !by_proxy || !agent || !text_after(agent, "git/") ||
-        !server->mirror->config->lock.ask_name)
+    if (named_in_path || user || !server->named.count || !by_proxy || !agent ||
+        !text_after(agent, "git/") || !server->mirror->config->lock.ask_name)
         return server_find_lock(server, named_in_path ? named_in_path : user, error);
     error_set(error, ERROR_INPUT, "this depmirror has several locks, so git must name one");
-    error_hint(error, "use the proxy URL http://NAME:x@HOST:PORT, where NAME may be " CONFIG_DEFAULT_LOCK);
+    error_hint(error,
+               "use the proxy URL http://NAME:x@HOST:PORT, where NAME may be " CONFIG_DEFAULT_LOCK);
     error->status = 407;
     strcpy(error->challenge, "Basic realm=\"depmirror lock\"");
     return NULL;

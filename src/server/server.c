@@ -48,7 +48,8 @@ bool server_start(struct server *server, struct error *error)
     if (!claim_is_held(&mirror->store, CLAIM_SERVER, port))
         claim_take(&server->presence, &mirror->store, CLAIM_SERVER, port, &ignored);
     allow_many_descriptors();
-    server->service = (struct service){route_request, server, .timeout = mirror->config->serve.timeout};
+    server->service =
+        (struct service){route_request, server, .timeout = mirror->config->serve.timeout};
     server->acceptor = listener_start(server->listener, mirror->config, &server->service, error);
     return server->acceptor != NULL;
 }

@@ -11,8 +11,8 @@ bool launch_set_environment(const struct server *server, const char *scratch, st
 
 /*
  * Call it before any thread is started. With `isolate`, the command gets a network of its own, and
- * the listener's socket is replaced by one in there. Gives -1 on failure, and then sets `*status` to
- * what a shell would exit with.
+ * the listener's socket is replaced by one in there. Gives -1 on failure, and then sets `*status`
+ * to what a shell would exit with.
  */
 pid_t launch_start(const struct strings *command, struct listener *listener, bool isolate,
                    int *status, struct error *error);

@@ -18,9 +18,9 @@
 struct request {
     struct request_head head;
     struct address client;
-    char *tunnel; /* "host:port" of the CONNECT that this came through, or NULL */
+    char *tunnel;              /* "host:port" of the CONNECT that this came through, or NULL */
     char *proxy_authorization; /* its own, or that CONNECT's; or NULL */
- bool tls;
+    bool tls;
 };
 
 enum outcome {

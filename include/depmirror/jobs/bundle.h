@@ -1,4 +1,5 @@
-/* An export: its members, and the manifest that vouches for them. docs/air-gap.md has the format. */
+/* An export: its members, and the manifest that vouches for them. docs/air-gap.md has the format.
+ */
 #pragma once
 
 #include "depmirror/base/text.h"
@@ -26,17 +27,21 @@ char *bundle_content_name(const struct file_pin *pin);
 
 bool bundle_create(struct bundle *bundle, const struct store *store, struct error *error);
 /* The file at `path` must last until the bundle is written. A name that is there is skipped. */
-bool bundle_add_file(struct bundle *bundle, const char *name, const char *path, struct error *error);
-bool bundle_add_text(struct bundle *bundle, const char *name, const char *text, struct error *error);
+bool bundle_add_file(struct bundle *bundle, const char *name, const char *path,
+                     struct error *error);
+bool bundle_add_text(struct bundle *bundle, const char *name, const char *text,
+                     struct error *error);
 void bundle_promise(struct bundle *bundle, const struct repo_pins *pins, const struct oid *tip,
                     uint32_t depth);
 /* Replaces `path` in one step. */
 bool bundle_write(struct bundle *bundle, const char *path, struct error *error);
 
-/* Checks an archive against its manifest. Without `unpack`, it keeps only the lock and the promises. */
+/* Checks an archive against its manifest. Without `unpack`, it keeps only the lock and the
+ * promises. */
 bool bundle_read(struct bundle *bundle, const struct store *store, const char *path, bool unpack,
                  struct error *error);
 /* Where an unpacked member is, or NULL. `hash` may be NULL. */
 const char *bundle_member(const struct bundle *bundle, const char *name, struct sha256 *hash);
 /* 0 if nothing is promised. */
-uint32_t bundle_depth(const struct bundle *bundle, const struct repo_pins *pins, const struct oid *tip);
+uint32_t bundle_depth(const struct bundle *bundle, const struct repo_pins *pins,
+                      const struct oid *tip);

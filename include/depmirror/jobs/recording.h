@@ -17,8 +17,9 @@ struct recording {
 bool recording_open(struct recording *recording, const char *path, bool update,
                     const struct strings *update_urls, struct lock *lock, struct error *error);
 /*
- * Adds the journal's pins to the file. Of what is being updated, only what was fetched loses its old
- * pins, and all of them only if it was cloned by a build that `succeeded`.
+ * Adds the journal's pins to the file. Of what is being updated, only what was fetched loses its
+ * old pins, and all of them only if it was cloned by a build that `succeeded`.
  */
-bool recording_save(struct recording *recording, bool succeeded, bool *changed, struct error *error);
+bool recording_save(struct recording *recording, bool succeeded, bool *changed,
+                    struct error *error);
 void recording_free(struct recording *recording);

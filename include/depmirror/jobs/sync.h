@@ -19,7 +19,7 @@ struct sync_results {
     struct sync_result *items; /* one for each entry, sorted by URL */
     size_t count;
     size_t capacity;
-struct drifts drifts; /* the loud ones last */
+    struct drifts drifts; /* the loud ones last */
 };
 
 void sync_results_free(struct sync_results *results);

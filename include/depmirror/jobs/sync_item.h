@@ -18,7 +18,7 @@ struct sync_item {
 
     struct drifts drifts; /* found as it runs */
 
-/* For a submodule: */
+    /* For a submodule: */
     char *parent;
     struct oids commits;
     bool optional;

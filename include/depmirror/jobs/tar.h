@@ -1,6 +1,7 @@
 /*
- * The ustar format, for exports. It is read strictly, to the last byte of padding, so that no change
- * to an archive goes unnoticed; general readers pass over those bytes, and over a missing end.
+ * The ustar format, for exports. It is read strictly, to the last byte of padding, so that no
+ * change to an archive goes unnoticed; general readers pass over those bytes, and over a missing
+ * end.
  */
 #pragma once
 

@@ -11,7 +11,7 @@
 #define DOOR_LOCK_PREFIX "/-/lock/" /* a lock's name, and then any other path */
 
 struct destination {
-    char *lock; /* the name in the path, or NULL */
+    char *lock;     /* the name in the path, or NULL */
     char *page;     /* the path of one of our own pages; or NULL, and then: */
     struct url url; /* upstream's */
     bool by_gateway;
