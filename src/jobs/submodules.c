@@ -60,9 +60,8 @@ static bool find_path(struct objects *objects, const struct oid *root, const cha
     return entry.type == type;
 }
 
-/* As git does it: each "../" takes a component off the parent's URL. NULL if it is no network URL.
- */
-static char *absolute_url(const char *parent, const char *url)
+/* As git does it: each "../" takes a component off the parent's URL. */
+char *submodules_absolute_url(const char *parent, const char *url)
 {
     SCOPED char *base = text_copy(parent);
     bool relative = text_after(url, "./") || text_after(url, "../");
@@ -98,7 +97,7 @@ static void pair_up(const struct reader *reader, struct buffer *settings, struct
         SCOPED char *url_key = text_format("%s.url", names.items[i]);
         const char *path = table_get(&values, path_key);
         const char *given = table_get(&values, url_key);
-        char *url = path && given ? absolute_url(reader->repository_url, given) : NULL;
+        char *url = path && given ? submodules_absolute_url(reader->repository_url, given) : NULL;
         if (url) {
             strings_add(pairs, path);
             strings_add_owned(pairs, url);

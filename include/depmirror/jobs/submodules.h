@@ -10,3 +10,6 @@ typedef void submodule_visitor(void *context, const char *url, const struct oid 
 bool submodules_each(const struct repository *repository, const char *repository_url,
                      const struct oids *commits, submodule_visitor *visit, void *context,
                      struct error *error);
+
+/* `parent` is an http or https URL. NULL if the result is no network URL. */
+char *submodules_absolute_url(const char *parent, const char *url);

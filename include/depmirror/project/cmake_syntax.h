@@ -1,0 +1,36 @@
+/* Parses a CMake file into its commands. Nothing is expanded yet. */
+#pragma once
+
+#include "depmirror/base/text.h"
+
+enum cmake_quoting {
+    CMAKE_UNQUOTED,
+    CMAKE_QUOTED,
+    CMAKE_BRACKET,
+};
+
+struct cmake_argument {
+    char *text; /* with its escapes and references; an inner parenthesis is an argument too */
+    enum cmake_quoting quoting;
+};
+
+struct cmake_command {
+    char *name; /* lower case */
+    unsigned line;
+    size_t next; /* the block's next elseif, else or end command; 0 if it has none */
+    struct {
+        struct cmake_argument *items;
+        size_t count;
+        size_t capacity;
+    } arguments;
+};
+
+struct cmake_script {
+    struct cmake_command *items;
+    size_t count;
+    size_t capacity;
+    unsigned bad_line; /* of the first syntax error, or 0; the rest is parsed as well as may be */
+};
+
+void cmake_parse(struct cmake_script *script, const char *data, size_t length);
+void cmake_script_free(struct cmake_script *script);
