@@ -144,3 +144,24 @@ def test_a_frozen_build_is_the_same_after_upstream_rewrote_its_refs(
     origin.remove(superbuild.fetched.url)
     server = depmirror.serve("--lock", lock, "--frozen")
     assert superbuild.run(server.client(), server.ca) == EXPECTED
+
+
+def test_a_recorded_build_crosses_an_air_gap_after_upstream_changed_everything(
+        superbuild, depmirror, origin, sandbox):
+    script = f"""
+        cmake {superbuild.source} -DGIT_URL=https://origin.test -DARCHIVE_URL={ARCHIVE_URL} \\
+            -DHASHED_COMMIT={superbuild.commit} -DARCHIVE_HASH={sha256(superbuild.archive)} >&2
+        cmake --build . --parallel 4 >&2
+        ./program"""
+    assert depmirror.build(script, "--strict").stdout == EXPECTED
+    superbuild.tagged.tag("v1", annotated=True)
+    superbuild.branch.commit(header("branch", 2), branch="release", parent=superbuild.branch.id())
+    origin.redirect(ARCHIVE_URL, origin.add_file("https://files.test/objects/2", b"replaced"))
+
+    carried = sandbox.path("third_party.tar")
+    depmirror.run("export", *depmirror.options(), carried)
+    depmirror.move_to_an_empty_mirror()
+    depmirror.lock.unlink()
+    origin.fail()
+    depmirror.run("import", "--data", depmirror.data, carried)
+    assert depmirror.build(script, "--frozen", "--offline", "--strict").stdout == EXPECTED

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from .client import Client
+from .client import CLIENT_PATH, Client
 from .content import sha256
 from .process import Argument, Process, Result
 from .sandbox import Sandbox, run_tool
@@ -188,6 +188,31 @@ class Depmirror:
     def sync(self, *arguments: Argument, settings: Settings | None = None,
              status: int | None = 0, env: Mapping[str, str] | None = None) -> Result:
         return self.start_sync(*arguments, settings=settings, env=env).finish(status)
+
+    def start_build(self, *command: Argument, options: Sequence[Argument] = (),
+                    env: Mapping[str, str] | None = None) -> Process:
+        """`depmirror run`, in the home directory, where its lock is."""
+        variables = dict(env or self.env)
+        if CLIENT_PATH:
+            variables["PATH"] = f"{CLIENT_PATH}:{variables['PATH']}"
+        return self.start("run", *self.options(), *options, "--", *command, env=variables)
+
+    def build(self, script: str, *options: Argument, status: int | None = 0,
+              env: Mapping[str, str] | None = None) -> Result:
+        """Run shell code under `depmirror run`, in an empty directory."""
+        script = f'set -e; cd "{self._sandbox.directory("work")}"\n{script}'
+        return self.start_build("sh", "-c", script, options=options, env=env).finish(status)
+
+    @property
+    def lock(self) -> Path:
+        return self.home / "depmirror.lock"
+
+    def pins(self) -> list[str]:
+        return self.lock.read_text().splitlines()[1:]
+
+    def move_to_an_empty_mirror(self) -> None:
+        self.stop()
+        self.data = self._sandbox.path("mirror-data")
 
     def status(self) -> Any:
         return json.loads(self.run("status", "--data", self.data, "--json").stdout)

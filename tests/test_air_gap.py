@@ -1,0 +1,159 @@
+"""`export` and `import`: a lock and its content in one archive, verified on the way in."""
+
+import io
+import random
+import tarfile
+
+import pytest
+
+from support import KIB, pin_ref
+
+
+@pytest.fixture
+def export(depmirror, sandbox):
+    def export(*options, status=0):
+        path = sandbox.path("export.tar")
+        export.result = depmirror.run("export", *depmirror.options(), *options, path, status=status)
+        return path
+    return export
+
+
+@pytest.fixture
+def take_in(depmirror):
+    return lambda path, status=0: depmirror.run("import", "--data", depmirror.data, path,
+                                                status=status)
+
+
+@pytest.fixture
+def script(lib, archive):
+    return f"git clone -q {lib.url}; git -C lib show-ref; curl -fsS {archive.url} | sha256sum"
+
+
+@pytest.fixture
+def exported(depmirror, export, script):
+    depmirror.build(script)
+    path = export()
+    depmirror.move_to_an_empty_mirror()
+    return path
+
+
+def is_empty(depmirror):
+    return not any((depmirror.data / name).exists()
+                   for name in ("git", "staging", "files", "records"))
+
+
+def test_an_export_replays_in_an_empty_mirror_however_often_it_is_imported(
+        depmirror, origin, export, take_in, script):
+    expected = depmirror.build(script).stdout
+    lock, path = depmirror.lock.read_bytes(), export()
+    depmirror.move_to_an_empty_mirror()
+    depmirror.lock.unlink()
+    origin.fail()
+    sizes = set()
+    for _ in range(2):
+        take_in(path)
+        sizes.add(depmirror.status()["repositories"][0]["size"])
+        assert depmirror.build(script, "--frozen", "--offline").stdout == expected
+    assert depmirror.lock.read_bytes() == lock and len(sizes) == 1
+
+
+def test_imported_content_is_served_without_the_lock_too(depmirror, exported, take_in, lib, archive):
+    take_in(exported)
+    client = depmirror.serve("--offline").client()
+    assert client.clone(lib.url).verified_head() == lib.id()
+    assert client.download(archive.url) == archive.content
+
+
+def test_an_export_is_a_tar_file_without_the_ca(exported):
+    with tarfile.open(exported) as tar:
+        assert tar.getnames()[:2] == ["MANIFEST", "depmirror.lock"]
+    assert b"PRIVATE KEY" not in exported.read_bytes()
+
+
+def test_export_completes_the_history_of_a_shallow_pin(depmirror, export, take_in, lib):
+    depmirror.build(f"git clone -q --depth=1 {lib.url}")
+    path = export()
+    depmirror.move_to_an_empty_mirror()
+    take_in(path)
+    counted = depmirror.build(f"git clone -q {lib.url}; git -C lib rev-list --count HEAD",
+                              "--frozen", "--offline")
+    assert counted.stdout == "6\n"
+
+
+def test_history_that_cannot_be_had_is_exported_as_deep_as_it_was_fetched(
+        depmirror, origin, export, take_in, lib):
+    script = f"git clone -q --depth=2 {lib.url}; git -C lib log --format=%H"
+    expected = depmirror.build(script).stdout
+    origin.fail()
+    path = export()
+    assert "without all of its history" in export.result.stderr
+    depmirror.move_to_an_empty_mirror()
+    take_in(path)
+    assert depmirror.build(script, "--frozen", "--offline").stdout == expected
+
+
+def test_export_names_what_it_cannot_get_and_writes_nothing(depmirror, export, lib):
+    depmirror.lock.write_text(pin_ref(lib.url, "refs/heads/main", "1" * 40))
+    path = export(status=1)
+    assert lib.url in export.result.stderr and not list(path.parent.glob(f"{path.name}*"))
+
+
+def test_a_later_export_can_hold_only_what_is_new(depmirror, export, take_in, big, archive):
+    script = f"git clone -q {big.url}; git -C big rev-parse HEAD; curl -fsSO {archive.url}"
+    depmirror.build(script)
+    first = export()
+    newest = big.commit()
+    depmirror.build(script, "--update")
+    second = export("--since", first)
+    assert second.stat().st_size < 20 * KIB
+
+    depmirror.move_to_an_empty_mirror()
+    assert "earlier export" in take_in(second, status=1).stderr and is_empty(depmirror)
+    take_in(first)
+    take_in(second)
+    assert depmirror.build(script, "--frozen", "--offline").stdout == f"{newest}\n"
+
+
+def test_a_different_lock_is_not_overwritten(depmirror, exported, take_in):
+    original = depmirror.lock.read_text()
+    depmirror.lock.write_text("# mine\n")
+    assert "differs" in take_in(exported).stderr
+    assert depmirror.lock.read_text() == "# mine\n"
+    assert (depmirror.home / "depmirror.lock.imported").read_text() == original
+
+
+def test_any_cut_or_flipped_byte_is_refused_and_publishes_nothing(depmirror, exported, take_in):
+    whole, chance = exported.read_bytes(), random.Random(1)
+    places = [0, 150, 600, len(whole) - 1, len(whole) - 512, len(whole) - 1024,
+              *chance.sample(range(12 * KIB), 12), *chance.sample(range(len(whole)), 4)]
+    for at in places:
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1:]):
+            exported.write_bytes(damaged)
+            assert "cannot import" in take_in(exported, status=1).stderr, at
+    assert is_empty(depmirror)
+
+
+def repack(path, extra=None):
+    with tarfile.open(path) as tar:
+        members = [(member, tar.extractfile(member).read()) for member in tar]
+    with tarfile.open(path, "w") as tar:
+        for member, content in members:
+            tar.addfile(member, io.BytesIO(content))
+        if extra:
+            tar.addfile(extra, io.BytesIO())
+
+
+def test_an_archive_that_another_tool_packed_again_is_taken(depmirror, exported, take_in):
+    repack(exported)
+    take_in(exported)
+    assert not is_empty(depmirror)
+
+
+@pytest.mark.parametrize("name, kind, complaint", [
+    ("../escaped", tarfile.REGTYPE, "escape"), ("/escaped", tarfile.REGTYPE, "escape"),
+    ("files/link", tarfile.SYMTYPE, "link"), ("ca/ca.key", tarfile.REGTYPE, "was added")])
+def test_a_foreign_member_is_refused(depmirror, exported, take_in, name, kind, complaint):
+    extra = tarfile.TarInfo(name)
+    extra.type = kind
+    repack(exported, extra)
+    assert complaint in take_in(exported, status=1).stderr and is_empty(depmirror)
