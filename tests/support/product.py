@@ -264,7 +264,9 @@ class Depmirror:
             try:
                 if server is None:
                     process.send_signal(signal.SIGTERM)
-                    if (result := process.finish(None)).status not in (0, 1, 2):
+                    result = process.finish(None)
+                    passes_status_on = process.command.startswith(f"{self.binary} run ")
+                    if result.status < 0 or (result.status > 2 and not passes_status_on):
                         problems.append(repr(result))
                 elif not server.killed:
                     server.stop()
