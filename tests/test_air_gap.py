@@ -57,7 +57,7 @@ def test_an_export_replays_in_an_empty_mirror_however_often_it_is_imported(
     assert depmirror.lock.read_bytes() == lock and len(sizes) == 1
 
 
-def test_imported_content_is_served_without_the_lock_too(depmirror, exported, take_in, lib, archive):
+def test_imported_content_is_served_without_a_lock_too(depmirror, exported, take_in, lib, archive):
     take_in(exported)
     client = depmirror.serve("--offline").client()
     assert client.clone(lib.url).verified_head() == lib.id()

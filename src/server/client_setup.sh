@@ -68,7 +68,7 @@ depmirror_exports() (
             old=$(value_of $name)
             case $old in '' | "$proxy" | "$proxy/" | "$direct" | "$DEPMIRROR_PROXY") continue ;; esac
             case $name in no_proxy) test "$(value_of https_proxy)" = "${DEPMIRROR_PROXY:-/}" && continue ;; esac
-            test -n "$scratch" && test $name != no_proxy ||
+            { test -n "$scratch" && test $name != no_proxy; } ||
                 note "replaced $name; depmirror itself still uses it upstream"
             put "DEPMIRROR_PARENT_$(upper $name)" "$old"
         done
