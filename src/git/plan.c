@@ -102,10 +102,17 @@ static void ask_as_clone(const struct plan *plan, const struct plan_input *input
 }
 
 /* Without a filter a tree brings all that is under it, so the blobs that are known come first. */
-static void ask_for_level(struct plan *plan, const struct gap *gap, struct ask *ask)
+static void ask_for_level(struct plan *plan, const struct plan_input *input, const struct gap *gap,
+                          struct ask *ask)
 {
     const struct oids *ids = gap->blobs.count ? &gap->blobs : &gap->trees;
     ask_free(ask);
+    /* This keeps git from using its bitmaps, with which a tree may come after its content. */
+    struct oid commit;
+    enum object_type type;
+    if (ids == &gap->trees && objects_peel(input->walk->objects, &plan->tip, &commit, &type) &&
+        type == OBJECT_COMMIT)
+        oids_add(&ask->shallows, &commit);
     plan->method = METHOD_BY_ID;
     plan->asked = MIN(ids->count, plan->batch ? plan->batch : BATCH_LIMIT);
     for (size_t i = 0; i < plan->asked; i++)
@@ -167,7 +174,7 @@ static bool narrow_to_step(struct plan *plan, const struct plan_input *input, st
         if (!walk_gap(input->walk, &need, &gap, error))
             return false;
         if (gap.trees.count || gap.blobs.count)
-            ask_for_level(plan, &gap, ask);
+            ask_for_level(plan, input, &gap, ask);
     }
     return true;
 }
