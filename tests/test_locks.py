@@ -114,3 +114,10 @@ def test_sbom_prints_the_lock_as_cyclonedx(depmirror):
     assert (file["name"], file["hashes"]) == (
         "a b.zip", [{"alg": "SHA-256", "content": sha256(b"zip")}])
     assert depmirror.run("sbom", "--lock", lock).stdout == text
+
+
+def test_a_lock_with_no_break_spaces_reads_like_a_clean_one(depmirror):
+    line = pin_ref("https://origin.test/one", "refs/heads/main", "a" * 40)
+    clean, pasted = (depmirror.run("sbom", "--lock", depmirror.write_lock(each)).stdout
+                     for each in (line, line.replace(" ", "\u00a0")))
+    assert pasted == clean

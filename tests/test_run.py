@@ -210,3 +210,9 @@ def test_two_runs_at_once_both_get_into_the_lock(depmirror, origin):
     gate.open()
     slow.finish()
     assert depmirror.pins() == [pin_file(url, bytes([n])) for n, url in enumerate(urls)]
+
+
+def test_a_download_that_the_client_gave_up_on_fails_a_strict_run(depmirror, origin, archive):
+    origin.throttle(archive.url, 20_000)
+    result = depmirror.build(f"curl -fsN {archive.url} | head -c 1 >first", "--strict", status=1)
+    assert f"cannot fetch {archive.url}" in result.stderr

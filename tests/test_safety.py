@@ -1,6 +1,7 @@
 """Safe by default: where we go, who gets private content, and what we write down."""
 
 import base64
+import shutil
 
 import pytest
 
@@ -133,3 +134,28 @@ def test_secrets_stay_out_of_logs_errors_and_reports(depmirror, server, client, 
     assert "files.test" in server.log
     for text in (server.log, failures[0].text, page, *reports):
         assert PASSWORD not in text and BASIC not in text
+
+
+@pytest.mark.usefixtures("namespaces")
+@pytest.mark.skipif(not shutil.which("ip"), reason="needs iproute2")
+@pytest.mark.parametrize("allowed, status", [("192.0.2.0/24", "200"), ("192.0.2.9", "403")])
+def test_a_client_beyond_loopback_must_be_on_the_list(depmirror, newcomer, allowed, status):
+    # The address is on the loopback device of an empty network namespace.
+    result = newcomer.run("unshare", "--map-root-user", "--net", "sh", "-ec", f"""
+        PATH=$PATH:/usr/sbin:/sbin
+        ip link set lo up
+        ip address add 192.0.2.1/32 dev lo
+        mkfifo ready
+        {depmirror.binary} serve --listen 0.0.0.0:8417 --data {depmirror.data} \\
+            --set serve.allow={allowed} >ready &
+        read -r first_line <ready
+        curl -s --noproxy '*' -o /dev/null -w '%{{http_code}}' http://192.0.2.1:8417/-/health
+        kill $!
+        wait""")
+    assert result.stdout == status
+
+
+def test_a_client_past_the_connection_limit_is_told_so(depmirror):
+    server = depmirror.serve(settings={"serve.connections": "1"})
+    assert server.wire().request("GET", "/-/health").reply().status == 200
+    assert server.wire().head().status == 503

@@ -97,12 +97,10 @@ static bool ask(struct attempt *attempt, struct error *error)
 
 /* A relative Location keeps a client of the gateway there. */
 static void rewrite_location(struct headers *headers, const struct url *asked,
-                             const struct url *reached)
+                             const struct transfer *transfer)
 {
-    const char *location = headers_get(headers, "Location");
     SCOPED_URL struct url target = {0};
-    struct error ignored;
-    if (!location || !url_resolve(&target, reached, location, &ignored))
+    if (!transfer_location(transfer, &target))
         return;
     SCOPED char *absolute = url_text(&target);
     if (adds_slash(asked, &target))
@@ -133,7 +131,7 @@ static void read_head(struct attempt *attempt)
     headers_add_end_to_end(&head->headers, &transfer->headers);
     for (size_t i = 0; i < COUNT_OF(not_replayed); i++)
         headers_remove(&head->headers, not_replayed[i]);
-    rewrite_location(&head->headers, &request->url, &transfer->url);
+    rewrite_location(&head->headers, &request->url, transfer);
 
     struct buffer vary = {0};
     strings_sort(&transfer->vary);

@@ -100,8 +100,8 @@ static bool store_answer(struct download *download, bool whole, struct error *er
     if (!request->head_only && !partial_publish(partial, store, error))
         return false;
     /* What came with fields that we do not know may be private, which a lock cannot vouch for. */
-    bool pinnable = record->status == 200 && !request->head_only &&
-                    (request->plain || request->pin || request->journal);
+    bool pinnable =
+        record->status == 200 && !request->head_only && (request->plain || request->pin);
     if ((pinnable && !file_record_save_version(record, store, error)) ||
         !stored_file_save(record, store, request, error))
         return false;

@@ -62,8 +62,7 @@ bool file_request_has_credentials(const struct url *url, const struct headers *c
 void file_request_init(struct file_request *request, const struct mirror *mirror,
                        const struct url *url, const struct headers *client)
 {
-    *request = (struct file_request){.pin = lock_find_file(&mirror->lock, url),
-                                     .journal = mirror->journal};
+    *request = (struct file_request){.pin = lock_find_file(&mirror->lock, url), .mirror = mirror};
     url_copy(&request->url, url);
     text_replace(&request->url.user_info, NULL);
 

@@ -2,201 +2,15 @@
 
 #include "depmirror/base/clock.h"
 #include "depmirror/base/log.h"
-#include "depmirror/files/download.h"
-#include "depmirror/http/conditional.h"
+#include "depmirror/files/follower.h"
+#include "depmirror/files/response.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/upstream/health.h"
-#include "depmirror/upstream/journal.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 /* How long a changed file may take to arrive whole, while the old one could still be served. */
 #define REPLACEMENT_HOLD_MS 10000
-/* How long a pinned file may, while a mismatch could still be told in a status line. */
-#define PINNED_HOLD_MS 1000
-#define PINNED_HOLD_BYTES 65536
-#define WATCH_MS 250
-#define SIZE_UNKNOWN INT64_MAX
-
-static const struct headers *client_headers(const struct exchange *exchange)
-{
-    return &exchange_request(exchange)->head.headers;
-}
-
-static bool is_head(const struct exchange *exchange)
-{
-    return text_equal(exchange_request(exchange)->head.method, "HEAD");
-}
-
-static bool is_plain_get(const struct exchange *exchange)
-{
-    const struct headers *headers = client_headers(exchange);
-    for (size_t i = 0; i < headers->count; i++)
-        if (text_after_nocase(headers->items[i].name, "If-"))
-            return false;
-    return !is_head(exchange) && !headers_get(headers, "Range");
-}
-
-static void report_failure(const struct file_request *request, struct error *error)
-{
-    SCOPED char *display = url_display(&request->url);
-    SCOPED char *subject = request->journal ? draft_file_subject(&request->url) : NULL;
-    mirror_blame(display, error);
-    journal_note_failure(request->journal, subject, "", error);
-}
-
-static char *refusal_reason(const struct file_request *request, int status)
-{
-    struct error error;
-    error_set(&error, ERROR_UPSTREAM, "upstream answered %d", status);
-    error.status = status;
-    report_failure(request, &error);
-    log_error(&error);
-    return reply_reason(&error);
-}
-
-static void record_pin(const struct file_request *request, const struct file_record *record,
-                       enum outcome outcome)
-{
-    if (!request->journal || record->status != 200)
-        return;
-    SCOPED char *subject = draft_file_subject(&request->url);
-    SCOPED_DRAFT struct draft pins = {0};
-    if (record->hash.hex[0])
-        draft_pin_file(&pins, record->url, &record->hash, (uint64_t)record->size);
-    journal_note(request->journal, subject, "",
-                 !record->hash.hex[0]      ? PASSED_THROUGH
-                 : outcome == OUTCOME_MISS ? FROM_UPSTREAM
-                                           : FROM_MIRROR);
-    journal_note_pins(request->journal, subject, &pins, true);
-}
-
-/* Sends the head, and gives the part of the content that must follow. */
-static struct selection start_response(struct exchange *exchange,
-                                       const struct file_request *request,
-                                       const struct file_record *record, enum outcome outcome)
-{
-    uint64_t size = record->size < 0 ? SIZE_UNKNOWN : (uint64_t)record->size;
-    struct selection part = {record->status, 0, size};
-    SCOPED_HEADERS struct headers headers = {0};
-    headers_add_all(&headers, &record->headers);
-    if (record->status == 200) {
-        part = conditional_select(client_headers(exchange), &record->headers, size);
-        headers_add(&headers, "Accept-Ranges", "bytes");
-    }
-    if (part.status == 206 && size == SIZE_UNKNOWN)
-        part = (struct selection){200, 0, size};
-    if (part.status == 206 && record->status == 200)
-        headers_set(&headers, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, part.start,
-                    part.end - 1, size);
-    if (part.status == 416 && record->status == 200)
-        headers_set(&headers, "Content-Range", "bytes */%" PRIu64, size);
-
-    SCOPED char *reason = record->status >= 400 ? refusal_reason(request, record->status) : NULL;
-    int64_t length = part.end == SIZE_UNKNOWN ? LENGTH_UNKNOWN : (int64_t)(part.end - part.start);
-    exchange_start(exchange, &(struct response){part.status, reason, &headers, length, outcome});
-    return is_head(exchange) ? (struct selection){part.status, 0, 0} : part;
-}
-
-static void send_whole(struct exchange *exchange, const struct file_request *request,
-                       const struct stored_file *file, enum outcome outcome)
-{
-    record_pin(request, &file->record, outcome);
-    struct selection part = start_response(exchange, request, &file->record, outcome);
-    if (part.start == part.end || exchange_send_file(exchange, file->fd, part.start, part.end))
-        exchange_finish(exchange);
-}
-
-/* A client that is sent a download while it arrives. */
-struct follower {
-    struct exchange *exchange;
-    const struct file_request *request;
-    struct download_picture picture;
-    int64_t began;
-    unsigned generation; /* that the response is of; 0 until it starts */
-    struct selection part;
-};
-
-static void follower_free(struct follower *follower)
-{
-    stored_file_free(&follower->picture.file);
-}
-
-/* Until the file is verified and stored, the client gets too little to take it for complete. */
-static uint64_t sendable(const struct follower *follower)
-{
-    const struct file_pin *pin = follower->request->pin;
-    int64_t size = follower->picture.file.record.size;
-    uint64_t limit = size > 0 ? (uint64_t)size - 1 : SIZE_UNKNOWN;
-    if (pin)
-        limit = pin->size - MIN(pin->size, PINNED_HOLD_BYTES);
-    return MIN(follower->picture.available, limit);
-}
-
-static bool may_start_early(const struct follower *follower)
-{
-    const struct file_pin *pin = follower->request->pin;
-    const struct file_record *record = &follower->picture.file.record;
-    bool ranged = headers_get(client_headers(follower->exchange), "Range") != NULL;
-    if (record->status != 200 || !sendable(follower) || follower->picture.unchanged)
-        return false;
-    /* To be pinned it must be whole, so the client must not be done with it before that. */
-    if (follower->request->journal && !is_plain_get(follower->exchange))
-        return false;
-    if (!pin)
-        return record->size >= 0 || !ranged;
-    return !ranged && !is_head(follower->exchange) &&
-           (record->size < 0 || (uint64_t)record->size == pin->size) &&
-           clock_now() - follower->began >= PINNED_HOLD_MS;
-}
-
-/* Returns whether there is more to send. */
-static bool send_more(struct follower *follower, bool done)
-{
-    const struct download_picture *picture = &follower->picture;
-    struct selection part = follower->part;
-    uint64_t end = MIN(part.end, done ? picture->available : sendable(follower));
-    if (end > part.start &&
-        !exchange_send_file(follower->exchange, picture->file.fd, part.start, end))
-        return false;
-    if (!done && end < part.end)
-        return true;
-    exchange_finish(follower->exchange);
-    return false;
-}
-
-/* Sets `variant`, and sends nothing, if the download turns out to be of another variant. */
-static bool follow(struct exchange *exchange, const struct file_request *request,
-                   struct flight *flight, char **variant, struct error *error)
-{
-    CLEANUP(follower_free) struct follower follower = {exchange, request, .began = clock_now()};
-    struct download_picture *picture = &follower.picture;
-    for (struct progress_report report = {0}; !exchange_is_abandoned(exchange);) {
-        progress_watch(&flight->progress, &report, WATCH_MS);
-        bool done = report.phase == PHASE_DONE;
-        if ((done && !flight_result(flight, error)) || !download_look(flight, picture, error))
-            return false;
-        if (follower.generation && follower.generation != picture->generation) {
-            error_set(error, ERROR_UPSTREAM, "it changed upstream while it was being sent");
-            return error_hint(error, "fetch it again");
-        }
-        if (!file_request_matches(request, &picture->file.record)) {
-            *variant = file_request_variant(request, picture->file.record.vary);
-            return error_set(error, ERROR_UPSTREAM, "upstream's Vary keeps changing");
-        }
-        enum outcome outcome = picture->unchanged ? OUTCOME_REFRESHED : OUTCOME_MISS;
-        if (done)
-            record_pin(request, &picture->file.record, outcome);
-        if (!follower.generation && (done || may_start_early(&follower))) {
-            follower.generation = picture->generation;
-            follower.part = start_response(exchange, request, &picture->file.record, outcome);
-        }
-        if (follower.generation && !send_more(&follower, done))
-            break;
-    }
-    return true;
-}
 
 /* Without a sign that it has changed, the stored copy is a safer bet than a slow download. */
 static bool is_different(struct flight *flight, const struct file_record *stored,
@@ -231,7 +45,7 @@ static bool fetch_and_send(const struct mirror *mirror, struct exchange *exchang
         if (waited == WAIT_FAILED ||
             (waited == WAIT_BUSY && good && !is_different(flight, stored, error)))
             return false;
-        if (follow(exchange, request, flight, &variant, error))
+        if (follower_run(exchange, request, flight, &variant, error))
             return true;
     }
     return false;
@@ -255,7 +69,7 @@ static bool look_up(const struct mirror *mirror, const struct exchange *exchange
 {
     if (stored_file_find(stored, &mirror->store, request))
         return true;
-    request->head_only = is_head(exchange) && !request->pin && !request->journal;
+    request->head_only = exchange_is_head(exchange) && !request->pin && !request->mirror->journal;
     return request->head_only && stored_file_find(stored, &mirror->store, request);
 }
 
@@ -280,14 +94,14 @@ void file_serve(const struct mirror *mirror, struct exchange *exchange, const st
 {
     SCOPED_FILE_REQUEST struct file_request request = {0};
     SCOPED_STORED_FILE struct stored_file stored = {0};
-    file_request_init(&request, mirror, url, client_headers(exchange));
-    if (!request.pin && redirect_to_pin(mirror, exchange, url))
-        return;
+    file_request_init(&request, mirror, url, exchange_headers(exchange));
     bool refused = mirror->config->lock.frozen && !request.pin;
+    if (refused && redirect_to_pin(mirror, exchange, url))
+        return;
     bool found = !refused && look_up(mirror, exchange, &request, &stored);
     if (found &&
         (request.pin || mirror->config->upstream.offline || is_fresh(mirror, &stored.record))) {
-        send_whole(exchange, &request, &stored, OUTCOME_HIT);
+        response_send_whole(exchange, &request, &stored, OUTCOME_HIT);
         return;
     }
 
@@ -303,9 +117,9 @@ void file_serve(const struct mirror *mirror, struct exchange *exchange, const st
     if (found && !exchange_has_started(exchange)) {
         log_warning("serving the mirror's copy of %s, which is %s old: %s", display,
                     text_duration(clock_age(stored.record.checked)).text, error.cause);
-        send_whole(exchange, &request, &stored, OUTCOME_STALE);
+        response_send_whole(exchange, &request, &stored, OUTCOME_STALE);
     } else {
-        report_failure(&request, &error);
+        response_note_failure(&request, &error);
         reply_error(exchange, &error);
     }
 }
@@ -315,9 +129,9 @@ bool file_serve_stored(const struct mirror *mirror, struct exchange *exchange,
 {
     SCOPED_FILE_REQUEST struct file_request request = {0};
     SCOPED_STORED_FILE struct stored_file stored = {0};
-    file_request_init(&request, mirror, url, client_headers(exchange));
+    file_request_init(&request, mirror, url, exchange_headers(exchange));
     if (!look_up(mirror, exchange, &request, &stored) || stored.record.status != 200)
         return false;
-    send_whole(exchange, &request, &stored, outcome);
+    response_send_whole(exchange, &request, &stored, outcome);
     return true;
 }

@@ -124,6 +124,16 @@ const struct request *exchange_request(const struct exchange *exchange)
     return &exchange->request;
 }
 
+const struct headers *exchange_headers(const struct exchange *exchange)
+{
+    return &exchange->request.head.headers;
+}
+
+bool exchange_is_head(const struct exchange *exchange)
+{
+    return text_equal(exchange->request.head.method, "HEAD");
+}
+
 void exchange_set_subject(struct exchange *exchange, const char *subject)
 {
     lock(exchange);

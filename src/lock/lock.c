@@ -152,6 +152,13 @@ static bool read_line(void *context, char *line, unsigned number, struct error *
             at[-1] = '\0';
     SCOPED_STRINGS struct strings words = {0};
     strings_split(&words, line, " \t");
+    /* A line that was pasted from a web page may have no-break spaces, but so may a ref's name. */
+    if (words.count < 4) {
+        for (char *at = line; (at = strstr(at, "\xc2\xa0"));)
+            at[0] = at[1] = ' ';
+        strings_free(&words);
+        strings_split(&words, line, " \t");
+    }
     if (strcasecmp(words.items[0], "git") == 0)
         return read_git_pin(context, &words, number, error);
     if (strcasecmp(words.items[0], "file") == 0)

@@ -30,15 +30,14 @@ static ssize_t read_from_client(void *exchange, void *data, size_t size)
  * Keeps a client of the gateway there, but only for the same origin: to the client all hosts behind
  * the gateway are one, so it would send its credentials on to another.
  */
-static void rewrite_location(struct headers *headers, const struct url *reached, const char *lock)
+static void rewrite_location(struct headers *headers, const struct transfer *transfer,
+                             const char *lock)
 {
-    const char *location = headers_get(headers, "Location");
     SCOPED_URL struct url target = {0};
-    struct error ignored;
-    if (!location || !url_resolve(&target, reached, location, &ignored))
+    if (!transfer_location(transfer, &target))
         return;
     SCOPED char *absolute = url_text(&target);
-    if (url_same_origin(&target, reached))
+    if (url_same_origin(&target, &transfer->url))
         headers_set(headers, "Location", "%s%s%s", lock ? DOOR_LOCK_PREFIX : "", lock ? lock : "",
                     text_after(absolute, "https:/"));
     else
@@ -54,7 +53,7 @@ static bool relay_response(struct exchange *exchange, const struct destination *
     if (moved)
         headers_remove(&headers, "Set-Cookie");
     if (destination->by_gateway && !moved)
-        rewrite_location(&headers, &transfer->url, destination->lock);
+        rewrite_location(&headers, transfer, destination->lock);
     exchange_start(exchange, &(struct response){transfer->status, NULL, &headers, transfer->length,
                                                 OUTCOME_PASS});
     const char *data;

@@ -353,6 +353,13 @@ void transfer_close(struct transfer *transfer)
     *transfer = (struct transfer){0};
 }
 
+bool transfer_location(const struct transfer *transfer, struct url *target)
+{
+    const char *location = headers_get(&transfer->headers, "Location");
+    struct error ignored;
+    return location && url_resolve(target, &transfer->url, location, &ignored);
+}
+
 bool transfer_status_is_transient(int status)
 {
     return status == 408 || status == 429 || (status >= 500 && status != 501 && status != 505);

@@ -12,7 +12,7 @@ struct file_request {
     bool head_only;
     bool any_agent; /* an answer for another User-Agent will do, there being no other */
     const struct file_pin *pin;
-    struct journal *journal;
+    const struct mirror *mirror;
 };
 
 #define SCOPED_FILE_REQUEST CLEANUP(file_request_free)

@@ -37,6 +37,8 @@ enum outcome {
 struct exchange;
 
 const struct request *exchange_request(const struct exchange *exchange);
+const struct headers *exchange_headers(const struct exchange *exchange);
+bool exchange_is_head(const struct exchange *exchange);
 /* What the log calls this request. It must hold no secret. */
 void exchange_set_subject(struct exchange *exchange, const char *subject);
 /* Blocks for more of the request's body. Gives 0 at its end, and -1 if it will never be whole. */

@@ -59,6 +59,9 @@ bool transfer_open(struct transfer *transfer, const struct mirror *mirror,
 ssize_t transfer_read(struct transfer *transfer, const char **data, struct error *error);
 void transfer_close(struct transfer *transfer);
 
+/* Where the answer's Location leads, if it has one that we could fetch. */
+bool transfer_location(const struct transfer *transfer, struct url *target);
+
 /* Makes an error of the answer's status, transient if it is worth a retry. Returns false. */
 bool transfer_status_error(const struct transfer *transfer, struct error *error);
 bool transfer_status_is_transient(int status);

@@ -1,0 +1,108 @@
+#include "depmirror/files/follower.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/files/response.h"
+
+/* How long a pinned file may take to arrive whole, while a mismatch could go in a status line. */
+#define PINNED_HOLD_MS 1000
+#define PINNED_HOLD_BYTES 65536
+#define WATCH_MS 250
+
+static bool is_plain_get(const struct exchange *exchange)
+{
+    const struct headers *headers = exchange_headers(exchange);
+    for (size_t i = 0; i < headers->count; i++)
+        if (text_after_nocase(headers->items[i].name, "If-"))
+            return false;
+    return !exchange_is_head(exchange) && !headers_get(headers, "Range");
+}
+
+struct follower {
+    struct exchange *exchange;
+    const struct file_request *request;
+    struct download_picture picture;
+    int64_t began;
+    unsigned generation; /* that the response is of; 0 until it starts */
+    struct selection part;
+};
+
+static void follower_free(struct follower *follower)
+{
+    stored_file_free(&follower->picture.file);
+}
+
+/* Until the file is verified and stored, the client gets too little to take it for complete. */
+static uint64_t sendable(const struct follower *follower)
+{
+    const struct file_pin *pin = follower->request->pin;
+    int64_t size = follower->picture.file.record.size;
+    uint64_t limit = size > 0 ? (uint64_t)size - 1 : RESPONSE_SIZE_UNKNOWN;
+    if (pin)
+        limit = pin->size - MIN(pin->size, PINNED_HOLD_BYTES);
+    return MIN(follower->picture.available, limit);
+}
+
+static bool may_start_early(const struct follower *follower)
+{
+    const struct file_pin *pin = follower->request->pin;
+    const struct file_record *record = &follower->picture.file.record;
+    bool ranged = headers_get(exchange_headers(follower->exchange), "Range") != NULL;
+    if (record->status != 200 || !sendable(follower) || follower->picture.unchanged)
+        return false;
+    /* To be pinned it must be whole, so the client must not be done with it before that. */
+    if (follower->request->mirror->journal && !is_plain_get(follower->exchange))
+        return false;
+    if (!pin)
+        return record->size >= 0 || !ranged;
+    return !ranged && !exchange_is_head(follower->exchange) &&
+           (record->size < 0 || (uint64_t)record->size == pin->size) &&
+           clock_now() - follower->began >= PINNED_HOLD_MS;
+}
+
+/* Returns whether there is more to send. */
+static bool send_more(struct follower *follower, bool done)
+{
+    const struct download_picture *picture = &follower->picture;
+    struct selection part = follower->part;
+    uint64_t end = MIN(part.end, done ? picture->available : sendable(follower));
+    if (end > part.start &&
+        !exchange_send_file(follower->exchange, picture->file.fd, part.start, end))
+        return false;
+    if (!done && end < part.end)
+        return true;
+    exchange_finish(follower->exchange);
+    return false;
+}
+
+bool follower_run(struct exchange *exchange, const struct file_request *request,
+                  struct flight *flight, char **variant, struct error *error)
+{
+    CLEANUP(follower_free) struct follower follower = {exchange, request, .began = clock_now()};
+    struct download_picture *picture = &follower.picture;
+    for (struct progress_report report = {0}; !exchange_is_abandoned(exchange);) {
+        progress_watch(&flight->progress, &report, WATCH_MS);
+        bool done = report.phase == PHASE_DONE;
+        if ((done && !flight_result(flight, error)) || !download_look(flight, picture, error))
+            return false;
+        if (follower.generation && follower.generation != picture->generation) {
+            error_set(error, ERROR_UPSTREAM, "it changed upstream while it was being sent");
+            return error_hint(error, "fetch it again");
+        }
+        if (!file_request_matches(request, &picture->file.record)) {
+            *variant = file_request_variant(request, picture->file.record.vary);
+            return error_set(error, ERROR_UPSTREAM, "upstream's Vary keeps changing");
+        }
+        enum outcome outcome = picture->unchanged ? OUTCOME_REFRESHED : OUTCOME_MISS;
+        if (done)
+            response_note_success(request, &picture->file.record, outcome);
+        if (!follower.generation && (done || may_start_early(&follower))) {
+            follower.generation = picture->generation;
+            follower.part = response_start(exchange, request, &picture->file.record, outcome);
+        }
+        if (follower.generation && !send_more(&follower, done) && !exchange_is_abandoned(exchange))
+            return true;
+    }
+    error_set(error, ERROR_CANCELLED, "the client hung up before the end");
+    response_note_failure(request, error);
+    return true;
+}

@@ -1,0 +1,80 @@
+#include "depmirror/files/response.h"
+
+#include "depmirror/base/log.h"
+#include "depmirror/http/reply.h"
+#include "depmirror/upstream/journal.h"
+
+#include <inttypes.h>
+
+void response_note_failure(const struct file_request *request, struct error *error)
+{
+    SCOPED char *display = url_display(&request->url);
+    SCOPED char *subject = request->mirror->journal ? draft_file_subject(&request->url) : NULL;
+    mirror_blame(display, error);
+    journal_note_failure(request->mirror->journal, subject, "", error);
+}
+
+static char *refusal_reason(const struct file_request *request, int status)
+{
+    struct error error;
+    error_set(&error, ERROR_UPSTREAM, "upstream answered %d", status);
+    error.status = status;
+    response_note_failure(request, &error);
+    log_error(&error);
+    return reply_reason(&error);
+}
+
+void response_note_success(const struct file_request *request, const struct file_record *record,
+                           enum outcome outcome)
+{
+    if (!request->mirror->journal || record->status != 200)
+        return;
+    SCOPED char *subject = draft_file_subject(&request->url);
+    SCOPED_DRAFT struct draft pins = {0};
+    struct error ignored; /* it then counts as not stored */
+    bool stored = record->hash.hex[0] &&
+                  (request->pin || request->plain ||
+                   file_record_save_version(record, &request->mirror->store, &ignored));
+    if (stored)
+        draft_pin_file(&pins, record->url, &record->hash, (uint64_t)record->size);
+    journal_note(request->mirror->journal, subject, "",
+                 !stored                   ? PASSED_THROUGH
+                 : outcome == OUTCOME_MISS ? FROM_UPSTREAM
+                                           : FROM_MIRROR);
+    journal_note_pins(request->mirror->journal, subject, &pins, true);
+}
+
+struct selection response_start(struct exchange *exchange, const struct file_request *request,
+                                const struct file_record *record, enum outcome outcome)
+{
+    uint64_t size = record->size < 0 ? RESPONSE_SIZE_UNKNOWN : (uint64_t)record->size;
+    struct selection part = {record->status, 0, size};
+    SCOPED_HEADERS struct headers headers = {0};
+    headers_add_all(&headers, &record->headers);
+    if (record->status == 200) {
+        part = conditional_select(exchange_headers(exchange), &record->headers, size);
+        headers_add(&headers, "Accept-Ranges", "bytes");
+    }
+    if (part.status == 206 && size == RESPONSE_SIZE_UNKNOWN)
+        part = (struct selection){200, 0, size};
+    if (part.status == 206 && record->status == 200)
+        headers_set(&headers, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, part.start,
+                    part.end - 1, size);
+    if (part.status == 416 && record->status == 200)
+        headers_set(&headers, "Content-Range", "bytes */%" PRIu64, size);
+
+    SCOPED char *reason = record->status >= 400 ? refusal_reason(request, record->status) : NULL;
+    int64_t length =
+        part.end == RESPONSE_SIZE_UNKNOWN ? LENGTH_UNKNOWN : (int64_t)(part.end - part.start);
+    exchange_start(exchange, &(struct response){part.status, reason, &headers, length, outcome});
+    return exchange_is_head(exchange) ? (struct selection){part.status, 0, 0} : part;
+}
+
+void response_send_whole(struct exchange *exchange, const struct file_request *request,
+                         const struct stored_file *file, enum outcome outcome)
+{
+    response_note_success(request, &file->record, outcome);
+    struct selection part = response_start(exchange, request, &file->record, outcome);
+    if (part.start == part.end || exchange_send_file(exchange, file->fd, part.start, part.end))
+        exchange_finish(exchange);
+}
