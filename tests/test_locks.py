@@ -121,3 +121,8 @@ def test_a_lock_with_no_break_spaces_reads_like_a_clean_one(depmirror):
     clean, pasted = (depmirror.run("sbom", "--lock", depmirror.write_lock(each)).stdout
                      for each in (line, line.replace(" ", "\u00a0")))
     assert pasted == clean
+
+
+def test_a_url_that_escaping_makes_too_long_is_refused_with_its_line(depmirror):
+    lock = depmirror.write_lock(pin_file("https://files.test/" + "\u00e9" * 2000, b""))
+    assert f"{lock}:2" in depmirror.run("sbom", "--lock", lock, status=2).stderr

@@ -111,7 +111,10 @@ static bool parse_parts(struct url *url, const char *text, struct error *error)
     rest += length;
     if (*rest == '?')
         url->query = normal_part(rest + 1, strcspn(rest + 1, "#"), false);
-    return true;
+    /* Escaping makes it longer, and what we write down must parse again. */
+    SCOPED char *normal = url_text(url);
+    return strlen(normal) <= URL_LIMIT ||
+           error_set(error, ERROR_INPUT, "the URL is longer than %d bytes", URL_LIMIT);
 }
 
 bool url_parse(struct url *url, const char *text, struct error *error)

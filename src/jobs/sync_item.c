@@ -32,8 +32,8 @@ char *sync_item_display(const struct sync_item *item)
     struct error ignored;
     if (item->kind != SYNC_GIT && url_parse(&url, item->url, &ignored))
         return url_display(&url);
-    INVARIANT(repo_name_parse(&name, item->url, &ignored));
-    return repo_name_display(&name);
+    return repo_name_parse(&name, item->url, &ignored) ? repo_name_display(&name)
+                                                       : url_redact(item->url);
 }
 
 static bool download(const struct mirror *mirror, const struct file_request *request,
