@@ -55,6 +55,12 @@ static guard unknown_truth(struct test *test, const char *text)
     return guard_and(test->guards, defined, unknown(test, "true", text));
 }
 
+/* Many candidates, each with an unknown of its own, would double the result's size with each. */
+static guard add_case(struct guards *guards, guard result, guard when, guard holds)
+{
+    return guard_or(guards, guard_simplify(guards, result), guard_and(guards, when, holds));
+}
+
 static guard test_variable(struct test *test, const char *name, bool defined_is_enough)
 {
     SCOPED_VALUE struct value value = {0};
@@ -70,8 +76,7 @@ static guard test_variable(struct test *test, const char *name, bool defined_is_
         else if (text && cmake_is_false(text))
             holds = !*text && table_get(&test->cmake->tunable, name) ? unknown(test, "set", name)
                                                                      : NEVER;
-        result =
-            guard_or(test->guards, result, guard_and(test->guards, value.items[i].when, holds));
+        result = add_case(test->guards, result, value.items[i].when, holds);
     }
     return result;
 }
@@ -208,7 +213,7 @@ static guard test_binary(struct test *test)
             if (when == NEVER)
                 continue;
             guard holds = compare(test, left.items[i].text, verb, right.items[at].text);
-            result = guard_or(test->guards, result, guard_and(test->guards, when, holds));
+            result = add_case(test->guards, result, when, holds);
         }
     }
     test->cmake->path = path;
@@ -300,7 +305,7 @@ guard cmake_test(struct cmake *cmake)
         guard holds = test_all(&test);
         if (test.at < test.words.count)
             holds = guard_fresh(guards);
-        result = guard_or(guards, result, guard_and(guards, cmake->path, holds));
+        result = add_case(guards, result, cmake->path, holds);
         strings_free(&test.words);
         buffer_free(&test.quoted);
     }

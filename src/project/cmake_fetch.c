@@ -309,15 +309,20 @@ static void forget_outputs(struct cmake *cmake, const struct cmake_command *comm
     }
 }
 
-bool cmake_fetch(struct cmake *cmake)
+bool cmake_can_fetch(const struct cmake_command *command)
 {
     static const char *const runners[] = {"execute_process", "externalproject_add_step",
                                           "add_custom_command", "add_custom_target", NULL};
-    const struct cmake_command *command = cmake->command;
     bool downloads = text_equal(command->name, "file") && command->arguments.count &&
                      text_equal(command->arguments.items[0].text, "DOWNLOAD");
-    if (!downloads && !text_is_one_of(command->name, runners) &&
-        !cmake_declares_dependency(command->name))
+    return downloads || text_is_one_of(command->name, runners) ||
+           cmake_declares_dependency(command->name);
+}
+
+bool cmake_fetch(struct cmake *cmake)
+{
+    const struct cmake_command *command = cmake->command;
+    if (!cmake_can_fetch(command))
         return false;
 
     SCOPED_VALUE struct value packed = {0};

@@ -4,19 +4,19 @@
 
 #include <stdlib.h>
 
-#define NODE_LIMIT (4U << 20)
+#define NODE_LIMIT (8U << 20)
 #define STEP_LIMIT 100000000U
 #define DEPTH_LIMIT 4000
-#define BUCKETS (1U << 19)
+#define BUCKETS (1U << 21)
 #define MEMOS (1U << 16)
-#define LARGE 200
+#define LARGE 48
 
 struct guard_node {
     uint32_t unknown; /* the newest is nearest the root, so adding one to a path costs one node */
     guard low;
     guard high;
-    guard next;      /* in its bucket */
-    uint32_t weight; /* its size as a tree, up to LARGE */
+    guard next;     /* in its bucket */
+    uint32_t visit; /* the last count that met it */
 };
 
 struct guard_memo {
@@ -62,8 +62,8 @@ static guard make_node(struct guards *guards, uint32_t unknown, guard low, guard
         guards->exhausted = true;
         return NEVER;
     }
-    uint32_t weight = MIN(LARGE, 1 + guards->items[low].weight + guards->items[high].weight);
-    ARRAY_PUSH(guards, (struct guard_node){unknown, low, high, *bucket, weight});
+
+    ARRAY_PUSH(guards, (struct guard_node){unknown, low, high, .next = *bucket});
     return *bucket = (guard)guards->count - 1;
 }
 
@@ -139,9 +139,28 @@ guard guard_choice(struct guards *guards, const char *subject, const char *choic
     return *chosen;
 }
 
+static void count_nodes(struct guards *guards, guard formula, size_t *count)
+{
+    struct guard_node *node = &guards->items[formula];
+    if (formula <= ALWAYS || node->visit == guards->visits || *count >= LARGE)
+        return;
+    node->visit = guards->visits;
+    ++*count;
+    count_nodes(guards, node->low, count);
+    count_nodes(guards, node->high, count);
+}
+
+bool guard_is_large(struct guards *guards, guard formula)
+{
+    size_t count = 0;
+    guards->visits++;
+    count_nodes(guards, formula, &count);
+    return count >= LARGE;
+}
+
 guard guard_simplify(struct guards *guards, guard formula)
 {
-    if (guards->items[formula].weight < LARGE)
+    if (!guard_is_large(guards, formula))
         return formula;
     SCOPED char *name = text_format("formula %u", formula);
     return guard_choice(guards, name, "");

@@ -5,8 +5,10 @@
 #include <string.h>
 
 /* Work is counted in about the time that a byte takes to copy, so results do not vary with load. */
-#define WORK_LIMIT ((size_t)2000 << 20)
-#define CALL_WORK_LIMIT ((size_t)200 << 20)
+#define WORK_LIMIT ((size_t)1500 << 20)
+#define FETCHING_WORK_LIMIT ((size_t)200 << 20)
+/* For a loop that fetches nothing, and for all calls of such a routine together. */
+#define COMPUTING_WORK_LIMIT ((size_t)8 << 20)
 #define STORED_LIMIT ((size_t)256 << 20)
 #define DEPTH_LIMIT 200
 #define RECURSION_LIMIT 16
@@ -38,6 +40,15 @@ static size_t part_end(const struct cmake_file *file, size_t start)
     return next ? next : file->script.count;
 }
 
+/* A path that has grown intricate is taken as merely possible. */
+static guard shorten(struct cmake *cmake, guard path)
+{
+    guard simple = guard_simplify(&cmake->guards, path);
+    return simple == path ? path
+                          : guard_and(&cmake->guards, simple,
+                                      guard_simplify(&cmake->guards, cmake->scope->entry));
+}
+
 static size_t run_if(struct cmake *cmake, size_t at)
 {
     const struct cmake_script *script = &cmake->file->script;
@@ -49,7 +60,8 @@ static size_t run_if(struct cmake *cmake, size_t at)
         cmake->command = &script->items[at];
         cmake->path = open;
         cmake->path = text_equal(cmake->command->name, "else") ? open : cmake_test(cmake);
-        open = guard_without(&cmake->guards, open, cmake->path);
+        open = shorten(cmake, guard_without(&cmake->guards, open, cmake->path));
+        cmake->path = shorten(cmake, cmake->path);
         cmake_run(cmake, at + 1, part_end(cmake->file, at));
     }
     return at;
@@ -180,8 +192,7 @@ static void call(struct cmake *cmake, struct routine *routine)
     bool is_macro = text_equal(routine->file->script.items[routine->start].name, "macro");
     struct scope scope = {is_macro ? NULL : cmake->scope, .entry = cmake->path};
     SCOPED_VALUE struct value packed = {0};
-    if (routine->running >= RECURSION_LIMIT)
-        return;
+
     cmake_expand(cmake, NULL, &packed);
     for (size_t i = 0; i < packed.count; i++) {
         SCOPED_STRINGS struct strings words = {0};
@@ -212,7 +223,7 @@ static void call(struct cmake *cmake, struct routine *routine)
 }
 
 /* Where no definition is known to apply, the latest stands in: the build would fail otherwise. */
-static void call_by_name(struct cmake *cmake, const struct value *definitions)
+static void call_by_name(struct cmake *cmake, const struct value *definitions, bool fetches)
 {
     SCOPED_VALUE struct value chosen = {0};
     guard path = cmake->path;
@@ -225,8 +236,15 @@ static void call_by_name(struct cmake *cmake, const struct value *definitions)
     for (size_t i = 0; i < chosen.count; i++) {
         uint64_t index;
         cmake->path = chosen.items[i].when;
-        if (text_to_number(chosen.items[i].text, &index))
-            call(cmake, cmake->routines.items[index]);
+        if (!text_to_number(chosen.items[i].text, &index))
+            continue;
+        struct routine *routine = cmake->routines.items[index];
+        size_t before = cmake->work;
+        if (routine->running < RECURSION_LIMIT &&
+            (fetches ||
+             (routine->work < COMPUTING_WORK_LIMIT && cmake_has_effects(cmake, routine))))
+            call(cmake, routine);
+        routine->work += cmake->work - before;
     }
 }
 
@@ -236,11 +254,12 @@ static void run_bounded(struct cmake *cmake, size_t at, const struct value *defi
     const struct cmake_command *command = cmake->command;
     guard broken = cmake->broken;
     guard continued = cmake->continued;
-    bool outermost = !cmake->deadline;
-    if (outermost)
-        cmake->deadline = cmake->work + CALL_WORK_LIMIT;
+    size_t outer = cmake->deadline;
+    bool fetches = cmake_may_fetch(cmake, at);
+    size_t own = cmake->work + (fetches ? FETCHING_WORK_LIMIT : COMPUTING_WORK_LIMIT);
+    cmake->deadline = outer ? MIN(outer, own) : own;
     if (definitions)
-        call_by_name(cmake, definitions);
+        call_by_name(cmake, definitions, fetches);
     else if (text_equal(command->name, "while"))
         run_while(cmake, at);
     else
@@ -250,10 +269,9 @@ static void run_bounded(struct cmake *cmake, size_t at, const struct value *defi
         cmake->continued = continued;
     }
     cmake->command = command;
-    if (outermost && cmake->work > cmake->deadline)
+    if (fetches && !outer && cmake->work > own)
         cmake_report(cmake, command->name, "it takes too long to follow");
-    if (outermost)
-        cmake->deadline = 0;
+    cmake->deadline = outer;
 }
 
 static void run_simple(struct cmake *cmake, size_t at)
@@ -287,15 +305,16 @@ static size_t run_command(struct cmake *cmake, size_t at)
         return part_end(cmake->file, at);
     }
     if (text_equal(name, "return")) {
-        cmake->returned = guard_or(guards, cmake->returned, cmake->path);
+        cmake->returned = guard_or(guards, guard_simplify(guards, cmake->returned), cmake->path);
     } else if (text_equal(name, "break")) {
-        cmake->broken = guard_or(guards, cmake->broken, cmake->path);
+        cmake->broken = guard_or(guards, guard_simplify(guards, cmake->broken), cmake->path);
     } else if (text_equal(name, "continue")) {
-        cmake->continued = guard_or(guards, cmake->continued, cmake->path);
+        cmake->continued = guard_or(guards, guard_simplify(guards, cmake->continued), cmake->path);
     } else if (text_equal(name, "include_guard")) {
         guard again = guard_and(guards, cmake->path, cmake->file->guarded);
         cmake->returned = guard_or(guards, cmake->returned, again);
-        cmake->file->guarded = guard_or(guards, cmake->file->guarded, cmake->path);
+        cmake->file->guarded =
+            guard_simplify(guards, guard_or(guards, cmake->file->guarded, cmake->path));
     } else {
         run_simple(cmake, at);
     }
@@ -318,8 +337,10 @@ void cmake_run(struct cmake *cmake, size_t from, size_t to)
         if (cmake->path == NEVER)
             break;
         cmake->command = &cmake->file->script.items[at];
-        cmake->work += 200;
+        uint64_t steps = cmake->guards.steps;
+        size_t work = cmake->work;
         at = run_command(cmake, at);
+        cmake->work = MAX(cmake->work, work + 30 * (size_t)(cmake->guards.steps - steps)) + 200;
     }
     cmake->depth--;
     cmake->path = path;

@@ -67,6 +67,19 @@ char *cmake_get_first(struct cmake *cmake, const char *name)
     return text_copy(value.items[0].text ? value.items[0].text : "");
 }
 
+/* Keeps the candidates, but forgets what decides between them once that has grown intricate. */
+static void untangle(struct guards *guards, struct value *value, guard whole)
+{
+    bool large = false;
+    for (size_t i = 0; i < value->count && !large; i++)
+        large = guard_is_large(guards, value->items[i].when);
+    for (size_t i = 0; large && i < value->count; i++) {
+        value->items[i].when =
+            i + 1 < value->count ? guard_and(guards, whole, guard_fresh(guards)) : whole;
+        whole = guard_without(guards, whole, value->items[i].when);
+    }
+}
+
 void cmake_assign(struct cmake *cmake, struct scope *scope, const char *name, const char *text)
 {
     struct guards *guards = &cmake->guards;
@@ -88,6 +101,7 @@ void cmake_assign(struct cmake *cmake, struct scope *scope, const char *name, co
         value_free(&value);
         value_add(guards, &value, elsewhere, MARK_TOO_MANY);
     }
+    untangle(guards, &value, elsewhere);
     value_add(guards, &value, cmake->path, text);
 
     struct value *place = table_get(&scope->variables, name);

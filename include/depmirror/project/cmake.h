@@ -33,6 +33,8 @@ struct routine {
     struct cmake_file *file;
     size_t start; /* its function() or macro() command */
     struct strings parameters;
+    size_t work;    /* of all its calls so far */
+    unsigned visit; /* the last search that met it */
     unsigned running;
 };
 
@@ -115,8 +117,15 @@ cmake_handler *cmake_text_handler(const char *name);
 /* cmake_fetch.c */
 /* Reports what the current command fetches. False if it is none that can. */
 bool cmake_fetch(struct cmake *cmake);
+bool cmake_can_fetch(const struct cmake_command *command);
 bool cmake_declares_dependency(const char *name);
 void cmake_report(struct cmake *cmake, const char *text, const char *reason);
+
+/* cmake_effects.c: these go by the text alone, and err towards true. */
+/* Whether the command or block at this index of the current file may lead to a fetch. */
+bool cmake_may_fetch(struct cmake *cmake, size_t start);
+/* Whether a call may change anything that its caller can see. */
+bool cmake_has_effects(struct cmake *cmake, const struct routine *routine);
 
 /* cmake_run.c */
 void cmake_run(struct cmake *cmake, size_t from, size_t to);

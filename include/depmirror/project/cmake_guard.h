@@ -22,6 +22,7 @@ struct guards {
     struct guard_memo *memos;
     struct table named;
     uint32_t unknowns;
+    uint32_t visits;
     uint64_t steps;
     bool exhausted; /* from then on, results mean nothing */
 };
@@ -38,5 +39,6 @@ guard guard_without(struct guards *guards, guard a, guard b);
 guard guard_fresh(struct guards *guards);
 /* That `subject` is `choice`, which rules out its other choices. */
 guard guard_choice(struct guards *guards, const char *subject, const char *choice);
+bool guard_is_large(struct guards *guards, guard formula);
 /* The same guard, or if it has grown large, an unknown that stands for it. */
 guard guard_simplify(struct guards *guards, guard formula);
