@@ -9,7 +9,7 @@
 
 #define STOP_PATIENCE_MS 1000
 
-static void show_progress(size_t done, size_t total, const struct sync_activity *active,
+void output_sync_progress(size_t done, size_t total, const struct sync_activity *active,
                           size_t count)
 {
     SCOPED_BUFFER struct buffer line = {0};
@@ -75,7 +75,7 @@ static enum exit_status run(const struct invocation *invocation)
     bool interactive = output_is_interactive();
     if (!mirror_open(&mirror, &invocation->config, 0, &error) ||
         !sync_choose(&mirror, &invocation->operands, &items, &error) ||
-        !sync_run(&mirror, &items, interactive ? show_progress : NULL, &results, &error))
+        !sync_run(&mirror, &items, interactive ? output_sync_progress : NULL, &results, &error))
         return output_failure(&error);
 
     if (interactive)

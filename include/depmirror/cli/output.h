@@ -17,3 +17,7 @@ void output_json(json_t *document);
 bool output_is_interactive(void);
 /* Replaces the status line there, cut to fit. NULL removes it. */
 void output_status_line(const char *text);
+/* A sync's observer, which draws that line. */
+struct sync_activity;
+void output_sync_progress(size_t done, size_t total, const struct sync_activity *active,
+                          size_t count);
