@@ -103,7 +103,7 @@ def test_functions_macros_and_loops_are_expanded(scan):
           file(DOWNLOAD ${url}/${name}-${version}.zip out)
         endmacro()
         cache_third_party(a QUIET REPOSITORY HOST/a TAG v1)
-        ExternalProject_Add(a "${a_CMD}" ${a_CMD})
+        ExternalProject_Add(a "${a_CMD}")
         set(NAMES x y z)
         list(REMOVE_ITEM NAMES y)
         foreach(each IN LISTS NAMES)
@@ -121,7 +121,7 @@ def test_command_lines_cpm_and_wraps_are_read(scan):
               PATCH_COMMAND sh -c "wget -q -O out HOST/fix.patch && patch -p1 <out")
             execute_process(COMMAND git clone HOST/b COMMAND git -C b checkout v2)
             execute_process(COMMAND curl -x http://proxy.test -Lo out HOST/c.zip)
-            execute_process(COMMAND echo curl HOST/no)
+            execute_process(COMMAND echo curl HOST/no COMMAND curl -F a=b HOST/upload)
             CPMAddPackage("HOST/d.git@1.0")
             CPMAddPackage(NAME e GIT_REPOSITORY HOST/e VERSION 2.0)
             ExternalProject_Add(local URL ${CMAKE_SOURCE_DIR}/local.zip)""",

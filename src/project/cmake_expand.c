@@ -160,6 +160,8 @@ static bool add_argument(struct cmake *cmake, struct value *packed, const struct
 void cmake_expand(struct cmake *cmake, cmake_filter *filter, struct value *packed)
 {
     const struct cmake_command *command = cmake->command;
+    /* These are CMake functions, to which a quoted list is as good as its members. */
+    bool resplit = filter && cmake_declares_dependency(command->name);
     value_add(&cmake->guards, packed, cmake->path, "0");
     for (size_t i = 0; i < command->arguments.count && !cmake_is_spent(cmake); i++) {
         const struct cmake_argument *argument = &command->arguments.items[i];
@@ -168,7 +170,8 @@ void cmake_expand(struct cmake *cmake, cmake_filter *filter, struct value *packe
             value_add(&cmake->guards, &value, ALWAYS, argument->text);
         else
             expand(cmake, argument->text, 0, &value);
-        if (add_argument(cmake, packed, &value, argument->quoting != CMAKE_UNQUOTED, filter))
+        if (add_argument(cmake, packed, &value, argument->quoting != CMAKE_UNQUOTED && !resplit,
+                         filter))
             continue;
         value_free(&value);
         value_add(&cmake->guards, &value, ALWAYS, MARK_TOO_MANY);

@@ -196,11 +196,13 @@ static void read_declaration(char **words, size_t count, bool is_cpm, struct dep
 
     /* With no word on where it comes from, an unknown argument may be what says so. */
     bool told = found->count > 0;
-    for (size_t i = 0; i < count; i++)
-        told |= text_equal(words[i], "DOWNLOAD_COMMAND") || text_equal(words[i], "SOURCE_DIR") ||
-                text_equal(words[i], "URL");
+    bool local = false;
+    for (size_t i = 0; i < count; i++) {
+        told |= text_equal(words[i], "DOWNLOAD_COMMAND") || text_equal(words[i], "URL");
+        local |= text_equal(words[i], "SOURCE_DIR");
+    }
     for (size_t i = 1; !told && i < count && !is_keyword(words[i]); i++)
-        if (mark_is_all(words[i]))
+        if (mark_is_all(words[i]) && (!local || strcasestr(words[i], "download")))
             ARRAY_PUSH(found, (struct dependency){DEPENDENCY_FILE, .url = text_copy(words[i])});
 }
 

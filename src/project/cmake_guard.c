@@ -155,7 +155,8 @@ bool guard_is_large(struct guards *guards, guard formula)
     size_t count = 0;
     guards->visits++;
     count_nodes(guards, formula, &count);
-    return count >= LARGE;
+    /* A huge tree is better followed roughly to its end than exactly for half of the way. */
+    return count >= (guards->count < NODE_LIMIT / 4 ? LARGE : LARGE / 4);
 }
 
 guard guard_simplify(struct guards *guards, guard formula)

@@ -105,8 +105,14 @@ static void read_downloader(char *const *words, size_t count, bool is_curl,
     static const char *const wget_values[] = {
         "-O",       "--output-document", "-P", "--directory-prefix", "-o", "-e", "-t", "-T", "-U",
         "--header", "--referer",         NULL};
+    static const char *const uploads[] = {"-F",   "--form", "-d", "-T", "--upload-file",
+                                          "POST", "PUT",    NULL};
     const char *unknown = NULL;
     size_t before = found->count;
+    for (size_t i = 0; i < count; i++)
+        if (text_after(words[i], "--post") || text_after(words[i], "--data") ||
+            (is_curl && is_among(words[i], uploads)))
+            return;
     for (size_t i = 0; i < count; i++) {
         const char *word = text_after(words[i], "--url=") ? strchr(words[i], '=') + 1 : words[i];
         bool bundle = word[0] == '-' && word[1] != '-' && text_ends_with(word, is_curl ? "o" : "O");
