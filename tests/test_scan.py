@@ -113,6 +113,20 @@ def test_functions_macros_and_loops_are_expanded(scan):
     assert report["dependencies"][-1]["source"] == "CMakeLists.txt:17"
 
 
+def test_a_loop_runs_for_each_candidate_of_its_list(scan):
+    assert found(scan("""
+        set(NAMES a)
+        if(WIN32)
+          set(NAMES b c)
+        endif()
+        foreach(name ${NAMES})
+          file(DOWNLOAD HOST/${name} out)
+        endforeach()
+        if(FALSE)
+          file(DOWNLOAD HOST/never out)
+        endif()""")) == {"a", "b", "c"}
+
+
 def test_command_lines_cpm_and_wraps_are_read(scan):
     assert found(scan({
         "CMakeLists.txt": """

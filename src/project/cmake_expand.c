@@ -195,6 +195,7 @@ void cmake_unpack(const char *packed, struct strings *words, struct buffer *quot
 void cmake_apply(struct cmake *cmake, cmake_filter *filter, cmake_handler *handler)
 {
     SCOPED_VALUE struct value packed = {0};
+    const struct cmake_command *command = cmake->command;
     guard path = cmake->path;
     cmake_expand(cmake, filter, &packed);
     for (size_t i = 0; i < packed.count && !cmake_is_spent(cmake); i++) {
@@ -204,6 +205,7 @@ void cmake_apply(struct cmake *cmake, cmake_filter *filter, cmake_handler *handl
         cmake->work += 50 * words.count;
         if (words.count)
             handler(cmake, words.items, words.count);
+        cmake->command = command; /* a loop runs others */
     }
     cmake->path = path;
 }

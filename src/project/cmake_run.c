@@ -21,6 +21,12 @@ bool cmake_is_spent(const struct cmake *cmake)
            cmake->stored > STORED_LIMIT || cmake->guards.exhausted;
 }
 
+/* In a large tree, what is left of the work is saved for the code that fetches. */
+static size_t computing_limit(const struct cmake *cmake)
+{
+    return cmake->work < WORK_LIMIT / 5 ? COMPUTING_WORK_LIMIT : COMPUTING_WORK_LIMIT / 16;
+}
+
 cmake_handler *cmake_find_builtin(const struct cmake_builtin *builtins, const char *name)
 {
     while (builtins->name && strcmp(builtins->name, name) != 0)
@@ -242,7 +248,7 @@ static void call_by_name(struct cmake *cmake, const struct value *definitions, b
         size_t before = cmake->work;
         if (routine->running < RECURSION_LIMIT &&
             (fetches ||
-             (routine->work < COMPUTING_WORK_LIMIT && cmake_has_effects(cmake, routine))))
+             (routine->work < computing_limit(cmake) && cmake_has_effects(cmake, routine))))
             call(cmake, routine);
         routine->work += cmake->work - before;
     }
@@ -256,7 +262,7 @@ static void run_bounded(struct cmake *cmake, size_t at, const struct value *defi
     guard continued = cmake->continued;
     size_t outer = cmake->deadline;
     bool fetches = cmake_may_fetch(cmake, at);
-    size_t own = cmake->work + (fetches ? FETCHING_WORK_LIMIT : COMPUTING_WORK_LIMIT);
+    size_t own = cmake->work + (fetches ? FETCHING_WORK_LIMIT : computing_limit(cmake));
     cmake->deadline = outer ? MIN(outer, own) : own;
     if (definitions)
         call_by_name(cmake, definitions, fetches);
