@@ -196,11 +196,13 @@ static void read_declaration(char **words, size_t count, bool is_cpm, struct dep
 
     /* With no word on where it comes from, an unknown argument may be what says so. */
     bool told = found->count > 0;
-    for (size_t i = 0; i < count; i++)
-        told |= text_equal(words[i], "DOWNLOAD_COMMAND") || text_equal(words[i], "SOURCE_DIR") ||
-                text_equal(words[i], "URL");
+    bool local = false;
+    for (size_t i = 0; i < count; i++) {
+        told |= text_equal(words[i], "DOWNLOAD_COMMAND") || text_equal(words[i], "URL");
+        local |= text_equal(words[i], "SOURCE_DIR");
+    }
     for (size_t i = 1; !told && i < count && !is_keyword(words[i]); i++)
-        if (mark_is_all(words[i]))
+        if (mark_is_all(words[i]) && (!local || strcasestr(words[i], "download")))
             ARRAY_PUSH(found, (struct dependency){DEPENDENCY_FILE, .url = text_copy(words[i])});
 }
 
@@ -309,15 +311,20 @@ static void forget_outputs(struct cmake *cmake, const struct cmake_command *comm
     }
 }
 
-bool cmake_fetch(struct cmake *cmake)
+bool cmake_can_fetch(const struct cmake_command *command)
 {
     static const char *const runners[] = {"execute_process", "externalproject_add_step",
                                           "add_custom_command", "add_custom_target", NULL};
-    const struct cmake_command *command = cmake->command;
     bool downloads = text_equal(command->name, "file") && command->arguments.count &&
                      text_equal(command->arguments.items[0].text, "DOWNLOAD");
-    if (!downloads && !text_is_one_of(command->name, runners) &&
-        !cmake_declares_dependency(command->name))
+    return downloads || text_is_one_of(command->name, runners) ||
+           cmake_declares_dependency(command->name);
+}
+
+bool cmake_fetch(struct cmake *cmake)
+{
+    const struct cmake_command *command = cmake->command;
+    if (!cmake_can_fetch(command))
         return false;
 
     SCOPED_VALUE struct value packed = {0};
