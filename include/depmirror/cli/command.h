@@ -54,6 +54,7 @@ extern const struct cli_command command_env;
 extern const struct cli_command command_setup;
 extern const struct cli_command command_sync;
 extern const struct cli_command command_status;
+extern const struct cli_command command_check;
 
 /* Reads the words after the command's name, and unless they ask for help, the config. */
 bool invocation_parse(struct invocation *invocation, const struct cli_command *command,

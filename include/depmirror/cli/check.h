@@ -1,0 +1,10 @@
+/* How `check` and `repair` show a broken dependency. */
+#pragma once
+
+#include "depmirror/cli/output.h"
+#include "depmirror/project/check.h"
+
+json_t *check_finding_json(const struct check *check, const struct finding *finding);
+/* Prints "`verdict`: PATH", and the lines that describe it. */
+void check_finding_print(const struct check *check, const struct finding *finding,
+                         const char *verdict);

@@ -1,0 +1,13 @@
+/* The archives that a build has downloaded. */
+#pragma once
+
+#include "depmirror/project/checkout.h"
+
+/*
+ * Compares the file at `fd` with `hash`, which is CMake's "ALGORITHM=HEX". Without one, it reads
+ * the file through, if `name` is that of an archive.
+ */
+bool archive_is_whole(int fd, const char *name, const char *hash, struct diagnosis *diagnosis);
+
+/* A libarchive reader from the start of `fd`. NULL if it is no archive. */
+struct archive *archive_open_whole(int fd);

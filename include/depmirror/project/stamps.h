@@ -1,0 +1,49 @@
+/*
+ * CMake's ExternalProject and FetchContent directories, as the scripts and stamp files that CMake
+ * wrote describe them. All paths are as they are on this machine now, with links resolved.
+ */
+#pragma once
+
+#include "depmirror/base/text.h"
+
+enum external_kind {
+    EXTERNAL_GIT,
+    EXTERNAL_ARCHIVE,
+    EXTERNAL_OTHER, /* builds what is there already, such as a submodule */
+};
+
+struct external {
+    enum external_kind kind;
+    char *name;
+    char *stamps;        /* a directory */
+    char *source;        /* NULL for a download that is not extracted */
+    struct strings urls; /* alternatives; none for a local archive */
+
+    char *ref;
+    char *remote;
+    bool submodules;           /* the clone fetches its submodules */
+    bool recursive;            /* and theirs */
+    struct strings only_these; /* if there are any */
+
+    char *archive;
+    char *hash; /* "ALGORITHM=HEX", or NULL */
+};
+
+struct build_tree {
+    struct {
+        struct external *items;
+        size_t count;
+        size_t capacity;
+    } externals;
+    struct strings repositories; /* every directory that has a .git, parents first */
+    struct strings rules;        /* the generated Makefiles and Ninja files */
+};
+
+void build_tree_read(struct build_tree *tree, const char *top);
+void build_tree_free(struct build_tree *tree);
+
+/* The file that marks a step, such as "download", as done. */
+char *external_stamp(const struct external *external, const char *step);
+bool external_has_stamp(const struct external *external, const char *step);
+/* True unless the generated rules say that there is no patch step. */
+bool external_may_patch(const struct build_tree *tree, const struct external *external);

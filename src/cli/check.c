@@ -1,0 +1,84 @@
+#include "depmirror/cli/check.h"
+
+#include "depmirror/project/check_paths.h"
+
+#include <stdio.h>
+
+static const char *kind_of(const struct finding *finding)
+{
+    if (!finding->external)
+        return "submodule";
+    return finding->external->kind == EXTERNAL_GIT ? "git" : "file";
+}
+
+json_t *check_finding_json(const struct check *check, const struct finding *finding)
+{
+    SCOPED char *path = check_display_path(check, finding->path);
+    SCOPED char *url = finding->url ? check_display_url(finding->url) : NULL;
+    json_t *entry = json_pack("{so ss so ss so}", "path", output_json_text(path), "kind",
+                              kind_of(finding), "url", url ? output_json_text(url) : json_null(),
+                              "problem", fault_name(finding->diagnosis.fault), "cause",
+                              output_json_text(finding->diagnosis.detail));
+    if (finding->ref)
+        json_object_set_new(entry, "ref", output_json_text(finding->ref));
+    return entry;
+}
+
+void check_finding_print(const struct check *check, const struct finding *finding,
+                         const char *verdict)
+{
+    SCOPED char *path = check_display_path(check, finding->path);
+    SCOPED char *url = finding->url ? check_display_url(finding->url) : NULL;
+    printf("%s: %s\n", verdict, path);
+    if (url)
+        printf("  from: %s\n", url);
+    printf("  cause: %s\n", finding->diagnosis.detail);
+}
+
+static char *advise(const struct check *check, const struct finding *finding, const char *directory)
+{
+    SCOPED char *quoted = text_shell_quote(directory);
+    if (finding->diagnosis.fault == FAULT_UNREADABLE)
+        return text_copy("check again as the user who owns it");
+    if (!finding->external && !finding->ref)
+        return text_copy("this tree does not record the commit; get the project with `git clone`");
+    if (!path_within(finding->path, check->top))
+        return text_copy("run `depmirror repair` on a directory that holds both it and the build");
+    return text_format("run `depmirror repair %s`", quoted);
+}
+
+static enum exit_status run(const struct invocation *invocation)
+{
+    CLEANUP(check_free) struct check check = {0};
+    struct error error;
+    const char *directory = invocation_operand(invocation, "DIR", &error);
+    if (!directory || !check_tree(&check, directory, &error))
+        return output_failure(&error);
+
+    json_t *broken = invocation->json ? json_array() : NULL;
+    for (size_t i = 0; i < check.findings.count; i++) {
+        const struct finding *finding = &check.findings.items[i];
+        SCOPED char *hint = advise(&check, finding, directory);
+        if (broken) {
+            json_t *entry = check_finding_json(&check, finding);
+            json_object_set_new(entry, "hint", output_json_text(hint));
+            json_array_append_new(broken, entry);
+        } else {
+            check_finding_print(&check, finding, fault_name(finding->diagnosis.fault));
+            printf("  hint: %s\n", hint);
+        }
+    }
+    if (broken)
+        output_json(json_pack("{sI so}", "checked", (json_int_t)check.checked, "broken", broken));
+    else
+        printf("%zu checked, %zu broken\n", check.checked, check.findings.count);
+    return check.findings.count ? EXIT_FAILED : EXIT_OK;
+}
+
+const struct cli_command command_check = {
+    "check",
+    "check DIR",
+    "name the missing and broken dependencies of a tree",
+    TAKES_JSON | TAKES_OPERANDS,
+    run,
+};

@@ -1,0 +1,220 @@
+#include "depmirror/project/checkout.h"
+
+#include "depmirror/base/child.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/project/check_paths.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+bool diagnose(struct diagnosis *diagnosis, enum fault fault, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(diagnosis->detail, sizeof(diagnosis->detail), format, arguments);
+    va_end(arguments);
+    text_defang(diagnosis->detail);
+    diagnosis->fault = fault;
+    return false;
+}
+
+void checkout_free(struct checkout *checkout)
+{
+    free(checkout->path);
+    free(checkout->git_directory);
+    free(checkout->head);
+    free(checkout->borrowed);
+    *checkout = (struct checkout){0};
+}
+
+/* Since GIT_DIR is given, git does not search for a repository, nor ask who owns it. */
+static void fill_environment(struct strings *environment, const struct checkout *checkout,
+                             const char *command)
+{
+    child_git_environment(environment, checkout->git_directory);
+    strings_add_owned(environment, text_format("GIT_WORK_TREE=%s", checkout->path));
+    strings_add(environment, "GIT_OPTIONAL_LOCKS=0");
+    /* A partial clone would fetch what it lacks, by whatever command its config names. */
+    strings_add(environment, "GIT_NO_LAZY_FETCH=1");
+    strings_add(environment, text_equal(command, "fetch") ? "GIT_ALLOW_PROTOCOL=file"
+                                                          : "GIT_ALLOW_PROTOCOL=none");
+    if (checkout->borrowed)
+        strings_add_owned(environment,
+                          text_format("GIT_ALTERNATE_OBJECT_DIRECTORIES=%s", checkout->borrowed));
+}
+
+bool checkout_git(const struct checkout *checkout, const char *const *words,
+                  const struct buffer *input, struct buffer *output, struct error *error)
+{
+    SCOPED_STRINGS struct strings environment = {0};
+    SCOPED_STRINGS struct strings arguments = {0};
+    fill_environment(&environment, checkout, words[0]);
+    strings_split(&arguments, "git -c core.fsmonitor= -c core.hooksPath=/dev/null -C", " ");
+    strings_add(&arguments, checkout->path);
+    for (const char *const *word = words; *word; word++)
+        strings_add(&arguments, *word);
+
+    struct error failure;
+    struct command command = {(const char *const *)arguments.items, environment.items,
+                              .input = input};
+    if (child_run(&command, output, NULL, &failure) == 0)
+        return true;
+    if (!error)
+        return false;
+    const char *said = text_after(failure.cause, "git -c failed: ");
+    *error = failure;
+    return said ? error_set(error, failure.kind, "git %s failed: %s", words[0], said) : false;
+}
+
+bool checkout_list(const struct checkout *checkout, const char *const *words,
+                   struct strings *records, struct error *error)
+{
+    SCOPED_BUFFER struct buffer output = {0};
+    if (!checkout_git(checkout, words, NULL, &output, error))
+        return false;
+    for (size_t at = 0; at < output.length; at += strlen(output.data + at) + 1)
+        strings_add(records, output.data + at);
+    return true;
+}
+
+char *checkout_ask(const struct checkout *checkout, const char *const *words)
+{
+    SCOPED_BUFFER struct buffer output = {0};
+    if (!checkout_git(checkout, words, NULL, &output, NULL) || !output.length)
+        return NULL;
+    return text_slice(output.data, strcspn(output.data, "\n"));
+}
+
+char *checkout_commit(const struct checkout *checkout, const char *name)
+{
+    SCOPED char *peeled = text_format("%s^{commit}", name);
+    return *name == '-' ? NULL
+                        : checkout_ask(checkout, WORDS("rev-parse", "-q", "--verify", peeled));
+}
+
+void checkout_read_settings(const char *file, struct strings *settings)
+{
+    SCOPED_FD int fd = path_open_file(file);
+    const struct checkout nowhere = {"/", .git_directory = "/dev/null"};
+    if (fd >= 0)
+        checkout_list(&nowhere, WORDS("config", "--file", file, "--no-includes", "-z", "-l"),
+                      settings, NULL);
+}
+
+const char *checkout_setting(const struct strings *settings, const char *key, ...)
+{
+    SCOPED_BUFFER struct buffer start = {0};
+    va_list arguments;
+    va_start(arguments, key);
+    buffer_vformat(&start, key, arguments);
+    va_end(arguments);
+    buffer_add_text(&start, "\n");
+    const char *value = NULL;
+    for (size_t i = settings->count; i > 0 && !value; i--)
+        value = text_after(settings->items[i - 1], start.data);
+    return value;
+}
+
+static bool is_forbidden(const char *path)
+{
+    return access(path, R_OK) != 0 && errno == EACCES;
+}
+
+static bool find_git_directory(struct checkout *checkout, struct diagnosis *diagnosis)
+{
+    SCOPED char *entry = text_format("%s/.git", checkout->path);
+    if (is_forbidden(checkout->path) || is_forbidden(entry))
+        return diagnose(diagnosis, FAULT_UNREADABLE, "this user may not read it");
+    if (!fs_exists(checkout->path))
+        return diagnose(diagnosis, FAULT_MISSING, "the directory does not exist");
+    if (path_is_empty(checkout->path))
+        return diagnose(diagnosis, FAULT_EMPTY, "the directory is empty");
+    if (!path_is_present(entry))
+        return diagnose(diagnosis, FAULT_HALF_CLONED, "it has files, but no .git");
+
+    SCOPED char *text = path_read(entry);
+    const char *pointer = text ? text_after(text_trim(text), "gitdir: ") : ".git";
+    if (!pointer)
+        return diagnose(diagnosis, FAULT_DANGLING, "its .git file names no repository");
+    SCOPED char *target = fs_absolute(pointer, checkout->path);
+    SCOPED char *head = text_format("%s/HEAD", target);
+    if (is_forbidden(head))
+        return diagnose(diagnosis, FAULT_UNREADABLE, "this user may not read its repository");
+    if (!fs_exists(target))
+        return diagnose(diagnosis, FAULT_DANGLING, "its .git file points to %s, which is not there",
+                        pointer);
+    checkout->git_directory = path_resolve(target);
+    return true;
+}
+
+bool checkout_open(struct checkout *checkout, const char *path, struct diagnosis *diagnosis)
+{
+    *checkout = (struct checkout){.path = text_copy(path)};
+    if (!find_git_directory(checkout, diagnosis))
+        return false;
+    checkout->head = checkout_ask(checkout, WORDS("rev-parse", "-q", "--verify", "HEAD"));
+    if (checkout->head)
+        return true;
+    if (!checkout_git(checkout, WORDS("rev-parse", "--git-dir"), NULL, NULL, NULL))
+        return diagnose(diagnosis, FAULT_CORRUPT, "git does not take its .git for a repository");
+    return diagnose(diagnosis, FAULT_HALF_CLONED, "HEAD is unborn: the clone never finished");
+}
+
+static bool is_partial(const struct checkout *checkout)
+{
+    SCOPED char *packs = text_format("%s/objects/pack", checkout->git_directory);
+    SCOPED_STRINGS struct strings names = {0};
+    fs_list(packs, &names);
+    for (size_t i = 0; i < names.count; i++)
+        if (text_ends_with(names.items[i], ".promisor"))
+            return true;
+    return false;
+}
+
+/* The files of older commits are left out: no build needs them, and walking them takes minutes. */
+static bool has_objects(const struct checkout *checkout, struct diagnosis *diagnosis)
+{
+    const char *head = checkout->head;
+    if (!checkout_git(checkout, WORDS("rev-list", "--quiet", head, "--"), NULL, NULL, NULL))
+        return diagnose(diagnosis, FAULT_CORRUPT, "commit %.12s or its history is missing", head);
+    SCOPED_BUFFER struct buffer missing = {0};
+    if (is_partial(checkout) || (checkout_git(checkout,
+                                              WORDS("rev-list", "--quiet", "--objects", "--no-walk",
+                                                    "--missing=print", head, "--"),
+                                              NULL, &missing, NULL) &&
+                                 !missing.length))
+        return true;
+    return diagnose(diagnosis, FAULT_CORRUPT, "objects of commit %.12s are missing", head);
+}
+
+/* A patch may delete files, so only the loss of most, or of the build's entry, is damage. */
+static bool has_files(const struct checkout *checkout, struct diagnosis *diagnosis)
+{
+    SCOPED_STRINGS struct strings files = {0};
+    SCOPED_STRINGS struct strings lost = {0};
+    if (!checkout_list(checkout, WORDS("ls-files", "-z"), &files, NULL) ||
+        !checkout_list(checkout, WORDS("ls-files", "-z", "--deleted"), &lost, NULL))
+        return diagnose(diagnosis, FAULT_CORRUPT, "git cannot read its index");
+    if (!files.count) {
+        SCOPED char *first = checkout_ask(checkout, WORDS("ls-tree", checkout->head));
+        return !first || diagnose(diagnosis, FAULT_HALF_CLONED,
+                                  "its index is empty: the checkout never finished");
+    }
+    if (lost.count == files.count)
+        return diagnose(diagnosis, FAULT_EMPTY, "all of its files are gone");
+    SCOPED char *lock = text_format("%s/index.lock", checkout->git_directory);
+    if (lost.count * 2 > files.count || strings_contain(&lost, "CMakeLists.txt") ||
+        (lost.count && fs_exists(lock)))
+        return diagnose(diagnosis, FAULT_HALF_CLONED, "it lacks %zu of its %zu files, such as %s",
+                        lost.count, files.count, lost.items[0]);
+    return true;
+}
+
+bool checkout_is_whole(const struct checkout *checkout, struct diagnosis *diagnosis)
+{
+    return checkout_objects_are_sound(checkout, diagnosis) && has_objects(checkout, diagnosis) &&
+           has_files(checkout, diagnosis);
+}
