@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 static const struct cli_command *const commands[] = {
-    &command_serve, &command_env, &command_setup, &command_sync, &command_status, &command_check,
+    &command_serve,  &command_env,   &command_setup,  &command_sync,
+    &command_status, &command_check, &command_repair,
 };
 
 static void print_usage(FILE *stream)

@@ -23,6 +23,7 @@ struct superproject {
     const char *url;
     struct mentions *outer;
     const struct external *owner;
+    bool by_hand; /* a build's own command cloned it, and took the submodules that it wanted */
 };
 
 static void finding_free(struct finding *finding)
@@ -130,9 +131,10 @@ static void check_checkout(struct inspection *inspection, struct finding *findin
         diagnose(&finding->diagnosis, FAULT_WRONG_COMMIT, "it is at %.12s, not at %s",
                  checkout.head, finding->ref);
     if (whole && in_place)
-        check_submodules(inspection, &(struct superproject){&checkout, finding->url, mentions,
-                                                            finding->external ? finding->external
-                                                                              : finding->owner});
+        check_submodules(
+            inspection,
+            &(struct superproject){&checkout, finding->url, mentions,
+                                   finding->external ? finding->external : finding->owner, false});
 }
 
 /* Whether a submodule that nobody has initialised ought to be there. */
@@ -141,7 +143,7 @@ static bool is_needed(const struct superproject *parent, const struct submodule 
 {
     const struct external *owner = parent->owner;
     if (!owner)
-        return mentions_may_use(mentions, path_name(path));
+        return !parent->by_hand && mentions_may_use(mentions, path_name(path));
     const char *inner = path_within(path, owner->source);
     if (!owner->submodules || !inner || (!owner->recursive && !text_equal(inner, submodule->path)))
         return false;
@@ -226,8 +228,9 @@ static void check_external(struct inspection *inspection, const struct external 
                            struct mentions *mentions)
 {
     const char *path = external->source ? external->source : external->archive;
-    bool reached =
-        external_has_stamp(external, "mkdir") || external_has_stamp(external, "download");
+    bool reached = external_has_stamp(external, "mkdir") ||
+                   external_has_stamp(external, "download") ||
+                   external_has_stamp(external, "gitclone-lastrun.txt");
     if (external->kind == EXTERNAL_OTHER || !reached || !first_sight(inspection, path))
         return;
     struct finding finding = {
@@ -251,6 +254,18 @@ static bool is_inside_broken(const struct check *check, const char *path)
     return false;
 }
 
+static bool is_inside_build(const struct check *check, const char *path)
+{
+    SCOPED char *directory = text_copy(path);
+    for (char *slash; (slash = strrchr(directory, '/'));) {
+        *slash = '\0';
+        SCOPED char *cache = text_format("%s/CMakeCache.txt", directory);
+        if (path_within(cache, check->top) && fs_exists(cache))
+            return true;
+    }
+    return false;
+}
+
 /* A project of the user's is nobody's dependency, so only its submodules are judged. */
 static void check_project(struct inspection *inspection, const char *path)
 {
@@ -264,7 +279,8 @@ static void check_project(struct inspection *inspection, const char *path)
     SCOPED_CHECKOUT struct checkout checkout = {0};
     struct diagnosis ignored;
     checkout_open(&checkout, path, &ignored);
-    check_submodules(inspection, &(struct superproject){.checkout = &checkout});
+    check_submodules(inspection, &(struct superproject){&checkout, .by_hand = is_inside_build(
+                                                                       inspection->check, path)});
 }
 
 static int compare_findings(const void *a, const void *b)

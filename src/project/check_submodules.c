@@ -112,11 +112,12 @@ void submodules_read(struct submodules *submodules, const struct checkout *check
 
 /* The newest commit under HEAD that upstream has too: HEAD itself, unless patches were committed.
  */
-static char *published_base(const struct checkout *checkout)
+static char *published_base(const struct checkout *checkout, const char *commit)
 {
     SCOPED_BUFFER struct buffer output = {0};
     checkout_git(checkout,
-                 WORDS("rev-list", "--boundary", "HEAD", "--not", "--remotes", "--tags", "--"),
+                 WORDS("rev-list", "--ignore-missing", "--boundary", "HEAD", "--not", "--remotes",
+                       "--tags", commit ? commit : "--tags", "--"),
                  NULL, &output, NULL);
     const char *boundary = strstr(buffer_text(&output), "\n-");
     return boundary ? text_slice(boundary + 2, strcspn(boundary + 2, "\n"))
@@ -145,6 +146,6 @@ bool checkout_will_do(const struct checkout *checkout, const char *commit, const
 {
     if (text_equal(checkout->head, commit))
         return true;
-    SCOPED char *base = published_base(checkout);
+    SCOPED char *base = published_base(checkout, commit);
     return text_equal(base, commit) || is_named(checkout, base, name, mentions);
 }

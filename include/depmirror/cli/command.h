@@ -55,6 +55,7 @@ extern const struct cli_command command_setup;
 extern const struct cli_command command_sync;
 extern const struct cli_command command_status;
 extern const struct cli_command command_check;
+extern const struct cli_command command_repair;
 
 /* Reads the words after the command's name, and unless they ask for help, the config. */
 bool invocation_parse(struct invocation *invocation, const struct cli_command *command,

@@ -1,0 +1,88 @@
+#include "depmirror/cli/check.h"
+
+#include "depmirror/base/task.h"
+#include "depmirror/project/repair.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define STOP_PATIENCE_MS 1000
+
+struct report {
+    bool dry_run;
+    size_t repaired;
+    size_t failed;
+    json_t *repaired_list; /* these two are NULL without --json */
+    json_t *failed_list;
+};
+
+static void add_json(const struct report *report, const struct repair_outcome *outcome)
+{
+    json_t *entry = check_finding_json(outcome->check, outcome->finding);
+    json_t *notes = json_array();
+    for (size_t i = 0; i < outcome->notes.count; i++)
+        json_array_append_new(notes, output_json_text(outcome->notes.items[i]));
+    json_object_set_new(entry, "notes", notes);
+    if (outcome->error) {
+        json_object_set_new(entry, "error", output_json_text(outcome->error->cause));
+        json_object_set_new(entry, "hint", output_json_text(outcome->error->hint));
+    }
+    json_array_append_new(outcome->error ? report->failed_list : report->repaired_list, entry);
+}
+
+static void observe(void *context, const struct repair_outcome *outcome)
+{
+    struct report *report = context;
+    report->repaired += !outcome->error;
+    report->failed += outcome->error != NULL;
+    if (report->repaired_list) {
+        add_json(report, outcome);
+    } else {
+        const char *success = report->dry_run ? "would repair" : "repaired";
+        check_finding_print(outcome->check, outcome->finding,
+                            outcome->error ? "not repaired" : success);
+        for (size_t i = 0; i < outcome->notes.count; i++)
+            printf("  note: %s\n", outcome->notes.items[i]);
+        fflush(stdout);
+    }
+    if (outcome->error)
+        output_failure(outcome->error);
+}
+
+static enum exit_status run(const struct invocation *invocation)
+{
+    CLEANUP(mirror_close) struct mirror mirror = {0};
+    struct report report = {.dry_run = invocation->dry_run};
+    struct error error;
+    const char *directory = invocation_operand(invocation, "DIR", &error);
+    if (!directory || (!report.dry_run && !mirror_open(&mirror, &invocation->config, 0, &error)))
+        return output_failure(&error);
+
+    if (invocation->json) {
+        report.repaired_list = json_array();
+        report.failed_list = json_array();
+    }
+    bool checked =
+        repair_tree(report.dry_run ? NULL : &mirror, directory, observe, &report, &error);
+    if (invocation->json)
+        output_json(json_pack("{sb so so}", "dry_run", report.dry_run, "repaired",
+                              report.repaired_list, "failed", report.failed_list));
+    else if (checked)
+        printf("%zu %s, %zu failed\n", report.repaired, report.dry_run ? "to repair" : "repaired",
+               report.failed);
+    enum exit_status status = report.failed ? EXIT_FAILED : EXIT_OK;
+    if (!checked)
+        status = output_failure(&error);
+    fflush(stdout);
+    if (!task_stop_all(STOP_PATIENCE_MS)) /* a probe may be stuck in the resolver */
+        _exit((int)status);
+    return status;
+}
+
+const struct cli_command command_repair = {
+    "repair",
+    "repair DIR",
+    "mend a tree's broken dependencies from the mirror",
+    TAKES_JSON | TAKES_OPERANDS | TAKES_DRY_RUN,
+    run,
+};
