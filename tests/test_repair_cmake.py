@@ -15,10 +15,12 @@ cmake_minimum_required(VERSION 3.16)
 project(superbuild NONE)
 include(ExternalProject)
 include(FetchContent)
+set(SOURCES ${CMAKE_BINARY_DIR}/deps)
+file(MAKE_DIRECTORY ${SOURCES})
 
 # Its build step copies a header, so that what it was built from shows.
 function(dependency name header)
-  ExternalProject_Add(${name} SOURCE_DIR ${CMAKE_BINARY_DIR}/deps/${name} ${ARGN}
+  ExternalProject_Add(${name} SOURCE_DIR ${SOURCES}/${name} ${ARGN}
     UPDATE_COMMAND "" CONFIGURE_COMMAND "" INSTALL_COMMAND ""
     BUILD_COMMAND cp <SOURCE_DIR>/${header} ${CMAKE_BINARY_DIR}/${name}.out)
 endfunction()
@@ -39,7 +41,8 @@ class Project:
         """Build, and return what each dependency that was built this time was built from."""
         for output in self.build.glob("*.out"):
             output.unlink()
-        self.client.run("cmake", "--build", self.build, "--parallel", "2", "--", "-k", status=status)
+        self.client.run("cmake", "--build", self.build, "--parallel", "2", "--", "-k",
+                        status=status)
         return {output.stem: output.read_text() for output in self.build.glob("*.out")}
 
 
@@ -108,6 +111,7 @@ def test_fetches_that_failed_are_made_good(configure, depmirror, dep, origin):
         f"dependency(short dep.h GIT_REPOSITORY {dep.url} GIT_TAG {dep.id('main^')[:9]})",
         f"dependency(file dep.h URL http://files.test/gone.tar.gz {late})")
     origin.remove(dep.url)
+    origin.add_file(late, ARCHIVE[:9000])
     project.make(status=2)
     depmirror.stop()
     origin.add_repository(dep.url, dep.path)
@@ -115,7 +119,8 @@ def test_fetches_that_failed_are_made_good(configure, depmirror, dep, origin):
     assert broken(depmirror, project.build) == {
         "deps/branch": "missing", "deps/short": "missing", "deps/file": "truncated"}
     repair(depmirror, project.build)
-    assert project.make() == {"branch": "version 2\n", "short": "version 1\n", "file": "version 1\n"}
+    assert project.make() == {
+        "branch": "version 2\n", "short": "version 1\n", "file": "version 1\n"}
     assert git(project.build / "deps/branch", "rev-parse", "--abbrev-ref", "@{u}") == "up/main"
 
 
@@ -159,10 +164,9 @@ def test_a_submodule_that_an_external_project_builds_is_built_again(
 def test_a_tree_made_under_another_path_is_mended_where_it_is_now(
         configure, server, depmirror, sandbox, dep):
     project = configure(
-        "file(MAKE_DIRECTORY ${CMAKE_SOURCE_DIR}/third_party)",
-        f"dependency(git dep.h GIT_REPOSITORY {server.url}/origin.test/deps/dep GIT_TAG v1",
-        "  SOURCE_DIR ${CMAKE_SOURCE_DIR}/third_party/git)",
-        f"dependency(file dep.h URL {ARCHIVE_URL})")
+        f"dependency(file dep.h URL {ARCHIVE_URL})",
+        "set(SOURCES ${CMAKE_SOURCE_DIR}/third_party)", "file(MAKE_DIRECTORY ${SOURCES})",
+        f"dependency(git dep.h GIT_REPOSITORY {server.url}/origin.test/deps/dep GIT_TAG v1)")
     project.make()
     host = shutil.copytree(project.tree, sandbox.path("host"))
     assert broken(depmirror, host) == {}
@@ -182,6 +186,7 @@ def test_a_tree_made_under_another_path_is_mended_where_it_is_now(
 
 def test_an_archive_cannot_write_outside_its_directory(configure, depmirror, origin, sandbox):
     project = configure("dependency(bad dep.h URL http://files.test/bad.tar.gz)")
+    origin.add_file("http://files.test/bad.tar.gz", ARCHIVE[:9000])
     project.make(status=2)
     origin.add_file("http://files.test/bad.tar.gz", tarball({"../../../../../escaped": b"out"}))
     assert "cannot extract" in repair(depmirror, project.build, status=1)["failed"][0]["error"]

@@ -144,7 +144,8 @@ def test_a_frozen_repair_takes_only_what_the_lock_reaches(make_tree, depmirror, 
     other = dep.commit(branch="other", parent="")
     depmirror.sync(dep.url)
     for lines in ([], [pin_ref(dep.url, "refs/heads/other", other)]):
-        report = repair(depmirror, tree, "--frozen", "--lock", depmirror.write_lock(*lines), status=1)
+        report = repair(depmirror, tree, "--frozen", "--lock", depmirror.write_lock(*lines),
+                        status=1)
         assert "--frozen" in report["failed"][0]["error"]
     lock = depmirror.write_lock(pin_ref(dep.url, "refs/heads/main", dep.id()))
     repair(depmirror, tree, "--frozen", "--lock", lock)
