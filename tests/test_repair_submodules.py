@@ -77,7 +77,7 @@ def test_a_clone_without_its_submodules_gets_them_at_every_depth(publish, direct
 
 def test_what_the_build_patched_moved_or_never_uses_is_healthy(make_tree, depmirror, direct):
     names = ["patched", "committed", "retagged", "strayed", "unused", "needed", "thin"]
-    tree = make_tree(names, "set(RETAGGED_TAG v2)\n" + "\n" * 9 + "add_subdirectory(strayed)\n"
+    tree = make_tree(names, "set(RETAGGED_TAG v2)\nadd_subdirectory(strayed)\n"
                      "add_subdirectory(needed)\n# add_subdirectory(unused)\n", options=())
     direct.run("git", "submodule", "update", "--init", *names[:4], cwd=tree)
     direct.run("git", "submodule", "update", "--init", "--depth=1", "--filter=blob:none", "thin",

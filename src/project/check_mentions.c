@@ -90,16 +90,25 @@ bool mentions_may_use(struct mentions *mentions, const char *name)
     return false;
 }
 
-static bool is_nearby(const char *text, const char *at, const char *name)
+/* The line that `at` is in, with `more` lines on either side. */
+static char *passage_around(const char *text, const char *at, int more)
 {
     const char *start = at;
     const char *end = at;
-    for (int lines = 0; start > text && lines <= NEARBY_LINES; start--)
+    for (int lines = 0; start > text && lines <= more; start--)
         lines += start[-1] == '\n';
-    for (int lines = 0; *end && lines <= NEARBY_LINES; end++)
+    for (int lines = 0; *end && lines <= more; end++)
         lines += *end == '\n';
-    SCOPED char *passage = text_slice(start, (size_t)(end - start));
-    return find_word(passage, passage, name, "");
+    return text_slice(start, (size_t)(end - start));
+}
+
+/* A line that sets some other _TAG belongs to a neighbour, however close it is. */
+static bool is_nearby(const char *text, const char *at, const char *name)
+{
+    SCOPED char *line = passage_around(text, at, 0);
+    SCOPED char *passage = passage_around(text, at, NEARBY_LINES);
+    bool neighbours = strstr(line, "_TAG ") && !find_word(line, line, name, "");
+    return !neighbours && find_word(passage, passage, name, "");
 }
 
 bool mentions_version(struct mentions *mentions, const char *name, const char *version)

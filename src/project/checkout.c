@@ -203,11 +203,12 @@ static bool has_files(const struct checkout *checkout, struct diagnosis *diagnos
         return !first || diagnose(diagnosis, FAULT_HALF_CLONED,
                                   "its index is empty: the checkout never finished");
     }
+    if (!lost.count)
+        return true;
     if (lost.count == files.count)
         return diagnose(diagnosis, FAULT_EMPTY, "all of its files are gone");
     SCOPED char *lock = text_format("%s/index.lock", checkout->git_directory);
-    if (lost.count * 2 > files.count || strings_contain(&lost, "CMakeLists.txt") ||
-        (lost.count && fs_exists(lock)))
+    if (lost.count * 2 > files.count || strings_contain(&lost, "CMakeLists.txt") || fs_exists(lock))
         return diagnose(diagnosis, FAULT_HALF_CLONED, "it lacks %zu of its %zu files, such as %s",
                         lost.count, files.count, lost.items[0]);
     return true;

@@ -31,11 +31,13 @@ static bool obtain(const struct site *site, const struct external *external, con
 {
     error_set(error, ERROR_UNSUPPORTED, "its archive is a local file, and is missing or damaged");
     error_hint(error, "put a whole copy at %s", external->archive);
-    for (size_t i = 0; i < 2 * external->urls.count; i++) {
+    size_t count = external->urls.count;
+    for (size_t i = 0; i < 2 * count; i++) {
+        bool fill = i >= count;
         SCOPED_STORED_FILE struct stored_file file = {0};
         struct diagnosis diagnosis;
-        if (!supply_file(&file, site->mirror, external->urls.items[i % external->urls.count],
-                         i >= external->urls.count, error))
+        if (!supply_file(&file, site->mirror, external->urls.items[fill ? i - count : i], fill,
+                         error))
             continue;
         if (archive_is_whole(file.fd, path_name(external->archive), external->hash, &diagnosis))
             return copy_out(file.fd, path, error);

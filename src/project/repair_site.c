@@ -25,7 +25,6 @@ static bool cannot(const char *verb, const char *path, struct error *error)
 {
     int reason = errno;
     error_errno(error, "cannot %s %s", verb, path);
-    error->hint[0] = '\0';
     if (reason == EACCES || reason == EPERM || reason == EROFS)
         return error_hint(error, "run it as the tree's owner: with sudo, or in the container that "
                                  "made the tree");

@@ -176,12 +176,14 @@ static void read_download(struct survey *survey, const char *path)
     keep_if(survey, &external, external.archive);
 }
 
-/* Before CMake 3.21 only the Makefile knows the source directory: it is the first that is made. */
+/* With an old CMake only the Makefile knows the source directory: it is the first that is made. */
 static char *source_in_rules(const struct survey *survey, const struct external *external)
 {
     SCOPED char *rules = read_rules(survey->tree, external);
     const char *start = "-E make_directory ";
-    const char *found = rules && !strstr(rules, "\nbuild ") ? strstr(rules, start) : NULL;
+    const char *step =
+        rules && !strstr(rules, "\nbuild ") ? strstr(rules, "Creating directories") : NULL;
+    const char *found = step ? strstr(step, start) : NULL;
     if (!found)
         return NULL;
     bool quoted = found[strlen(start)] == '"';
