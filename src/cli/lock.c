@@ -1,12 +1,8 @@
 #include "depmirror/cli/output.h"
 
-#include "depmirror/base/task.h"
 #include "depmirror/project/pin.h"
 
 #include <stdio.h>
-#include <unistd.h>
-
-#define STOP_PATIENCE_MS 1000
 
 struct locking {
     const struct invocation *invocation;
@@ -125,9 +121,8 @@ static enum exit_status run(const struct invocation *invocation)
     CLEANUP(scan_free) struct scan scan = {0};
     bool interactive = output_is_interactive();
     CLEANUP(locking_free)
-    struct locking locking = {invocation,
-                              .pinning = {&mirror, &invocation->definitions,
-                                          .observe = interactive ? output_sync_progress : NULL}};
+    struct locking locking = {invocation, .pinning = {&mirror, &invocation->definitions,
+                                                      .observe = output_sync_observer()}};
     struct draft *pins = &locking.pinning.pins;
     struct error error;
     SCOPED char *path = invocation_lock_path(invocation);
@@ -147,10 +142,7 @@ static enum exit_status run(const struct invocation *invocation)
     if (interactive)
         output_status_line(NULL);
     enum exit_status status = done ? report(&locking, path, changed) : output_failure(&error);
-    fflush(stdout);
-    if (!task_stop_all(STOP_PATIENCE_MS)) /* a probe may be stuck in the resolver */
-        _exit((int)status);
-    return status;
+    return output_finish(status);
 }
 
 const struct cli_command command_lock = {
