@@ -128,7 +128,7 @@ static bool take_stock(struct stock *stock, const struct mirror *mirror,
     if (!repository_load_view(&stock->repository, &view, error) ||
         !walk_begin(&stock->walk, &stock->repository, error))
         return false;
-    advertise_overlay(&stock->shown, &view, stock->pins, frozen ? LIVE_NONE : LIVE_HELD);
+    advertise_overlay(&stock->shown, &view, stock->pins, frozen ? LIVE_NONE : LIVE_HELD, NULL);
     for (size_t i = 0; i < stock->shown.refs.count; i++)
         if (!stock->shown.refs.items[i].held)
             stock->shown.refs.items[i].held = depth_held(stock, &stock->shown.refs.items[i].oid);
