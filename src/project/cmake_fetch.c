@@ -194,7 +194,8 @@ static void read_declaration(char **words, size_t count, bool is_cpm, struct dep
     }
     read_commands(words, count, found);
 
-    /* With no word on where it comes from, an unknown argument may be what says so. */
+    /* With no word on where it comes from, an unknown argument may be what says so, unless
+     * its name shows it to be about logging. */
     bool told = found->count > 0;
     bool local = false;
     for (size_t i = 0; i < count; i++) {
@@ -202,7 +203,8 @@ static void read_declaration(char **words, size_t count, bool is_cpm, struct dep
         local |= text_equal(words[i], "SOURCE_DIR");
     }
     for (size_t i = 1; !told && i < count && !is_keyword(words[i]); i++)
-        if (mark_is_all(words[i]) && (!local || strcasestr(words[i], "download")))
+        if (mark_is_all(words[i]) && !strstr(words[i], "_LOG_") &&
+            (!local || strcasestr(words[i], "download")))
             ARRAY_PUSH(found, (struct dependency){DEPENDENCY_FILE, .url = text_copy(words[i])});
 }
 
