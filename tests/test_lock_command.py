@@ -129,3 +129,11 @@ def test_only_the_optional_needs_of_a_dependency_may_fail(publish, lock):
     required = inner.commit({"CMakeLists.txt": gone})
     assert lock(clone(inner.url, optional)).stderr.count("warning: optional") == 2
     assert f"CMakeLists.txt:1 in {inner.url}" in lock(clone(inner.url, required), status=1).stderr
+
+
+def test_a_commit_on_another_branch_can_be_checked_out_when_frozen(depmirror, lock, path, lib):
+    wanted = lib.id("stable")
+    lib.commit(branch="stable")
+    lock(clone(lib.url, wanted))
+    script = f"git clone -q {lib.url}; cd lib; git checkout -q {wanted}; git rev-parse HEAD"
+    assert depmirror.build(script, "--lock", path, "--frozen", "--offline").stdout == f"{wanted}\n"

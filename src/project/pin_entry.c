@@ -2,6 +2,7 @@
 
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
+#include "depmirror/git/reach.h"
 #include "depmirror/git/update.h"
 #include "depmirror/store/objects.h"
 #include "depmirror/upstream/transfer.h"
@@ -133,6 +134,38 @@ static bool expand_id(struct resolver *resolver, const char *prefix, struct oid 
            oid_read(commit, buffer_text(&output));
 }
 
+static bool reaches(struct objects *objects, const struct oids *starts, const struct oid *commit)
+{
+    SCOPED_OIDS struct oids target = {0};
+    oids_add(&target, commit);
+    return !reach_find_unreached(objects, starts, &target, SIZE_MAX);
+}
+
+/* CMake clones and then checks the hash out, so some pinned ref has to bring that commit along. */
+static void pin_carrier(struct resolver *resolver, const struct oid *commit)
+{
+    struct error ignored;
+    const struct view_refs *refs = &resolver->view.refs;
+    SCOPED_OBJECTS struct objects *objects = objects_open(resolver->repository, &ignored);
+    SCOPED_OIDS struct oids pinned = {0};
+    for (size_t i = 0; resolver->old && i < resolver->old->refs.count; i++)
+        oids_add(&pinned, &resolver->old->refs.items[i].commit);
+    for (size_t i = 0; i < refs->count; i++)
+        if (text_after(refs->items[i].name, "refs/tags/") ||
+            text_equal(refs->items[i].name, "HEAD"))
+            oids_add(&pinned, &refs->items[i].oid);
+    if (!objects || reaches(objects, &pinned, commit))
+        return;
+    for (size_t i = 0; i < refs->count; i++) {
+        SCOPED_OIDS struct oids tip = {0};
+        oids_add(&tip, &refs->items[i].oid);
+        if (text_after(refs->items[i].name, "refs/heads/") && reaches(objects, &tip, commit)) {
+            pin_named(resolver, refs->items[i].name, &(struct oid){0});
+            return;
+        }
+    }
+}
+
 static bool pin_ref(struct resolver *resolver, const char *ref, struct oid *commit,
                     struct error *error)
 {
@@ -153,6 +186,7 @@ static bool pin_ref(struct resolver *resolver, const char *ref, struct oid *comm
     if (!fetch_commit(resolver, commit, error))
         return false;
     draft_pin_commit(&resolver->pinning->pins, resolver->name, commit);
+    pin_carrier(resolver, commit);
     return true;
 }
 
