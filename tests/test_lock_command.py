@@ -137,3 +137,20 @@ def test_a_commit_on_another_branch_can_be_checked_out_when_frozen(depmirror, lo
     lock(clone(lib.url, wanted))
     script = f"git clone -q {lib.url}; cd lib; git checkout -q {wanted}; git rev-parse HEAD"
     assert depmirror.build(script, "--lock", path, "--frozen", "--offline").stdout == f"{wanted}\n"
+
+
+def test_a_commit_past_the_pin_of_its_branch_asks_for_an_update(lock, path, lib):
+    lock(clone(lib.url, "v1"))
+    bumped = clone(lib.url, lib.commit())
+    assert f"--update={lib.url}" in lock(bumped, status=1).stderr
+    lock(bumped, f"--update={lib.url}")
+    assert usual_pins(lib) <= pins(path)
+
+
+def test_a_branch_that_a_later_step_checks_out_is_pinned_and_outlasts_an_update(lock, path, lib):
+    lock(f"ExternalProject_Add(x GIT_REPOSITORY {lib.url} GIT_TAG v1\n"
+         "PATCH_COMMAND git checkout CMakeLists.txt && git checkout stable)")
+    assert pins(path) == usual_pins(lib) | {f"git {lib.url} refs/heads/stable {lib.id('stable')}"}
+    moved = lib.commit(branch="stable")
+    lock(clone(lib.url, "v1"), "--update")
+    assert f"git {lib.url} refs/heads/stable {moved}" in pins(path)

@@ -216,3 +216,32 @@ def test_a_download_that_the_client_gave_up_on_fails_a_strict_run(depmirror, ori
     origin.throttle(archive.url, 20_000)
     result = depmirror.build(f"curl -fsN {archive.url} | head -c 1 >first", "--strict", status=1)
     assert f"cannot fetch {archive.url}" in result.stderr
+
+
+def test_a_tree_with_submodules_is_scanned_too(depmirror, lib):
+    (depmirror.home / ".gitmodules").write_text(f'[submodule "a"]\npath = a\nurl = {lib.url}\n')
+    assert f"{lib.url} is not in the lock" in depmirror.build("true").stderr
+
+
+def test_a_build_that_fails_on_a_commit_past_the_pins_is_told_why(depmirror, lib):
+    depmirror.build(f"git clone -q {lib.url}")
+    bumped = lib.commit()
+    (depmirror.home / "CMakeLists.txt").write_text(
+        f"ExternalProject_Add(a GIT_REPOSITORY {lib.url} GIT_TAG {bumped})")
+    result = depmirror.build(f"git clone -q {lib.url}; git -C lib checkout -q {bumped}", status=128)
+    assert f"{bumped} is not in the lock" in result.stderr and "--update" in result.stderr
+
+
+def test_a_swallowed_clone_of_a_missing_branch_fails_a_strict_run(depmirror, lib):
+    result = depmirror.build(f"git clone -q -b nope {lib.url} || true", "--strict", status=1)
+    assert f"cannot fetch {lib.url}" in result.stderr
+
+
+def test_a_repository_that_was_only_listed_is_named_but_has_not_failed(depmirror, lib):
+    assert "pinned nothing" in depmirror.build(f"git ls-remote {lib.url} HEAD", "--strict").stderr
+
+
+def test_a_fetch_that_is_up_to_date_has_not_failed(depmirror, sandbox, lib):
+    clone = sandbox.path("clone")
+    depmirror.build(f"git clone -q {lib.url} {clone}")
+    assert "0 failed" in depmirror.build(f"git -C {clone} pull -q", "--strict").stderr

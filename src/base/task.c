@@ -104,6 +104,7 @@ bool task_stop_all(int64_t patience)
     while (worker_count && clock_now() < deadline)
         clock_wait(&worker_ended, &mutex, deadline);
     bool ended = worker_count == 0;
+    stopping = !ended; /* the caller may have children of its own yet to run */
     pthread_mutex_unlock(&mutex);
     return ended;
 }

@@ -111,8 +111,7 @@ static bool check_usage(const struct invocation *invocation, struct error *error
 
 static enum exit_status run(const struct invocation *invocation)
 {
-    /* The lock need not exist yet, and submodules are followed here, at the commits that are built.
-     */
+    /* The lock need not exist yet. Submodules are followed here, at the commits that are built. */
     struct config config = invocation->config;
     config.lock.file = NULL;
     config.sync.submodules = SUBMODULES_OFF;
@@ -129,6 +128,7 @@ static enum exit_status run(const struct invocation *invocation)
     const char *directory = invocation_operand(invocation, "DIR", &error);
     if (!directory || !check_usage(invocation, &error) || !name_updates(&locking, &error) ||
         !draft_load(pins, path, &error) ||
+        !draft_to_lock(pins, &locking.pinning.before, path, &error) ||
         !scan_tree(&scan, directory, &invocation->definitions, &error) ||
         !mirror_open(&mirror, &config, 0, &error))
         return output_failure(&error);

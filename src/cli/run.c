@@ -81,8 +81,8 @@ static int conclude(struct session *session, int status)
     bool changed = false;
     bool saved = invocation->config.lock.frozen ||
                  recording_save(&session->recording, status == 0, &changed, &error);
-    if (!invocation->config.lock.frozen && status == 0)
-        summary_warn_of_gaps(&invocation->command, session->lock_path);
+    if (!invocation->config.lock.frozen || status != 0)
+        summary_warn_of_gaps(&session->mirror, &invocation->command, status != 0);
     size_t failed = summary_print(&session->recording.journal);
     if (changed && saved)
         fprintf(stderr, "depmirror: wrote %s\n", session->lock_path);

@@ -2,6 +2,7 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/cli/output.h"
+#include "depmirror/git/reach.h"
 #include "depmirror/project/scan.h"
 
 #include <stdio.h>
@@ -31,6 +32,9 @@ size_t summary_print(struct journal *journal)
             output_failure(failure);
         else if (entry->provenance == PASSED_THROUGH)
             print_warning(strchr(entry->subject, ' ') + 1, "passed through, so it is not pinned");
+        else if (entry->provenance == FROM_NOWHERE)
+            print_warning(strchr(entry->subject, ' ') + 1,
+                          "was listed but not fetched, so this run pinned nothing of it");
         failed += failure != NULL;
         counts[failure ? FROM_NOWHERE : entry->provenance]++;
     }
@@ -39,12 +43,28 @@ size_t summary_print(struct journal *journal)
     return failed;
 }
 
-static bool pins_cover(const struct repo_pins *pins, const char *ref)
+static bool pins_reach(const struct mirror *mirror, const struct repo_pins *pins,
+                       const struct oid *commit)
+{
+    SCOPED_REPOSITORY struct repository repository = {0};
+    SCOPED_OIDS struct oids starts = {0};
+    SCOPED_OIDS struct oids target = {0};
+    struct error ignored;
+    repository_init(&repository, &mirror->store, &pins->repo);
+    repo_pins_targets(pins, &starts);
+    oids_add(&target, commit);
+    SCOPED_OBJECTS struct objects *objects = objects_open(&repository, &ignored);
+    return !objects || !reach_find_unreached(objects, &starts, &target, SIZE_MAX);
+}
+
+static bool pins_cover(const struct mirror *mirror, const struct repo_pins *pins, const char *ref)
 {
     const char *name = ref && text_after(ref, "origin/") ? ref + strlen("origin/") : ref;
-    /* Whether the pins reach a commit takes the mirror to say, and mostly they do. */
-    if (!name || text_equal(name, "HEAD") ||
-        (strlen(name) >= 7 && !name[strspn(name, "0123456789abcdefABCDEF")]))
+    struct oid commit;
+    if (name && oid_parse(&commit, name))
+        return pins_reach(mirror, pins, &commit);
+    bool abbreviated = name && strlen(name) >= 7 && !name[strspn(name, "0123456789abcdefABCDEF")];
+    if (!name || text_equal(name, "HEAD") || abbreviated)
         return true;
     for (size_t i = 0; i < pins->refs.count; i++) {
         const char *pinned = pins->refs.items[i].name;
@@ -55,17 +75,19 @@ static bool pins_cover(const struct repo_pins *pins, const char *ref)
     return false;
 }
 
-static bool is_pinned(const struct lock *lock, const struct dependency *dependency)
+static bool is_gap(const struct mirror *mirror, const struct lock *lock,
+                   const struct dependency *dependency, bool only_refs)
 {
     SCOPED_REPO_NAME struct repo_name repo = {0};
     SCOPED_URL struct url url = {0};
     struct error ignored;
     if (dependency->kind == DEPENDENCY_FILE)
-        return !url_parse(&url, dependency->url, &ignored) || lock_find_file(lock, &url);
+        return !only_refs && !dependency->spare && url_parse(&url, dependency->url, &ignored) &&
+               !lock_find_file(lock, &url);
     if (!repo_name_parse(&repo, dependency->url, &ignored))
-        return true;
+        return false;
     const struct repo_pins *pins = lock_find_repo(lock, &repo);
-    return pins && pins_cover(pins, dependency->ref);
+    return pins ? !pins_cover(mirror, pins, dependency->ref) : !only_refs;
 }
 
 static void add_if_tree(struct strings *trees, const char *directory)
@@ -99,8 +121,10 @@ static void read_command(const struct strings *command, struct strings *trees,
     }
 }
 
-void summary_warn_of_gaps(const struct strings *command, const char *lock_path)
+void summary_warn_of_gaps(const struct mirror *mirror, const struct strings *command,
+                          bool only_refs)
 {
+    const char *lock_path = mirror->lock_path;
     SCOPED_STRINGS struct strings trees = {0};
     SCOPED_STRINGS struct strings definitions = {0};
     SCOPED char *beside_lock = fs_parent(lock_path);
@@ -115,12 +139,15 @@ void summary_warn_of_gaps(const struct strings *command, const char *lock_path)
     size_t gaps = 0;
     for (size_t i = 0; i < trees.count; i++) {
         CLEANUP(scan_free) struct scan scan = {0};
-        scan_tree(&scan, trees.items[i], &definitions, &ignored);
+        struct error error;
+        if (!scan_tree(&scan, trees.items[i], &definitions, &error))
+            fprintf(stderr, "warning: cannot check the lock against a source tree: %s\n",
+                    error.cause);
         /* Those that every build needs come first. */
         for (size_t j = 0; j < 2 * scan.dependencies.count; j++) {
             const struct dependency *each = &scan.dependencies.items[j % scan.dependencies.count];
-            if (each->conditional != (j >= scan.dependencies.count) || is_pinned(&lock, each) ||
-                gaps++ >= GAP_LINES)
+            if (each->conditional != (j >= scan.dependencies.count) ||
+                !is_gap(mirror, &lock, each, only_refs) || gaps++ >= GAP_LINES)
                 continue;
             SCOPED char *text = text_format(
                 "%s%sis not in the lock, and %s %s it", each->ref ? each->ref : "",
@@ -131,5 +158,7 @@ void summary_warn_of_gaps(const struct strings *command, const char *lock_path)
     if (gaps > GAP_LINES)
         fprintf(stderr, "warning: and %zu more\n", gaps - GAP_LINES);
     if (gaps)
-        fputs("  hint: record a build from a clean tree, or run `depmirror lock DIR`\n", stderr);
+        fprintf(stderr, "  hint: %s, or run `depmirror lock DIR`\n",
+                only_refs ? "record it again with --update=URL"
+                          : "record a build from a clean tree");
 }

@@ -1,5 +1,7 @@
 #include "depmirror/git/record.h"
 
+#define CLONE_ATTEMPT "clone"
+
 /* A fetch that failed is made good only by one for the same wants. */
 static struct sha256 attempt_of(const struct git_request *request)
 {
@@ -16,6 +18,8 @@ void record_success(const struct git_client *client, const struct git_request *r
         return;
     SCOPED char *subject = draft_repo_subject(&client->repository.name);
     journal_note(client->mirror->journal, subject, attempt_of(request).hex, provenance);
+    if (request)
+        journal_note(client->mirror->journal, subject, CLONE_ATTEMPT, provenance);
 }
 
 void record_failure(const struct git_client *client, const struct git_request *request,
@@ -25,6 +29,23 @@ void record_failure(const struct git_client *client, const struct git_request *r
         return;
     SCOPED char *subject = draft_repo_subject(&client->repository.name);
     journal_note_failure(client->mirror->journal, subject, attempt_of(request).hex, error);
+}
+
+void record_listing(const struct git_client *client, const struct git_request *request,
+                    const struct view *shown)
+{
+    /* Only a clone asks for these two first. */
+    const struct strings *prefixes = &request->prefixes;
+    if (!client->mirror->journal || !shown->refs.count || prefixes->count < 2 ||
+        !text_equal(prefixes->items[0], "HEAD") || !text_equal(prefixes->items[1], "refs/heads/"))
+        return;
+    struct error error;
+    error_set(&error, ERROR_UPSTREAM, "a clone listed its refs, and then fetched nothing");
+    error_hint(&error, "check that the branch or tag that it asks for %s",
+               client->mirror->config->lock.frozen ? "is in the lock" : "exists");
+    error_what(&error, "cannot fetch %s", client->repository.display);
+    SCOPED char *subject = draft_repo_subject(&client->repository.name);
+    journal_note_failure(client->mirror->journal, subject, CLONE_ATTEMPT, &error);
 }
 
 static bool collect_history(struct objects *objects, const struct git_request *request,

@@ -166,6 +166,7 @@ static void list_refs(struct git_client *client, const struct git_request *reque
     SCOPED_VIEW struct view shown = {0};
     git_client_show(client, current, &request->prefixes, &shown);
     advertise_v2_refs(&shown, request, &body);
+    record_listing(client, request, &shown);
     reply_text(client->exchange, "application/x-git-upload-pack-result", body.data, body.length,
                OUTCOME_HIT);
 }

@@ -114,9 +114,18 @@ static void read_commands(char **words, size_t count, struct dependencies *found
         if (inside)
             strings_add(&line, keyword ? "COMMAND" : words[i]);
     }
+    /* A later step may check out another ref of the repository that was declared. */
     struct dependencies fetched = {0};
+    bool declared = found->count && found->items[found->count - 1].kind == DEPENDENCY_GIT;
+    if (declared)
+        ARRAY_PUSH(&fetched,
+                   (struct dependency){DEPENDENCY_GIT,
+                                       .url = text_copy(found->items[found->count - 1].url)});
     shell_find_fetches(line.items, line.count, &fetched);
-    for (size_t i = 0; i < fetched.count; i++)
+    bool unmoved = declared && !fetched.items[0].ref;
+    if (unmoved)
+        free(fetched.items[0].url);
+    for (size_t i = unmoved; i < fetched.count; i++)
         ARRAY_PUSH(found, fetched.items[i]);
     free(fetched.items);
 }

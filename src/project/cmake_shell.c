@@ -53,6 +53,16 @@ static void add(struct dependencies *found, enum dependency_kind kind, const cha
     ARRAY_PUSH(found, (struct dependency){kind, text_copy(url), .ref = text_copy(ref)});
 }
 
+/* Patch steps undo their last run with `git checkout FILE`. */
+static bool looks_like_file(const char *word)
+{
+    static const char *const types[] = {".txt", ".cmake", ".h",  ".hpp", ".c", ".cc",
+                                        ".cpp", ".cu",    ".in", ".py",  NULL};
+    const char *extension = strrchr(word, '.');
+    return (extension && text_is_one_of(extension, types)) || text_ends_with(word, "/") ||
+           text_after(word, "./");
+}
+
 static void read_git(char *const *words, size_t count, struct dependencies *found)
 {
     static const char *const with_value[] = {
@@ -90,7 +100,8 @@ static void read_git(char *const *words, size_t count, struct dependencies *foun
     } else if (last && last->kind == DEPENDENCY_GIT && !paths) {
         const char *ref = fetches ? operands.items[2] : operands.items[1];
         bool moves = fetches || text_equal(verb, "checkout") || text_equal(verb, "reset");
-        if (moves && ref && !text_ends_with(ref, "HEAD") && !text_equal(ref, "."))
+        if (moves && ref && !text_ends_with(ref, "HEAD") && !text_equal(ref, ".") &&
+            !looks_like_file(ref))
             text_replace(&last->ref, ref);
     }
 }

@@ -272,4 +272,5 @@ void pinning_free(struct pinning *pinning)
     free(pinning->problems.items);
     table_free(&pinning->subjects, NULL);
     draft_free(&pinning->pins);
+    lock_free(&pinning->before);
 }

@@ -141,29 +141,48 @@ static bool reaches(struct objects *objects, const struct oids *starts, const st
     return !reach_find_unreached(objects, starts, &target, SIZE_MAX);
 }
 
-/* CMake clones and then checks the hash out, so some pinned ref has to bring that commit along. */
-static void pin_carrier(struct resolver *resolver, const struct oid *commit)
+static bool was_pinned(const struct resolver *resolver, const char *name)
 {
-    struct error ignored;
-    const struct view_refs *refs = &resolver->view.refs;
-    SCOPED_OBJECTS struct objects *objects = objects_open(resolver->repository, &ignored);
+    for (size_t i = 0; resolver->old && i < resolver->old->refs.count; i++)
+        if (text_equal(resolver->old->refs.items[i].name, name))
+            return true;
+    return false;
+}
+
+/* CMake clones and then checks the hash out, so some pinned ref has to bring that commit along. */
+static bool pin_carrier(struct resolver *resolver, const struct oid *commit, struct error *error)
+{
+    const struct view *view = &resolver->view;
+    SCOPED_OBJECTS struct objects *objects = objects_open(resolver->repository, error);
     SCOPED_OIDS struct oids pinned = {0};
     for (size_t i = 0; resolver->old && i < resolver->old->refs.count; i++)
         oids_add(&pinned, &resolver->old->refs.items[i].commit);
-    for (size_t i = 0; i < refs->count; i++)
-        if (text_after(refs->items[i].name, "refs/tags/") ||
-            text_equal(refs->items[i].name, "HEAD"))
-            oids_add(&pinned, &refs->items[i].oid);
+    for (const struct view_ref *ref = view->refs.items;
+         ref && ref < view->refs.items + view->refs.count; ref++)
+        if ((text_after(ref->name, "refs/tags/") || text_equal(ref->name, view->head)) &&
+            !was_pinned(resolver, ref->name))
+            oids_add(&pinned, &ref->oid);
     if (!objects || reaches(objects, &pinned, commit))
-        return;
-    for (size_t i = 0; i < refs->count; i++) {
+        return objects != NULL;
+
+    const char *held_back = NULL;
+    for (size_t i = 0; i < view->refs.count; i++) {
+        const struct view_ref *ref = &view->refs.items[i];
         SCOPED_OIDS struct oids tip = {0};
-        oids_add(&tip, &refs->items[i].oid);
-        if (text_after(refs->items[i].name, "refs/heads/") && reaches(objects, &tip, commit)) {
-            pin_named(resolver, refs->items[i].name, &(struct oid){0});
-            return;
+        oids_add(&tip, &ref->oid);
+        if (!text_after(ref->name, "refs/heads/") || !reaches(objects, &tip, commit))
+            continue;
+        if (!was_pinned(resolver, ref->name)) {
+            pin_live(resolver, ref);
+            return true;
         }
+        held_back = ref->name;
     }
+    if (!held_back)
+        return true;
+    error_set(error, ERROR_UPSTREAM, "commit %s is on %s, but past its pin", oid_text(commit).hex,
+              held_back);
+    return error_hint(error, "move the pins with --update=%s", resolver->repository->display);
 }
 
 static bool pin_ref(struct resolver *resolver, const char *ref, struct oid *commit,
@@ -186,8 +205,7 @@ static bool pin_ref(struct resolver *resolver, const char *ref, struct oid *comm
     if (!fetch_commit(resolver, commit, error))
         return false;
     draft_pin_commit(&resolver->pinning->pins, resolver->name, commit);
-    pin_carrier(resolver, commit);
-    return true;
+    return pin_carrier(resolver, commit, error);
 }
 
 bool pin_repository(struct pinning *pinning, const struct repository *repository, const char *ref,
@@ -204,6 +222,11 @@ bool pin_repository(struct pinning *pinning, const struct repository *repository
         if (text_after(each->name, "refs/tags/") && each->held)
             pin_live(&resolver, each);
     }
+    /* A recorded build may have pinned branches that no scan can see the need for. */
+    const struct repo_pins *before = lock_find_repo(&pinning->before, &repository->name);
+    for (size_t i = 0; before && i < before->refs.count; i++)
+        if (text_after(before->refs.items[i].name, "refs/heads/"))
+            pin_named(&resolver, before->refs.items[i].name, &(struct oid){0});
     bool has_head = pin_head(&resolver, commit);
     note_subject(pinning, draft_repo_subject(resolver.name));
     if (ref && !text_equal(ref, "HEAD") && !text_equal(ref, "origin/HEAD"))

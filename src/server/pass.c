@@ -56,14 +56,21 @@ static bool relay_response(struct exchange *exchange, const struct destination *
         rewrite_location(&headers, transfer, destination->lock);
     exchange_start(exchange, &(struct response){transfer->status, NULL, &headers, transfer->length,
                                                 OUTCOME_PASS});
-    const char *data;
-    ssize_t length;
-    while ((length = transfer_read(transfer, &data, error)) > 0)
+    /* A client that has all of a known length may leave before upstream's end is seen. */
+    int64_t left = exchange_is_head(exchange) ? 0 : transfer->length;
+    while (left != 0) {
+        const char *data;
+        ssize_t length = transfer_read(transfer, &data, error);
+        if (length < 0)
+            return false;
+        if (length == 0)
+            break;
         if (!exchange_write(exchange, data, (size_t)length))
             return true;
-    if (length == 0)
-        exchange_finish(exchange);
-    return length == 0;
+        left -= left > 0 ? length : 0;
+    }
+    exchange_finish(exchange);
+    return true;
 }
 
 static void note_pass(const struct mirror *mirror, const struct url *url,

@@ -93,7 +93,8 @@ void journal_note_pins(struct journal *journal, const char *subject, const struc
 
 const struct error *journal_failure(const struct journal_entry *entry)
 {
-    for (size_t i = 0; i < entry->attempts.count; i++)
+    /* The latest says most: a fetch that failed comes after the listing that led to it. */
+    for (size_t i = entry->attempts.count; i-- > 0;)
         if (entry->attempts.items[i].failure)
             return entry->attempts.items[i].failure;
     return NULL;

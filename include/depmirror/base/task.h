@@ -12,7 +12,7 @@ typedef void task_function(void *argument);
 
 bool task_start(task_function *function, void *argument, struct error *error);
 
-/* True once the process is shutting down. Long work checks it and gives up. */
+/* True while the tasks are being stopped. Long work checks it and gives up. */
 bool task_stopping(void);
 /* Asks all tasks to end, and returns whether they did within `patience` milliseconds. */
 bool task_stop_all(int64_t patience);

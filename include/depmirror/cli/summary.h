@@ -2,8 +2,14 @@
 #pragma once
 
 #include "depmirror/upstream/journal.h"
+#include "depmirror/upstream/mirror.h"
 
 /* Returns how many fetches never succeeded. */
 size_t summary_print(struct journal *journal);
-/* Warns of what the source trees that the command seems to build will fetch, and the lock lacks. */
-void summary_warn_of_gaps(const struct strings *command, const char *lock_path);
+/*
+ * Warns of what the source trees that the command seems to build will fetch, and the lock lacks.
+ * With `only_refs`, just of refs that it lacks of repositories that it has, which may be why a
+ * build failed.
+ */
+void summary_warn_of_gaps(const struct mirror *mirror, const struct strings *command,
+                          bool only_refs);

@@ -11,6 +11,10 @@ void record_success(const struct git_client *client, const struct git_request *r
 void record_failure(const struct git_client *client, const struct git_request *request,
                     const struct error *error);
 
+/* A clone that lists some refs and then fetches none has failed, though only the client knows. */
+void record_listing(const struct git_client *client, const struct git_request *request,
+                    const struct view *shown);
+
 /*
  * Pins HEAD, the refs whose tips a fetch wants, the tags on the history that it gets, and the
  * commits that it asks for by hash. What the client has already makes no difference to them.

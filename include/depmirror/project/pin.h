@@ -17,6 +17,7 @@ struct pinning {
     const struct strings *definitions;
     sync_observer *observe;
     struct draft pins;
+    struct lock before; /* with the pins that are being updated, whose branches are pinned again */
 
     struct table subjects; /* the repositories and files that were pinned, as a draft names them */
     struct {
