@@ -57,7 +57,8 @@ sanitized:
 
 test:
 	@scripts/install-packages.sh build test
-	@$(MAKE) --no-print-directory -s -j$(JOBS) all sanitized
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	@$(MAKE) --no-print-directory -s sanitized
 	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTEST)
 	DEPMIRROR_BIN=$(BUILD)/sanitized/depmirror DEPMIRROR_SANITIZED=1 $(PYTEST)
 
@@ -70,7 +71,8 @@ test-old-clients:
 
 lint:
 	@scripts/install-packages.sh build test lint
-	clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-format
+	@clang-format --dry-run --Werror $(C_FILES)
 	scripts/check-layers.sh
 	shellcheck $(SHELL_FILES)
 	$(PYTHON) -m flake8 tests bench
@@ -81,7 +83,7 @@ lint:
 		clang-tidy --quiet {} -- $(COMPILE) -fno-caret-diagnostics
 
 format:
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 
 fuzz:
 	@scripts/install-packages.sh build fuzz

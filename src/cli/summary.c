@@ -121,6 +121,15 @@ static void read_command(const struct strings *command, struct strings *trees,
     }
 }
 
+static void print_gap(const struct dependency *dependency)
+{
+    const char *ref = dependency->ref;
+    SCOPED char *text =
+        text_format("%s%sis not in the lock, and %s %s it", ref ? ref : "", ref ? " " : "",
+                    dependency->source, dependency->conditional ? "may fetch" : "fetches");
+    print_warning(dependency->url, text);
+}
+
 void summary_warn_of_gaps(const struct mirror *mirror, const struct strings *command,
                           bool only_refs)
 {
@@ -144,15 +153,13 @@ void summary_warn_of_gaps(const struct mirror *mirror, const struct strings *com
             fprintf(stderr, "warning: cannot check the lock against a source tree: %s\n",
                     error.cause);
         /* Those that every build needs come first. */
-        for (size_t j = 0; j < 2 * scan.dependencies.count; j++) {
-            const struct dependency *each = &scan.dependencies.items[j % scan.dependencies.count];
-            if (each->conditional != (j >= scan.dependencies.count) ||
-                !is_gap(mirror, &lock, each, only_refs) || gaps++ >= GAP_LINES)
-                continue;
-            SCOPED char *text = text_format(
-                "%s%sis not in the lock, and %s %s it", each->ref ? each->ref : "",
-                each->ref ? " " : "", each->source, each->conditional ? "may fetch" : "fetches");
-            print_warning(each->url, text);
+        for (int conditional = 0; conditional <= 1; conditional++) {
+            for (size_t j = 0; j < scan.dependencies.count; j++) {
+                const struct dependency *each = &scan.dependencies.items[j];
+                if (each->conditional == conditional && is_gap(mirror, &lock, each, only_refs) &&
+                    gaps++ < GAP_LINES)
+                    print_gap(each);
+            }
         }
     }
     if (gaps > GAP_LINES)

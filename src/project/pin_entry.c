@@ -157,11 +157,12 @@ static bool pin_carrier(struct resolver *resolver, const struct oid *commit, str
     SCOPED_OIDS struct oids pinned = {0};
     for (size_t i = 0; resolver->old && i < resolver->old->refs.count; i++)
         oids_add(&pinned, &resolver->old->refs.items[i].commit);
-    for (const struct view_ref *ref = view->refs.items;
-         ref && ref < view->refs.items + view->refs.count; ref++)
+    for (size_t i = 0; i < view->refs.count; i++) {
+        const struct view_ref *ref = &view->refs.items[i];
         if ((text_after(ref->name, "refs/tags/") || text_equal(ref->name, view->head)) &&
             !was_pinned(resolver, ref->name))
             oids_add(&pinned, &ref->oid);
+    }
     if (!objects || reaches(objects, &pinned, commit))
         return objects != NULL;
 
