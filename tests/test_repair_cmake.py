@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from support import noise, sha256, tarball
+from support import noise, pin_ref, sha256, tarball
 from support.trees import DAMAGE, broken, empty, git, lose_blob, repair, snapshot
 
 PREAMBLE = """
@@ -191,3 +191,18 @@ def test_an_archive_cannot_write_outside_its_directory(configure, depmirror, ori
     origin.add_file("http://files.test/bad.tar.gz", tarball({"../../../../../escaped": b"out"}))
     assert "cannot extract" in repair(depmirror, project.build, status=1)["failed"][0]["error"]
     assert not list(sandbox.root.rglob("escaped"))
+
+
+def test_the_lock_in_the_tree_decides_where_a_tag_is(configure, depmirror, dep):
+    pinned = dep.id("main^")
+    dep.tag("v1")
+    project = configure(f"dependency(moved dep.h GIT_REPOSITORY {dep.url} GIT_TAG v1)")
+    assert project.make() == {"moved": "version 2\n"}
+    depmirror.stop()
+    assert broken(depmirror, project.tree) == {}
+    shutil.copy(depmirror.write_lock(pin_ref(dep.url, "refs/tags/v1", pinned)),
+                project.tree / "depmirror.lock")
+    assert broken(depmirror, project.tree) == {"build/deps/moved": "wrong-commit"}
+    assert len(repair(depmirror, project.tree, "--dry-run")["repaired"]) == 1
+    repair(depmirror, project.tree)
+    assert project.make() == {"moved": "version 1\n"}

@@ -1,8 +1,23 @@
 #include "depmirror/cli/check.h"
 
+#include "depmirror/base/fs.h"
 #include "depmirror/project/check_paths.h"
 
 #include <stdio.h>
+
+char *check_lock_path(const struct invocation *invocation, const char *directory)
+{
+    if (invocation->config.lock.file)
+        return text_copy(invocation->config.lock.file);
+    const char *const places[] = {directory, "."};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        SCOPED char *path = text_format("%s/" LOCK_DEFAULT_NAME, places[i]);
+        SCOPED_FD int fd = path_open_file(path);
+        if (fd >= 0)
+            return path_resolve(path);
+    }
+    return NULL;
+}
 
 static const char *kind_of(const struct finding *finding)
 {
@@ -52,7 +67,12 @@ static enum exit_status run(const struct invocation *invocation)
     CLEANUP(check_free) struct check check = {0};
     struct error error;
     const char *directory = invocation_operand(invocation, "DIR", &error);
-    if (!directory || !check_tree(&check, directory, &error))
+    if (!directory)
+        return output_failure(&error);
+    SCOPED char *lock_path = check_lock_path(invocation, directory);
+    CLEANUP(lock_free) struct lock lock = {0};
+    if ((lock_path && !lock_load(&lock, lock_path, &error)) ||
+        !check_tree(&check, directory, &lock, &error))
         return output_failure(&error);
 
     json_t *broken = invocation->json ? json_array() : NULL;

@@ -47,19 +47,26 @@ static void observe(void *context, const struct repair_outcome *outcome)
 
 static enum exit_status run(const struct invocation *invocation)
 {
-    CLEANUP(mirror_close) struct mirror mirror = {0};
     struct report report = {.dry_run = invocation->dry_run};
     struct error error;
     const char *directory = invocation_operand(invocation, "DIR", &error);
-    if (!directory || (!report.dry_run && !mirror_open(&mirror, &invocation->config, 0, &error)))
+    if (!directory)
+        return output_failure(&error);
+    SCOPED char *lock_path = check_lock_path(invocation, directory);
+    struct config config = invocation->config;
+    config.lock.file = lock_path;
+    CLEANUP(mirror_close) struct mirror mirror = {0};
+    /* A dry run must find the same faults, without creating a store. */
+    if (report.dry_run ? lock_path && !lock_load(&mirror.lock, lock_path, &error)
+                       : !mirror_open(&mirror, &config, 0, &error))
         return output_failure(&error);
 
     if (invocation->json) {
         report.repaired_list = json_array();
         report.failed_list = json_array();
     }
-    bool checked =
-        repair_tree(report.dry_run ? NULL : &mirror, directory, observe, &report, &error);
+    bool checked = repair_tree(report.dry_run ? NULL : &mirror, &mirror.lock, directory, observe,
+                               &report, &error);
     if (invocation->json)
         output_json(json_pack("{sb so so}", "dry_run", report.dry_run, "repaired",
                               report.repaired_list, "failed", report.failed_list));

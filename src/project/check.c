@@ -14,6 +14,7 @@
 
 struct inspection {
     struct check *check;
+    const struct lock *lock;
     struct table seen; /* paths */
 };
 
@@ -116,6 +117,27 @@ static bool is_in_place(const struct checkout *checkout, const struct finding *f
     return remote && checkout_will_do(checkout, remote, external->name, mentions);
 }
 
+/* The lock's pin of GIT_TAG, if the clone's own tag of that name is somewhere else. */
+static const struct ref_pin *find_broken_pin(const struct lock *lock,
+                                             const struct checkout *checkout,
+                                             const struct finding *finding)
+{
+    SCOPED_REPO_NAME struct repo_name repo = {0};
+    struct error ignored;
+    if (!finding->external || !repo_name_parse(&repo, finding->url, &ignored))
+        return NULL;
+    const struct repo_pins *pins = lock_find_repo(lock, &repo);
+    SCOPED char *tag = text_format("refs/tags/%s", finding->ref);
+    for (size_t i = 0; pins && i < pins->refs.count; i++) {
+        const struct ref_pin *pin = &pins->refs.items[i];
+        if (!text_equal(pin->name, tag))
+            continue;
+        SCOPED char *local = checkout_commit(checkout, tag);
+        return local && !text_equal(local, oid_text(&pin->commit).hex) ? pin : NULL;
+    }
+    return NULL;
+}
+
 /* The submodules of a broken checkout wait: which there are depends on the right commit. */
 static void check_checkout(struct inspection *inspection, struct finding *finding,
                            struct mentions *mentions)
@@ -124,10 +146,15 @@ static void check_checkout(struct inspection *inspection, struct finding *findin
     if (!checkout_open(&checkout, finding->path, &finding->diagnosis))
         return;
     bool whole = checkout_is_whole(&checkout, &finding->diagnosis);
-    bool in_place = is_in_place(&checkout, finding, mentions);
+    const struct ref_pin *pin = find_broken_pin(inspection->lock, &checkout, finding);
+    bool in_place = !pin && is_in_place(&checkout, finding, mentions);
     if (in_place)
         finding->keep = text_copy(checkout.head);
-    if (whole && !in_place)
+    if (whole && pin)
+        diagnose(&finding->diagnosis, FAULT_WRONG_COMMIT,
+                 "its tag %s is not at %.12s, where the lock pins it", finding->ref,
+                 oid_text(&pin->commit).hex);
+    else if (whole && !in_place)
         diagnose(&finding->diagnosis, FAULT_WRONG_COMMIT, "it is at %.12s, not at %s",
                  checkout.head, finding->ref);
     if (whole && in_place)
@@ -300,7 +327,8 @@ static bool find_top(struct check *check, const char *directory, struct error *e
     return error_hint(error, "name the directory that holds the source, the build, or both");
 }
 
-bool check_tree(struct check *check, const char *directory, struct error *error)
+bool check_tree(struct check *check, const char *directory, const struct lock *lock,
+                struct error *error)
 {
     const struct checkout nowhere = {"/", .git_directory = "/dev/null"};
     /* Without git, every checkout would seem broken. */
@@ -309,7 +337,7 @@ bool check_tree(struct check *check, const char *directory, struct error *error)
         return error_what(error, "cannot check %s", directory);
     build_tree_read(&check->tree, check->top);
 
-    struct inspection inspection = {.check = check};
+    struct inspection inspection = {.check = check, .lock = lock};
     CLEANUP(mentions_free) struct mentions mentions = {.directory = check->top};
     for (size_t i = 0; i < check->tree.externals.count; i++)
         check_external(&inspection, &check->tree.externals.items[i], &mentions);

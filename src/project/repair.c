@@ -213,8 +213,8 @@ static void attend_to_owner(struct campaign *campaign, const struct check *check
     attend(campaign, check, &whole);
 }
 
-bool repair_tree(const struct mirror *mirror, const char *directory, repair_observer *observe,
-                 void *context, struct error *error)
+bool repair_tree(const struct mirror *mirror, const struct lock *lock, const char *directory,
+                 repair_observer *observe, void *context, struct error *error)
 {
     struct campaign campaign = {mirror, observe, .context = context};
     bool readable = true;
@@ -223,7 +223,7 @@ bool repair_tree(const struct mirror *mirror, const char *directory, repair_obse
         CLEANUP(check_free) struct check check = {0};
         size_t before = campaign.mended.count;
         readable =
-            check_tree(&check, directory, error) &&
+            check_tree(&check, directory, lock, error) &&
             (round < ROUND_LIMIT ||
              error_set(error, ERROR_LOCAL, "the submodules of %s nest without end", directory));
         for (size_t i = 0; readable && i < check.findings.count; i++) {

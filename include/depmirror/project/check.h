@@ -1,6 +1,7 @@
 /* Finds the broken dependencies of a source and build tree. It only reads, and only locally. */
 #pragma once
 
+#include "depmirror/lock/lock.h"
 #include "depmirror/project/checkout.h"
 #include "depmirror/project/stamps.h"
 
@@ -29,8 +30,9 @@ struct check {
     } findings;
 };
 
-/* Free the check whether or not this succeeds. */
-bool check_tree(struct check *check, const char *directory, struct error *error);
+/* `lock` may be empty. Free the check whether or not this succeeds. */
+bool check_tree(struct check *check, const char *directory, const struct lock *lock,
+                struct error *error);
 void check_free(struct check *check);
 
 const char *fault_name(enum fault fault);

@@ -18,5 +18,5 @@ typedef void repair_observer(void *context, const struct repair_outcome *outcome
  * Tells `observe` of each broken dependency, including those that only show once their parent is
  * mended. Without a `mirror` it is a dry run. Fails only if the tree cannot be checked.
  */
-bool repair_tree(const struct mirror *mirror, const char *directory, repair_observer *observe,
-                 void *context, struct error *error);
+bool repair_tree(const struct mirror *mirror, const struct lock *lock, const char *directory,
+                 repair_observer *observe, void *context, struct error *error);
