@@ -206,3 +206,20 @@ def test_the_lock_in_the_tree_decides_where_a_tag_is(configure, depmirror, dep):
     assert len(repair(depmirror, project.tree, "--dry-run")["repaired"]) == 1
     repair(depmirror, project.tree)
     assert project.make() == {"moved": "version 1\n"}
+
+
+def test_a_submodule_that_the_build_moves_to_a_tag_is_there_after_a_repair(
+        direct, depmirror, publish, dep):
+    top = publish("top")
+    top.commit(submodules={"dep": (dep.url, dep.id())})
+    tree = direct.clone(top.url, "--recursive").path
+    project = Project(tree, direct, [
+        "execute_process(COMMAND git checkout v1 WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}/dep)",
+        "add_custom_target(copy ALL cp ${CMAKE_SOURCE_DIR}/dep/dep.h dep.out)"])
+    (tree / "dep/.git").write_text("gitdir: /workspace/.git/modules/dep\n")
+    repair(depmirror, tree, "--offline")
+    assert git(tree / "dep", "rev-parse", "HEAD") == dep.id("main^")
+    assert project.make() == {"dep": "version 1\n"}
+    empty(tree / "dep")
+    repair(depmirror, tree)
+    assert project.make() == {"dep": "version 1\n"}

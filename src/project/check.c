@@ -180,6 +180,18 @@ static bool is_needed(const struct superproject *parent, const struct submodule 
     return !owner->only_these.count;
 }
 
+/* A dangling link hides a repository that may be where the build wants it. */
+static void look_behind_link(struct finding *finding, struct mentions *mentions)
+{
+    SCOPED_CHECKOUT struct checkout hidden = {
+        text_copy(finding->path),
+        .git_directory =
+            text_format("%s/modules/%s", finding->parent_git_directory, finding->module)};
+    hidden.head = checkout_ask(&hidden, WORDS("rev-parse", "-q", "--verify", "HEAD"));
+    if (hidden.head && is_in_place(&hidden, finding, mentions))
+        finding->keep = text_copy(hidden.head);
+}
+
 static void check_submodule(struct inspection *inspection, const struct superproject *parent,
                             const struct submodule *submodule, struct mentions *mentions)
 {
@@ -206,6 +218,8 @@ static void check_submodule(struct inspection *inspection, const struct superpro
         .parent_git_directory = text_copy(parent->checkout->git_directory),
     };
     check_checkout(inspection, &finding, mentions);
+    if (finding.diagnosis.fault == FAULT_DANGLING && finding.parent_git_directory)
+        look_behind_link(&finding, mentions);
     conclude(inspection->check, &finding);
 }
 

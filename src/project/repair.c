@@ -56,6 +56,37 @@ static void ask_to_configure(const struct site *site, const struct external *ext
     }
 }
 
+/* A project's CMakeLists.txt may be in a subdirectory of its repository, beside its submodules. */
+static bool may_use(const struct build_tree *tree, const struct build *build, const char *path)
+{
+    if (!build->source)
+        return false;
+    for (size_t i = 0; !build->nested && i < tree->repositories.count; i++)
+        if (path_within(path, tree->repositories.items[i]) &&
+            path_within(build->source, tree->repositories.items[i]))
+            return true;
+    return path_within(path, build->source) || path_within(path, build->directory);
+}
+
+/* A build may move, patch or fetch `path` while it configures. Returns whether there is one. */
+static bool ask_builds_to_configure(struct site *site, const struct check *check, const char *path)
+{
+    bool found = false;
+    for (size_t i = 0; i < check->tree.builds.count; i++) {
+        const struct build *build = &check->tree.builds.items[i];
+        if (!may_use(&check->tree, build, path))
+            continue;
+        found = true;
+        SCOPED char *cache = text_format("%s/CMakeCache.txt", build->directory);
+        SCOPED char *shown = check_display_path(check, build->directory);
+        if (site->mirror && utimensat(AT_FDCWD, cache, NULL, AT_SYMLINK_NOFOLLOW) != 0)
+            site_note(site, "run CMake again in %s", shown);
+        else if (!build->nested)
+            site_note(site, "the build in %s will configure again", shown);
+    }
+    return found;
+}
+
 /* `patch` is left where only a part of the source is new: the rest is patched already. */
 static bool clear_stamps(struct site *site, const struct external *external, bool all,
                          struct error *error)
@@ -164,7 +195,7 @@ static bool mend(struct site *site, const struct check *check, const struct find
     bool is_archive = finding->external && finding->external->kind == EXTERNAL_ARCHIVE;
     bool done = site_prepare(site, path_name(finding->path), error) &&
                 (is_archive ? repair_archive : repair_checkout)(site, finding, error) &&
-                settle_stamps(site, check, finding->path, error);
+                (site->files_kept || settle_stamps(site, check, finding->path, error));
     site_finish(site);
     return done;
 }
@@ -182,6 +213,8 @@ static void attend(struct campaign *campaign, const struct check *check,
     } else {
         done = mend(&site, check, finding, &error);
     }
+    if (done && !finding->external)
+        ask_builds_to_configure(&site, check, finding->path);
     strings_add(done ? &campaign->mended : &campaign->failed, finding->path);
     if (!done) {
         SCOPED char *shown = check_display_path(check, finding->path);

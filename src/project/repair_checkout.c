@@ -226,8 +226,8 @@ static bool only_link_is_broken(const struct rebuild *rebuild)
     struct checkout linked = rebuild->old;
     struct diagnosis ignored;
     linked.path = finding->path;
-    return finding->diagnosis.fault == FAULT_DANGLING && !rebuild->site->pristine &&
-           text_equal(linked.head, finding->ref) && checkout_is_whole(&linked, &ignored);
+    return finding->diagnosis.fault == FAULT_DANGLING && finding->keep &&
+           text_equal(linked.head, finding->keep) && checkout_is_whole(&linked, &ignored);
 }
 
 /* Without this `git submodule` takes it for uninitialised, and leaves it alone from now on. */
@@ -275,7 +275,8 @@ bool repair_checkout(struct site *site, const struct finding *finding, struct er
                               finding->external ? finding->external->remote : "origin",
                               .home = repair_git_directory(site, finding)};
     find_old(&rebuild);
-    if (only_link_is_broken(&rebuild))
+    site->files_kept = only_link_is_broken(&rebuild);
+    if (site->files_kept)
         return link_work_tree(&rebuild, &rebuild.old, error);
     if (!create(&rebuild, error))
         return false;

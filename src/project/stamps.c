@@ -11,6 +11,7 @@ struct survey {
     struct build_tree *tree;
     const char *top;
     struct moves moves;
+    struct strings caches;    /* CMakeCache.txt */
     struct strings clones;    /* NAME-gitclone.cmake */
     struct strings downloads; /* NAME-urlinfo.txt */
     struct strings started;   /* NAME-mkdir */
@@ -34,6 +35,11 @@ void build_tree_free(struct build_tree *tree)
     for (size_t i = 0; i < tree->externals.count; i++)
         external_free(&tree->externals.items[i]);
     free(tree->externals.items);
+    for (size_t i = 0; i < tree->builds.count; i++) {
+        free(tree->builds.items[i].directory);
+        free(tree->builds.items[i].source);
+    }
+    free(tree->builds.items);
     strings_free(&tree->repositories);
     strings_free(&tree->rules);
     *tree = (struct build_tree){0};
@@ -206,6 +212,20 @@ static void read_other(struct survey *survey, const char *path)
     keep_if(survey, &external, external.source);
 }
 
+static void read_build(struct survey *survey, const char *path)
+{
+    SCOPED char *cache = path_read(path);
+    struct build build = {
+        fs_parent(path),
+        .source = path_after(survey, cache, "\nCMAKE_HOME_DIRECTORY:INTERNAL=", "\r\n", path)};
+    for (size_t i = 0; i < survey->caches.count && !build.nested; i++) {
+        SCOPED char *other = fs_parent(survey->caches.items[i]);
+        const char *rest = path_within(build.directory, other);
+        build.nested = rest && *rest;
+    }
+    ARRAY_PUSH(&survey->tree->builds, build);
+}
+
 static bool visit(void *context, const char *path, bool is_directory)
 {
     struct survey *survey = context;
@@ -219,6 +239,7 @@ static bool visit(void *context, const char *path, bool is_directory)
     if (text_equal(name, "CMakeCache.txt")) {
         SCOPED char *directory = fs_parent(path);
         moves_learn(&survey->moves, directory, survey->top);
+        strings_add(&survey->caches, path);
     } else if (text_equal(name, "build.make") || text_equal(name, "build.ninja")) {
         strings_add(&survey->tree->rules, path);
     } else if (text_ends_with(name, "-gitclone.cmake")) {
@@ -242,6 +263,8 @@ void build_tree_read(struct build_tree *tree, const char *top)
     path_walk(top, visit, &survey);
     strings_sort(&tree->repositories);
 
+    for (size_t i = 0; i < survey.caches.count; i++)
+        read_build(&survey, survey.caches.items[i]);
     for (size_t i = 0; i < survey.clones.count; i++)
         read_clone(&survey, survey.clones.items[i]);
     for (size_t i = 0; i < survey.downloads.count; i++)
@@ -249,6 +272,7 @@ void build_tree_read(struct build_tree *tree, const char *top)
     for (size_t i = 0; i < survey.started.count; i++)
         read_other(&survey, survey.started.items[i]);
     moves_free(&survey.moves);
+    strings_free(&survey.caches);
     strings_free(&survey.clones);
     strings_free(&survey.downloads);
     strings_free(&survey.started);

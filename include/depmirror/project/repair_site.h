@@ -7,8 +7,9 @@ struct site {
     const struct mirror *mirror; /* NULL in a dry run */
     const char *top;
     struct strings *notes;
-    bool pristine; /* a patch step will run again, so no edit may stay in place */
-    char *aside;   /* this repair's own directory, once site_prepare() has made it */
+    bool pristine;   /* a patch step will run again, so no edit may stay in place */
+    bool files_kept; /* the repair changed no file of the source, so the stamps still hold */
+    char *aside;     /* this repair's own directory, once site_prepare() has made it */
 };
 
 PRINTF_LIKE(2) void site_note(struct site *site, const char *format, ...);

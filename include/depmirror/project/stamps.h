@@ -29,7 +29,19 @@ struct external {
     char *hash; /* "ALGORITHM=HEX", or NULL */
 };
 
+/* A directory that CMake has configured. */
+struct build {
+    char *directory;
+    char *source; /* NULL if it has no counterpart here */
+    bool nested;  /* in another build, as that of an external project is */
+};
+
 struct build_tree {
+    struct {
+        struct build *items;
+        size_t count;
+        size_t capacity;
+    } builds;
     struct {
         struct external *items;
         size_t count;
