@@ -220,3 +220,16 @@ def test_another_users_tree_is_checked_and_stays_theirs(make_tree, depmirror):
 
 def test_a_directory_that_is_not_there_is_a_mistake_of_usage(depmirror, sandbox):
     assert "cannot read" in depmirror.run("check", sandbox.path("nothing"), status=2).stderr
+
+
+def test_a_lock_that_no_git_can_hold_is_set_aside_without_the_mirror(make_tree, depmirror):
+    tree = make_tree(["stale", "busy"])
+    for name in ("stale", "busy"):
+        (git_directory(tree / name) / "index.lock").touch()
+        (tree / name / "notes").write_text("")
+    os.utime(git_directory(tree / "stale") / "index.lock", (0, 0))
+    assert broken(depmirror, tree) == {"stale": "locked"}
+    repair(depmirror, tree, "--offline")
+    assert (tree / "stale/notes").read_text() == ""
+    assert (git_directory(tree / "busy") / "index.lock").exists()
+    move_on(tree / "stale")

@@ -58,6 +58,7 @@ const char *fault_name(enum fault fault)
         [FAULT_WRONG_COMMIT] = "wrong-commit",
         [FAULT_CORRUPT] = "corrupt",
         [FAULT_TRUNCATED] = "truncated",
+        [FAULT_LOCKED] = "locked",
         [FAULT_UNREADABLE] = "unreadable",
     };
     return names[fault];
@@ -157,6 +158,10 @@ static void check_checkout(struct inspection *inspection, struct finding *findin
     else if (whole && !in_place)
         diagnose(&finding->diagnosis, FAULT_WRONG_COMMIT, "it is at %.12s, not at %s",
                  checkout.head, finding->ref);
+    SCOPED char *stale = checkout_stale_lock(&checkout);
+    if (whole && in_place && stale)
+        diagnose(&finding->diagnosis, FAULT_LOCKED,
+                 "an interrupted git left its index.lock behind");
     if (whole && in_place)
         check_submodules(
             inspection,

@@ -8,7 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
+
+#define STALE_LOCK_SECONDS 60
 
 bool diagnose(struct diagnosis *diagnosis, enum fault fault, const char *format, ...)
 {
@@ -214,8 +218,55 @@ static bool has_files(const struct checkout *checkout, struct diagnosis *diagnos
     return true;
 }
 
+/* An entry is "MODE ID STAGE\tPATH". Gives the path, if it is a regular file that has content. */
+static const char *path_with_content(const char *entry)
+{
+    /* The empty blob, under SHA-1 and under SHA-256. */
+    static const char *const empty[] = {"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+                                        "473a0f4c3be8a93681a267e3b1e9a7dcda118543"};
+    const char *id = strchr(entry, ' ');
+    const char *tab = strchr(entry, '\t');
+    if (!text_after(entry, "100") || !id || !tab || text_after(id + 1, empty[0]) ||
+        text_after(id + 1, empty[1]))
+        return NULL;
+    return tab + 1;
+}
+
+/* A power cut or a full disk leaves files without their content. A patch empties a few at most. */
+static bool has_content(const struct checkout *checkout, struct diagnosis *diagnosis)
+{
+    SCOPED_STRINGS struct strings entries = {0};
+    checkout_list(checkout, WORDS("ls-files", "-z", "--stage"), &entries, NULL);
+    const char *example = NULL;
+    size_t present = 0;
+    size_t cut = 0;
+    for (size_t i = 0; i < entries.count; i++) {
+        const char *name = path_with_content(entries.items[i]);
+        SCOPED char *path = name ? text_format("%s/%s", checkout->path, name) : NULL;
+        struct stat status;
+        if (!path || lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
+            continue;
+        present++;
+        if (!status.st_size && !cut++)
+            example = name;
+    }
+    return cut * 2 <= present || diagnose(diagnosis, FAULT_HALF_CLONED,
+                                          "%zu of its %zu files are cut to zero bytes, such as %s",
+                                          cut, present, example);
+}
+
+char *checkout_stale_lock(const struct checkout *checkout)
+{
+    if (!checkout->git_directory)
+        return NULL;
+    SCOPED char *lock = text_format("%s/index.lock", checkout->git_directory);
+    struct stat status;
+    bool stale = lstat(lock, &status) == 0 && status.st_mtime <= time(NULL) - STALE_LOCK_SECONDS;
+    return stale ? text_copy(lock) : NULL;
+}
+
 bool checkout_is_whole(const struct checkout *checkout, struct diagnosis *diagnosis)
 {
     return checkout_objects_are_sound(checkout, diagnosis) && has_objects(checkout, diagnosis) &&
-           has_files(checkout, diagnosis);
+           has_files(checkout, diagnosis) && has_content(checkout, diagnosis);
 }

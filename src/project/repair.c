@@ -184,13 +184,14 @@ static bool is_feasible(const struct site *site, const struct check *check,
 static bool mend(struct site *site, const struct check *check, const struct finding *finding,
                  struct error *error)
 {
-    site->pristine = is_patched(check, finding->path, false);
+    site->files_kept = finding->diagnosis.fault == FAULT_LOCKED;
+    site->pristine = !site->files_kept && is_patched(check, finding->path, false);
     if (!is_feasible(site, check, finding, error))
         return false;
     if (!site->mirror) {
         if (!path_is_empty(finding->path))
             site_note(site, "what it replaces will be kept in " SET_ASIDE_NAME);
-        return settle_stamps(site, check, finding->path, error);
+        return site->files_kept || settle_stamps(site, check, finding->path, error);
     }
     bool is_archive = finding->external && finding->external->kind == EXTERNAL_ARCHIVE;
     bool done = site_prepare(site, path_name(finding->path), error) &&
@@ -263,7 +264,8 @@ bool repair_tree(const struct mirror *mirror, const struct lock *lock, const cha
             const struct finding *finding = &check.findings.items[i];
             if (strings_contain(&campaign.failed, finding->path))
                 continue;
-            if (finding->owner && is_patched(&check, finding->owner->source, true))
+            if (finding->owner && finding->diagnosis.fault != FAULT_LOCKED &&
+                is_patched(&check, finding->owner->source, true))
                 attend_to_owner(&campaign, &check, finding);
             else
                 attend(&campaign, &check, finding);

@@ -230,6 +230,12 @@ static bool only_link_is_broken(const struct rebuild *rebuild)
            text_equal(linked.head, finding->keep) && checkout_is_whole(&linked, &ignored);
 }
 
+static bool unlock(const struct rebuild *rebuild, struct error *error)
+{
+    SCOPED char *lock = checkout_stale_lock(&rebuild->old);
+    return !lock || site_set_aside(rebuild->site, lock, "index.lock", error);
+}
+
 /* Without this `git submodule` takes it for uninitialised, and leaves it alone from now on. */
 static void register_with_parent(const struct rebuild *rebuild)
 {
@@ -275,9 +281,11 @@ bool repair_checkout(struct site *site, const struct finding *finding, struct er
                               finding->external ? finding->external->remote : "origin",
                               .home = repair_git_directory(site, finding)};
     find_old(&rebuild);
+    if (finding->diagnosis.fault == FAULT_LOCKED)
+        return unlock(&rebuild, error);
     site->files_kept = only_link_is_broken(&rebuild);
     if (site->files_kept)
-        return link_work_tree(&rebuild, &rebuild.old, error);
+        return link_work_tree(&rebuild, &rebuild.old, error) && unlock(&rebuild, error);
     if (!create(&rebuild, error))
         return false;
     const char *base = carry_work(&rebuild);

@@ -46,6 +46,8 @@ static bool is_leftover(const struct checkout *checkout, const char *commit, con
     struct stat status;
     if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return false;
+    if (!status.st_size) /* there may be thousands, and each question to git is a process */
+        return true;
     SCOPED char *id = checkout_ask(checkout, WORDS("hash-object", "--", name));
     if (id && checkout_git(checkout, WORDS("cat-file", "-e", id), NULL, NULL, NULL))
         return true;

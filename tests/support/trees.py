@@ -96,6 +96,11 @@ def garble_index(path: Path) -> None:
     (git_directory(path) / "index").write_text("not an index" * 9)
 
 
+def cut_to_nothing(path: Path) -> None:
+    for name in git(path, "ls-files").splitlines():
+        (path / name).write_text("")
+
+
 DAMAGE: dict[str, tuple[Callable[[Path], None], str]] = {
     "gone": (shutil.rmtree, "missing"),
     "emptied": (empty, "empty"),
@@ -103,6 +108,7 @@ DAMAGE: dict[str, tuple[Callable[[Path], None], str]] = {
     "dangling": (point_nowhere, "dangling"),
     "unborn": (interrupt_clone, "half-cloned"),
     "unindexed": (interrupt_checkout, "half-cloned"),
+    "zeroed": (cut_to_nothing, "half-cloned"),
     "moved": (move_on, "wrong-commit"),
     "blobless": (lose_blob, "corrupt"),
     "flipped": (flip_byte, "corrupt"),

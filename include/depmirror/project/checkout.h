@@ -17,6 +17,7 @@ enum fault {
     FAULT_WRONG_COMMIT,
     FAULT_CORRUPT,
     FAULT_TRUNCATED,
+    FAULT_LOCKED,     /* by a git that is gone; otherwise whole */
     FAULT_UNREADABLE, /* by this user, so nothing is known */
 };
 
@@ -42,6 +43,8 @@ struct checkout {
 bool checkout_open(struct checkout *checkout, const char *path, struct diagnosis *diagnosis);
 /* Whether its objects, its index and its files are whole. Edits make no difference. */
 bool checkout_is_whole(const struct checkout *checkout, struct diagnosis *diagnosis);
+/* The path of its index.lock, if that is too old for a running git to hold. Else NULL. */
+char *checkout_stale_lock(const struct checkout *checkout);
 void checkout_free(struct checkout *checkout);
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
