@@ -160,6 +160,11 @@ def test_a_submodule_that_an_external_project_builds_is_built_again(
     repair(depmirror, tree)
     assert project.make() == {"dep": "version 1\npatched\n"}
 
+    empty(tree / "dep")
+    assert broken(depmirror, tree) == {"dep": "empty"}
+    if list(project.build.rglob("*-source_dirinfo.txt")):
+        assert broken(depmirror, project.build) == {str(tree / "dep"): "empty"}
+
 
 def test_a_tree_made_under_another_path_is_mended_where_it_is_now(
         configure, server, depmirror, sandbox, dep):
@@ -223,3 +228,35 @@ def test_a_submodule_that_the_build_moves_to_a_tag_is_there_after_a_repair(
     empty(tree / "dep")
     repair(depmirror, tree)
     assert project.make() == {"dep": "version 1\n"}
+
+
+def test_what_a_command_or_file_download_fetched_is_fetched_again(configure, depmirror, origin):
+    for name in ("loose", "local"):
+        origin.add_file(f"http://files.test/{name}.tar.gz", ARCHIVE)
+    fetch = f"DOWNLOAD_COMMAND curl -sSfO {ARCHIVE_URL}"
+    unpack = f"{fetch} COMMAND tar xf lib-1.tar.gz --strip-components=1 -C <SOURCE_DIR>"
+    project = configure(
+        f"dependency(cut dep.h {unpack})", f"dependency(emptied dep.h {unpack})",
+        f"dependency(aside ../../CMakeCache.txt {fetch})",
+        "file(DOWNLOAD http://files.test/loose.tar.gz ${CMAKE_BINARY_DIR}/loose.tar.gz)",
+        "file(DOWNLOAD http://files.test/local.tar.gz ${CMAKE_BINARY_DIR}/local.tar.gz)",
+        "dependency(local dep.h URL ${CMAKE_BINARY_DIR}/local.tar.gz)")
+    project.make()
+    if not list(project.build.rglob("*-custominfo.txt")):
+        pytest.skip("this CMake keeps no record of a DOWNLOAD_COMMAND")
+    (project.build / "unrelated.tar.gz").write_bytes(ARCHIVE[:9000])
+    assert broken(depmirror, project.tree) == {}
+    archives = ["cut-prefix/src/lib-1.tar.gz", "loose.tar.gz", "local.tar.gz"]
+    for name in archives:
+        (project.build / name).write_bytes(ARCHIVE[:9000])
+    empty(project.build / "deps/emptied")
+    before = snapshot(project.tree)
+    assert broken(depmirror, project.build) == {"deps/emptied": "empty"} | {
+        name: "truncated" for name in archives}
+    repair(depmirror, project.build, "--dry-run")
+    assert snapshot(project.tree) == before
+
+    repair(depmirror, project.build, "--offline")
+    assert project.make() == {name: "version 1\n" for name in ("cut", "emptied", "local")}
+    assert all((project.build / name).read_bytes() == ARCHIVE for name in archives)
+    assert broken(depmirror, project.tree) == {}

@@ -21,6 +21,8 @@ char *check_lock_path(const struct invocation *invocation, const char *directory
 
 static const char *kind_of(const struct finding *finding)
 {
+    if (finding->refetch)
+        return "file";
     if (!finding->external)
         return "submodule";
     return finding->external->kind == EXTERNAL_GIT ? "git" : "file";
@@ -55,7 +57,7 @@ static char *advise(const struct check *check, const struct finding *finding, co
     SCOPED char *quoted = text_shell_quote(directory);
     if (finding->diagnosis.fault == FAULT_UNREADABLE)
         return text_copy("check again as the user who owns it");
-    if (!finding->external && !finding->ref)
+    if (finding->module && !finding->ref)
         return text_copy("this tree does not record the commit; get the project with `git clone`");
     if (!path_within(finding->path, check->top))
         return text_copy("run `depmirror repair` on a directory that holds both it and the build");

@@ -4,6 +4,7 @@
 #include "depmirror/base/repo_name.h"
 #include "depmirror/base/table.h"
 #include "depmirror/project/check_archive.h"
+#include "depmirror/project/check_downloads.h"
 #include "depmirror/project/check_paths.h"
 #include "depmirror/project/check_submodules.h"
 
@@ -270,6 +271,14 @@ static bool check_download(const struct external *external, struct diagnosis *di
            diagnose(diagnosis, FAULT_EMPTY, "it is stamped as extracted, but is empty");
 }
 
+static bool has_finding(const struct check *check, const struct external *external)
+{
+    for (size_t i = 0; i < check->findings.count; i++)
+        if (check->findings.items[i].external == external)
+            return true;
+    return false;
+}
+
 static void check_external(struct inspection *inspection, const struct external *external,
                            struct mentions *mentions)
 {
@@ -277,7 +286,8 @@ static void check_external(struct inspection *inspection, const struct external 
     bool reached = external_has_stamp(external, "mkdir") ||
                    external_has_stamp(external, "download") ||
                    external_has_stamp(external, "gitclone-lastrun.txt");
-    if (external->kind == EXTERNAL_OTHER || !reached || !first_sight(inspection, path))
+    if (external->kind == EXTERNAL_OTHER || !reached || has_finding(inspection->check, external) ||
+        !first_sight(inspection, path))
         return;
     struct finding finding = {
         .path = text_copy(path),
@@ -298,6 +308,22 @@ static bool is_inside_broken(const struct check *check, const char *path)
         if (path_within(path, check->findings.items[i].path))
             return true;
     return false;
+}
+
+/* It comes last, since the source may be a submodule, of which more is known. */
+static void check_other(struct check *check, const struct external *external)
+{
+    const char *source = external->source;
+    if (external->kind != EXTERNAL_OTHER || !external_has_stamp(external, "download") ||
+        has_finding(check, external) || is_inside_broken(check, source) || !path_is_empty(source) ||
+        (access(source, R_OK) != 0 && errno == EACCES) ||
+        !external_needs_source(&check->tree, external))
+        return;
+    struct finding finding = {.path = text_copy(source), .refetch = true, .external = external};
+    bool exists = fs_exists(source);
+    diagnose(&finding.diagnosis, exists ? FAULT_EMPTY : FAULT_MISSING,
+             "it is stamped as downloaded, but is %s", exists ? "empty" : "not there");
+    conclude(check, &finding);
 }
 
 static bool is_inside_build(const struct check *check, const char *path)
@@ -358,11 +384,14 @@ bool check_tree(struct check *check, const char *directory, const struct lock *l
 
     struct inspection inspection = {.check = check, .lock = lock};
     CLEANUP(mentions_free) struct mentions mentions = {.directory = check->top};
+    check_loose_archives(check);
     for (size_t i = 0; i < check->tree.externals.count; i++)
         check_external(&inspection, &check->tree.externals.items[i], &mentions);
     check_project(&inspection, check->top);
     for (size_t i = 0; i < check->tree.repositories.count; i++)
         check_project(&inspection, check->tree.repositories.items[i]);
+    for (size_t i = 0; i < check->tree.externals.count; i++)
+        check_other(check, &check->tree.externals.items[i]);
     table_free(&inspection.seen, NULL);
     if (check->findings.count)
         qsort(check->findings.items, check->findings.count, sizeof(struct finding),

@@ -3,6 +3,7 @@
 #include "depmirror/base/digest.h"
 
 #include <archive.h>
+#include <archive_entry.h>
 #include <openssl/evp.h>
 #include <string.h>
 #include <unistd.h>
@@ -71,7 +72,7 @@ static void sum_file(int fd, const EVP_MD *algorithm, char *hex)
     hex_encode(hex, block, size);
 }
 
-static bool is_archive_name(const char *name)
+bool archive_has_name(const char *name)
 {
     static const char *const types[] = {".tar",    ".tar.gz", ".tgz",     ".tar.bz2", ".tbz2",
                                         ".tar.xz", ".txz",    ".tar.zst", ".zip",     ".7z"};
@@ -93,10 +94,20 @@ bool archive_is_whole(int fd, const char *name, const char *hash, struct diagnos
     off_t size = lseek(fd, 0, SEEK_END);
     if (size <= 0)
         return diagnose(diagnosis, FAULT_TRUNCATED, "%s is empty", name);
-    if (is_archive_name(name) && !reads_through(fd))
+    if (archive_has_name(name) && !reads_through(fd))
         return diagnose(diagnosis, FAULT_TRUNCATED, "%s (%s) cannot be unpacked to its end", name,
                         text_size((uint64_t)size).text);
     return !algorithm ||
            diagnose(diagnosis, FAULT_CORRUPT, "%s has the hash %s, where the build expects %s",
                     name, actual, hash);
+}
+
+char *archive_first_name(int fd)
+{
+    struct archive *reader = archive_open_whole(fd);
+    struct archive_entry *entry;
+    bool found = reader && archive_read_next_header(reader, &entry) == ARCHIVE_OK;
+    char *name = text_copy(found ? archive_entry_pathname(entry) : NULL);
+    archive_read_free(reader);
+    return name;
 }

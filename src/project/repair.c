@@ -181,9 +181,52 @@ static bool is_feasible(const struct site *site, const struct check *check,
     return true;
 }
 
+/* With no stamp left the project counts as not reached, and the build starts it over. */
+static bool forget_download(struct site *site, const struct external *external, struct error *error)
+{
+    static const char *const steps[] = {"download", "mkdir"};
+    for (size_t i = 0; site->mirror && i < COUNT_OF(steps); i++) {
+        SCOPED char *stamp = external_stamp(external, steps[i]);
+        if (unlink(stamp) != 0 && errno != ENOENT)
+            return error_errno(error, "cannot remove %s", stamp);
+    }
+    return clear_stamps(site, external, true, error);
+}
+
+/* We run no command of the tree's, so we only clear the way for the build to run it again. */
+static bool leave_to_build(struct site *site, const struct check *check,
+                           const struct finding *finding, struct error *error)
+{
+    const struct external *external = finding->external;
+    const char *name = path_name(finding->path);
+    bool is_source = external && text_equal(external->source, finding->path);
+    SCOPED char *parent = fs_parent(finding->path);
+    if (is_source && !external->command) {
+        error_set(error, ERROR_UNSUPPORTED, "the build does not say where its files come from");
+        return error_hint(error, "repair a directory that holds the source too, or put them back");
+    }
+    if ((!is_source && !site_may_write(site, parent, error)) ||
+        (external && !site_may_write(site, external->stamps, error)))
+        return false;
+    SCOPED char *saved = text_format("archive/%s", name);
+    bool done =
+        (is_source || !site->mirror ||
+         (site_prepare(site, name, error) && site_set_aside(site, finding->path, saved, error))) &&
+        (!external || forget_download(site, external, error));
+    site_finish(site);
+    if (done)
+        site_note(site, "the build will fetch it again, so run that behind the proxy");
+    /* Even an archive in a command's directory may be one that file(DOWNLOAD) put there. */
+    if (done && !is_source)
+        ask_builds_to_configure(site, check, finding->path);
+    return done;
+}
+
 static bool mend(struct site *site, const struct check *check, const struct finding *finding,
                  struct error *error)
 {
+    if (finding->refetch)
+        return leave_to_build(site, check, finding, error);
     site->files_kept = finding->diagnosis.fault == FAULT_LOCKED;
     site->pristine = !site->files_kept && is_patched(check, finding->path, false);
     if (!is_feasible(site, check, finding, error))
@@ -214,7 +257,7 @@ static void attend(struct campaign *campaign, const struct check *check,
     } else {
         done = mend(&site, check, finding, &error);
     }
-    if (done && !finding->external)
+    if (done && finding->module)
         ask_builds_to_configure(&site, check, finding->path);
     strings_add(done ? &campaign->mended : &campaign->failed, finding->path);
     if (!done) {

@@ -1,6 +1,7 @@
 #include "depmirror/project/stamps.h"
 
 #include "depmirror/base/fs.h"
+#include "depmirror/project/check_archive.h"
 #include "depmirror/project/check_paths.h"
 #include "depmirror/project/stamps_moves.h"
 
@@ -26,6 +27,8 @@ static void external_free(struct external *external)
     free(external->ref);
     free(external->remote);
     strings_free(&external->only_these);
+    free(external->command);
+    free(external->downloads);
     free(external->archive);
     free(external->hash);
 }
@@ -41,6 +44,7 @@ void build_tree_free(struct build_tree *tree)
     }
     free(tree->builds.items);
     strings_free(&tree->repositories);
+    strings_free(&tree->archives);
     strings_free(&tree->rules);
     *tree = (struct build_tree){0};
 }
@@ -196,9 +200,25 @@ static char *source_in_rules(const struct survey *survey, const struct external 
     return path_after(survey, found, quoted ? "\"" : start, "\"\n", external->stamps);
 }
 
+/* The paths in a command are as they were then, so its source gets CMake's placeholder back. */
+static void read_command(const struct survey *survey, struct external *external, const char *info,
+                         const char *origin)
+{
+    SCOPED char *command = stamps_excerpt(info, "\ncommand=", "\n");
+    SCOPED char *source = stamps_excerpt(info, "\nsource_dir=", "\n");
+    if (!command || !source)
+        return;
+    SCOPED_BUFFER struct buffer text = {0};
+    const char *rest = command;
+    for (const char *at; (at = strstr(rest, source)); rest = at + strlen(source))
+        buffer_format(&text, "%.*s<SOURCE_DIR>", (int)(at - rest), rest);
+    external->command = text_format("%s%s", buffer_text(&text), rest);
+    external->downloads = path_after(survey, info, "\nwork_dir=", "\n", origin);
+}
+
 static void read_other(struct survey *survey, const char *path)
 {
-    static const char *const records[] = {"source_dirinfo.txt", "custominfo.txt"};
+    static const char *const records[] = {"custominfo.txt", "source_dirinfo.txt"};
     struct external external = {EXTERNAL_OTHER, .name = name_before(path, "-mkdir"),
                                 .stamps = fs_parent(path)};
     bool known = external_has_stamp(&external, "gitinfo.txt") ||
@@ -206,6 +226,9 @@ static void read_other(struct survey *survey, const char *path)
     for (size_t i = 0; !known && !external.source && i < COUNT_OF(records); i++) {
         SCOPED char *info = read_stamp(&external, records[i]);
         external.source = path_after(survey, info, "\nsource_dir=", "\n", path);
+        external.given = info && strstr(info, "\nmethod=source_dir\n");
+        if (external.source && !external.given)
+            read_command(survey, &external, info, path);
     }
     if (!known && !external.source)
         external.source = source_in_rules(survey, &external);
@@ -248,6 +271,8 @@ static bool visit(void *context, const char *path, bool is_directory)
         strings_add(&survey->downloads, path);
     } else if (text_ends_with(name, "-mkdir")) {
         strings_add(&survey->started, path);
+    } else if (archive_has_name(name)) {
+        strings_add(&survey->tree->archives, path);
     }
     return false;
 }

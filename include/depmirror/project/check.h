@@ -13,7 +13,9 @@ struct finding {
     char *ref;  /* the commit, tag or branch that is wanted; NULL if none is recorded */
     char *keep; /* the commit that it is at, if that is as good */
 
-    const struct external *external; /* what it is; NULL for a submodule */
+    bool refetch; /* only the build knows how to fetch it */
+
+    const struct external *external; /* what it is; NULL for a submodule or a file(DOWNLOAD) */
     const struct external *owner;    /* the external project that a submodule came with, if any */
     char *module;                    /* a submodule's name */
     char *parent_git_directory;      /* its superproject's */

@@ -9,5 +9,10 @@
  */
 bool archive_is_whole(int fd, const char *name, const char *hash, struct diagnosis *diagnosis);
 
+/* Whether `name` ends as that of an archive does. */
+bool archive_has_name(const char *name);
+/* The path of its first member; NULL if it has none. */
+char *archive_first_name(int fd);
+
 /* A libarchive reader from the start of `fd`. NULL if it is no archive. */
 struct archive *archive_open_whole(int fd);

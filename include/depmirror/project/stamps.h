@@ -25,6 +25,10 @@ struct external {
     bool recursive;            /* and theirs */
     struct strings only_these; /* if there are any */
 
+    char *command;   /* a DOWNLOAD_COMMAND, as a CMake list; or NULL */
+    char *downloads; /* the directory that it runs in */
+    bool given;      /* it has no download step, and CMake found files in its source */
+
     char *archive;
     char *hash; /* "ALGORITHM=HEX", or NULL */
 };
@@ -48,6 +52,7 @@ struct build_tree {
         size_t capacity;
     } externals;
     struct strings repositories; /* every directory that has a .git, parents first */
+    struct strings archives;     /* every file that has the name of one */
     struct strings rules;        /* the generated Makefiles and Ninja files */
 };
 
