@@ -157,7 +157,7 @@ def test_a_submodule_that_an_external_project_builds_is_built_again(
         "  BUILD_COMMAND cp <SOURCE_DIR>/dep.h ${CMAKE_BINARY_DIR}/dep.out)"])
     project.make()
     lose_blob(tree / "dep")
-    repair(depmirror, tree)
+    assert "elsewhere" not in str(repair(depmirror, tree))
     assert project.make() == {"dep": "version 1\npatched\n"}
 
     empty(tree / "dep")

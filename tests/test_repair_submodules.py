@@ -233,3 +233,9 @@ def test_a_lock_that_no_git_can_hold_is_set_aside_without_the_mirror(make_tree, 
     assert (tree / "stale/notes").read_text() == ""
     assert (git_directory(tree / "busy") / "index.lock").exists()
     move_on(tree / "stale")
+
+
+def test_a_repair_that_sees_no_build_warns_of_builds_elsewhere(make_tree, depmirror):
+    tree = make_tree()
+    empty(tree / "dep")
+    assert "a directory that holds both" in repair(depmirror, tree)["repaired"][0]["notes"][-1]

@@ -257,8 +257,10 @@ static void attend(struct campaign *campaign, const struct check *check,
     } else {
         done = mend(&site, check, finding, &error);
     }
-    if (done && finding->module)
-        ask_builds_to_configure(&site, check, finding->path);
+    if (done && finding->module && !ask_builds_to_configure(&site, check, finding->path) &&
+        !finding->owner && !site.files_kept)
+        site_note(&site, "no build of it is here; one elsewhere would not patch it again, so clean "
+                         "that, or repair from a directory that holds both");
     strings_add(done ? &campaign->mended : &campaign->failed, finding->path);
     if (!done) {
         SCOPED char *shown = check_display_path(check, finding->path);
