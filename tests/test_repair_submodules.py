@@ -239,3 +239,27 @@ def test_a_repair_that_sees_no_build_warns_of_builds_elsewhere(make_tree, depmir
     tree = make_tree()
     empty(tree / "dep")
     assert "a directory that holds both" in repair(depmirror, tree)["repaired"][0]["notes"][-1]
+
+
+def test_a_tag_that_the_mirror_holds_without_its_history_comes_along(
+        make_tree, depmirror, origin, dep):
+    tree = make_tree()
+    point_nowhere(tree / "dep")
+    client = depmirror.serve(settings={"git.backfill": "off"}).client()
+    dep.tag("v4", [dep.commit({"dep.h": f"version {each}\n"}) for each in (3, 4)][-1],
+            annotated=True)
+    for tag in ("v1", "v4"):
+        client.clone(dep.url, "--depth=1", "--branch", tag)
+    origin.fail()
+    repair(depmirror, tree, "--offline")
+    assert git(tree / "dep", "show", "v4:dep.h") == "version 4"
+    git(tree / "dep", "fsck", "--full")
+
+
+def test_a_gateway_url_that_names_a_lock_stands_for_upstream(make_tree, depmirror, server, dep):
+    tree = make_tree()
+    depmirror.sync(dep.url)
+    git(tree, "config", "submodule.dep.url", f"{server.url}/-/lock/release/origin.test/deps/dep")
+    point_nowhere(tree / "dep")
+    repair(depmirror, tree, "--offline")
+    assert (tree / "dep/dep.h").read_text() == "version 1\n"

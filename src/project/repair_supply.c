@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define WANTED_REF "refs/wanted"
+#define SHALLOW_REFS "refs/shallow/"
 #define REACH_LIMIT 10000000
 
 void supply_free(struct supply *supply)
@@ -31,10 +32,14 @@ static char *upstream_url(const struct mirror *mirror, const char *text)
         host_matches(&mirror->config->upstream.allow, url.host) ||
         address_matches(&mirror->config->upstream.allow, &address))
         return text_copy(text);
-    SCOPED char *host = text_slice(url.path + 1, strcspn(url.path + 1, "/"));
-    if (!strchr(host, '.') || !url.path[1 + strlen(host)])
+    const char *lock = text_after(url.path, "/-/lock/");
+    const char *path = lock ? strchr(lock, '/') : url.path;
+    if (!path)
         return text_copy(text);
-    return text_format("https:/%s%s%s", url.path, url.query ? "?" : "", url.query ? url.query : "");
+    SCOPED char *host = text_slice(path + 1, strcspn(path + 1, "/"));
+    if (!strchr(host, '.') || !path[1 + strlen(host)])
+        return text_copy(text);
+    return text_format("https:/%s%s%s", path, url.query ? "?" : "", url.query ? url.query : "");
 }
 
 static bool fill_mirror(const struct mirror *mirror, enum sync_kind kind, const char *url,
@@ -142,14 +147,42 @@ static bool take_stock(struct stock *stock, const struct mirror *mirror,
     return true;
 }
 
-/* The workspace shows whole history only, but for the one commit that may come without it. */
+/* Refs that are held without their history go under a prefix. Returns whether there are any. */
+static bool offer_refs(struct view *offer, const struct stock *stock)
+{
+    bool shallow = false;
+    for (size_t i = 0; i < stock->shown.refs.count; i++) {
+        struct view_ref ref = stock->shown.refs.items[i];
+        SCOPED char *apart = text_format(SHALLOW_REFS "%s", ref.name);
+        if (ref.held == DEPTH_FULL) {
+            view_refs_add(&offer->refs, &ref);
+        } else if (ref.held &&
+                   (text_after(ref.name, "refs/tags/") || text_after(ref.name, "refs/heads/"))) {
+            ref.name = apart;
+            view_refs_add(&offer->refs, &ref);
+            shallow = true;
+        }
+    }
+    return shallow;
+}
+
+/* A fetch of its own, since --depth would cut the history of the other refs too. */
+static bool fetch_shallow(const struct checkout *clone, const char *path, const char *remote,
+                          struct error *error)
+{
+    SCOPED char *branches = text_format("+" SHALLOW_REFS "refs/heads/*:refs/remotes/%s/*", remote);
+    const char *tags = "+" SHALLOW_REFS "refs/tags/*:refs/tags/*";
+    return checkout_git(clone,
+                        WORDS("fetch", "-q", "--no-tags", "--no-recurse-submodules", "--depth=1",
+                              path, branches, tags),
+                        NULL, NULL, error);
+}
+
 static bool fetch_stock(struct stock *stock, const struct checkout *clone, const char *remote,
                         struct error *error)
 {
     SCOPED_VIEW struct view offer = {0};
-    for (size_t i = 0; i < stock->shown.refs.count; i++)
-        if (stock->shown.refs.items[i].held == DEPTH_FULL)
-            view_refs_add(&offer.refs, &stock->shown.refs.items[i]);
+    bool shallow = offer_refs(&offer, stock);
     if (stock->depth)
         view_refs_add(&offer.refs,
                       &(struct view_ref){WANTED_REF, stock->wanted, .held = stock->depth});
@@ -172,8 +205,10 @@ static bool fetch_stock(struct stock *stock, const struct checkout *clone, const
                             WORDS("fetch", "-q", "--no-tags", "--no-recurse-submodules", path,
                                   branches, "+refs/tags/*:refs/tags/*"),
                             NULL, NULL, error);
+    if (shallow && !fetch_shallow(clone, path, remote, error))
+        return false;
     if (!stock->depth)
-        return all || !offer.refs.count;
+        return all || shallow || !offer.refs.count;
     return checkout_git(
         clone, WORDS("fetch", "-q", "--no-tags", "--no-recurse-submodules", how, path, wanted),
         NULL, NULL, error);
