@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from support import noise, sha256, tarball
+from support import noise, pin_ref, sha256, tarball
 from support.trees import DAMAGE, broken, empty, git, lose_blob, repair, snapshot
 
 PREAMBLE = """
@@ -157,8 +157,13 @@ def test_a_submodule_that_an_external_project_builds_is_built_again(
         "  BUILD_COMMAND cp <SOURCE_DIR>/dep.h ${CMAKE_BINARY_DIR}/dep.out)"])
     project.make()
     lose_blob(tree / "dep")
-    repair(depmirror, tree)
+    assert "elsewhere" not in str(repair(depmirror, tree))
     assert project.make() == {"dep": "version 1\npatched\n"}
+
+    empty(tree / "dep")
+    assert broken(depmirror, tree) == {"dep": "empty"}
+    if list(project.build.rglob("*-source_dirinfo.txt")):
+        assert broken(depmirror, project.build) == {str(tree / "dep"): "empty"}
 
 
 def test_a_tree_made_under_another_path_is_mended_where_it_is_now(
@@ -191,3 +196,67 @@ def test_an_archive_cannot_write_outside_its_directory(configure, depmirror, ori
     origin.add_file("http://files.test/bad.tar.gz", tarball({"../../../../../escaped": b"out"}))
     assert "cannot extract" in repair(depmirror, project.build, status=1)["failed"][0]["error"]
     assert not list(sandbox.root.rglob("escaped"))
+
+
+def test_the_lock_in_the_tree_decides_where_a_tag_is(configure, depmirror, dep):
+    pinned = dep.id("main^")
+    dep.tag("v1")
+    project = configure(f"dependency(moved dep.h GIT_REPOSITORY {dep.url} GIT_TAG v1)")
+    assert project.make() == {"moved": "version 2\n"}
+    depmirror.stop()
+    assert broken(depmirror, project.tree) == {}
+    shutil.copy(depmirror.write_lock(pin_ref(dep.url, "refs/tags/v1", pinned)),
+                project.tree / "depmirror.lock")
+    assert broken(depmirror, project.tree) == {"build/deps/moved": "wrong-commit"}
+    assert len(repair(depmirror, project.tree, "--dry-run")["repaired"]) == 1
+    repair(depmirror, project.tree)
+    assert project.make() == {"moved": "version 1\n"}
+
+
+def test_a_submodule_that_the_build_moves_to_a_tag_is_there_after_a_repair(
+        direct, depmirror, publish, dep):
+    top = publish("top")
+    top.commit(submodules={"dep": (dep.url, dep.id())})
+    tree = direct.clone(top.url, "--recursive").path
+    project = Project(tree, direct, [
+        "execute_process(COMMAND git checkout v1 WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}/dep)",
+        "add_custom_target(copy ALL cp ${CMAKE_SOURCE_DIR}/dep/dep.h dep.out)"])
+    (tree / "dep/.git").write_text("gitdir: /workspace/.git/modules/dep\n")
+    repair(depmirror, tree, "--offline")
+    assert git(tree / "dep", "rev-parse", "HEAD") == dep.id("main^")
+    assert project.make() == {"dep": "version 1\n"}
+    empty(tree / "dep")
+    repair(depmirror, tree)
+    assert project.make() == {"dep": "version 1\n"}
+
+
+def test_what_a_command_or_file_download_fetched_is_fetched_again(configure, depmirror, origin):
+    for name in ("loose", "local"):
+        origin.add_file(f"http://files.test/{name}.tar.gz", ARCHIVE)
+    fetch = f"DOWNLOAD_COMMAND curl -sSfO {ARCHIVE_URL}"
+    unpack = f"{fetch} COMMAND tar xf lib-1.tar.gz --strip-components=1 -C <SOURCE_DIR>"
+    project = configure(
+        f"dependency(cut dep.h {unpack})", f"dependency(emptied dep.h {unpack})",
+        f"dependency(aside ../../CMakeCache.txt {fetch})",
+        "file(DOWNLOAD http://files.test/loose.tar.gz ${CMAKE_BINARY_DIR}/loose.tar.gz)",
+        "file(DOWNLOAD http://files.test/local.tar.gz ${CMAKE_BINARY_DIR}/local.tar.gz)",
+        "dependency(local dep.h URL ${CMAKE_BINARY_DIR}/local.tar.gz)")
+    project.make()
+    if not list(project.build.rglob("*-custominfo.txt")):
+        pytest.skip("this CMake keeps no record of a DOWNLOAD_COMMAND")
+    (project.build / "unrelated.tar.gz").write_bytes(ARCHIVE[:9000])
+    assert broken(depmirror, project.tree) == {}
+    archives = ["cut-prefix/src/lib-1.tar.gz", "loose.tar.gz", "local.tar.gz"]
+    for name in archives:
+        (project.build / name).write_bytes(ARCHIVE[:9000])
+    empty(project.build / "deps/emptied")
+    before = snapshot(project.tree)
+    assert broken(depmirror, project.build) == {"deps/emptied": "empty"} | {
+        name: "truncated" for name in archives}
+    repair(depmirror, project.build, "--dry-run")
+    assert snapshot(project.tree) == before
+
+    repair(depmirror, project.build, "--offline")
+    assert project.make() == {name: "version 1\n" for name in ("cut", "emptied", "local")}
+    assert all((project.build / name).read_bytes() == ARCHIVE for name in archives)
+    assert broken(depmirror, project.tree) == {}

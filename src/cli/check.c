@@ -1,11 +1,28 @@
 #include "depmirror/cli/check.h"
 
+#include "depmirror/base/fs.h"
 #include "depmirror/project/check_paths.h"
 
 #include <stdio.h>
 
+char *check_lock_path(const struct invocation *invocation, const char *directory)
+{
+    if (invocation->config.lock.file)
+        return text_copy(invocation->config.lock.file);
+    const char *const places[] = {directory, "."};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        SCOPED char *path = text_format("%s/" LOCK_DEFAULT_NAME, places[i]);
+        SCOPED_FD int fd = path_open_file(path);
+        if (fd >= 0)
+            return path_resolve(path);
+    }
+    return NULL;
+}
+
 static const char *kind_of(const struct finding *finding)
 {
+    if (finding->refetch)
+        return "file";
     if (!finding->external)
         return "submodule";
     return finding->external->kind == EXTERNAL_GIT ? "git" : "file";
@@ -40,7 +57,7 @@ static char *advise(const struct check *check, const struct finding *finding, co
     SCOPED char *quoted = text_shell_quote(directory);
     if (finding->diagnosis.fault == FAULT_UNREADABLE)
         return text_copy("check again as the user who owns it");
-    if (!finding->external && !finding->ref)
+    if (finding->module && !finding->ref)
         return text_copy("this tree does not record the commit; get the project with `git clone`");
     if (!path_within(finding->path, check->top))
         return text_copy("run `depmirror repair` on a directory that holds both it and the build");
@@ -52,7 +69,12 @@ static enum exit_status run(const struct invocation *invocation)
     CLEANUP(check_free) struct check check = {0};
     struct error error;
     const char *directory = invocation_operand(invocation, "DIR", &error);
-    if (!directory || !check_tree(&check, directory, &error))
+    if (!directory)
+        return output_failure(&error);
+    SCOPED char *lock_path = check_lock_path(invocation, directory);
+    CLEANUP(lock_free) struct lock lock = {0};
+    if ((lock_path && !lock_load(&lock, lock_path, &error)) ||
+        !check_tree(&check, directory, &lock, &error))
         return output_failure(&error);
 
     json_t *broken = invocation->json ? json_array() : NULL;

@@ -4,6 +4,7 @@
 #include "depmirror/base/repo_name.h"
 #include "depmirror/base/table.h"
 #include "depmirror/project/check_archive.h"
+#include "depmirror/project/check_downloads.h"
 #include "depmirror/project/check_paths.h"
 #include "depmirror/project/check_submodules.h"
 
@@ -14,6 +15,7 @@
 
 struct inspection {
     struct check *check;
+    const struct lock *lock;
     struct table seen; /* paths */
 };
 
@@ -57,6 +59,7 @@ const char *fault_name(enum fault fault)
         [FAULT_WRONG_COMMIT] = "wrong-commit",
         [FAULT_CORRUPT] = "corrupt",
         [FAULT_TRUNCATED] = "truncated",
+        [FAULT_LOCKED] = "locked",
         [FAULT_UNREADABLE] = "unreadable",
     };
     return names[fault];
@@ -116,6 +119,27 @@ static bool is_in_place(const struct checkout *checkout, const struct finding *f
     return remote && checkout_will_do(checkout, remote, external->name, mentions);
 }
 
+/* The lock's pin of GIT_TAG, if the clone's own tag of that name is somewhere else. */
+static const struct ref_pin *find_broken_pin(const struct lock *lock,
+                                             const struct checkout *checkout,
+                                             const struct finding *finding)
+{
+    SCOPED_REPO_NAME struct repo_name repo = {0};
+    struct error ignored;
+    if (!finding->external || !repo_name_parse(&repo, finding->url, &ignored))
+        return NULL;
+    const struct repo_pins *pins = lock_find_repo(lock, &repo);
+    SCOPED char *tag = text_format("refs/tags/%s", finding->ref);
+    for (size_t i = 0; pins && i < pins->refs.count; i++) {
+        const struct ref_pin *pin = &pins->refs.items[i];
+        if (!text_equal(pin->name, tag))
+            continue;
+        SCOPED char *local = checkout_commit(checkout, tag);
+        return local && !text_equal(local, oid_text(&pin->commit).hex) ? pin : NULL;
+    }
+    return NULL;
+}
+
 /* The submodules of a broken checkout wait: which there are depends on the right commit. */
 static void check_checkout(struct inspection *inspection, struct finding *finding,
                            struct mentions *mentions)
@@ -124,12 +148,21 @@ static void check_checkout(struct inspection *inspection, struct finding *findin
     if (!checkout_open(&checkout, finding->path, &finding->diagnosis))
         return;
     bool whole = checkout_is_whole(&checkout, &finding->diagnosis);
-    bool in_place = is_in_place(&checkout, finding, mentions);
+    const struct ref_pin *pin = find_broken_pin(inspection->lock, &checkout, finding);
+    bool in_place = !pin && is_in_place(&checkout, finding, mentions);
     if (in_place)
         finding->keep = text_copy(checkout.head);
-    if (whole && !in_place)
+    if (whole && pin)
+        diagnose(&finding->diagnosis, FAULT_WRONG_COMMIT,
+                 "its tag %s is not at %.12s, where the lock pins it", finding->ref,
+                 oid_text(&pin->commit).hex);
+    else if (whole && !in_place)
         diagnose(&finding->diagnosis, FAULT_WRONG_COMMIT, "it is at %.12s, not at %s",
                  checkout.head, finding->ref);
+    SCOPED char *stale = checkout_stale_lock(&checkout);
+    if (whole && in_place && stale)
+        diagnose(&finding->diagnosis, FAULT_LOCKED,
+                 "an interrupted git left its index.lock behind");
     if (whole && in_place)
         check_submodules(
             inspection,
@@ -151,6 +184,18 @@ static bool is_needed(const struct superproject *parent, const struct submodule 
         if (path_within(inner, owner->only_these.items[i]))
             return true;
     return !owner->only_these.count;
+}
+
+/* A dangling link hides a repository that may be where the build wants it. */
+static void look_behind_link(struct finding *finding, struct mentions *mentions)
+{
+    SCOPED_CHECKOUT struct checkout hidden = {
+        text_copy(finding->path),
+        .git_directory =
+            text_format("%s/modules/%s", finding->parent_git_directory, finding->module)};
+    hidden.head = checkout_ask(&hidden, WORDS("rev-parse", "-q", "--verify", "HEAD"));
+    if (hidden.head && is_in_place(&hidden, finding, mentions))
+        finding->keep = text_copy(hidden.head);
 }
 
 static void check_submodule(struct inspection *inspection, const struct superproject *parent,
@@ -179,6 +224,8 @@ static void check_submodule(struct inspection *inspection, const struct superpro
         .parent_git_directory = text_copy(parent->checkout->git_directory),
     };
     check_checkout(inspection, &finding, mentions);
+    if (finding.diagnosis.fault == FAULT_DANGLING && finding.parent_git_directory)
+        look_behind_link(&finding, mentions);
     conclude(inspection->check, &finding);
 }
 
@@ -224,6 +271,14 @@ static bool check_download(const struct external *external, struct diagnosis *di
            diagnose(diagnosis, FAULT_EMPTY, "it is stamped as extracted, but is empty");
 }
 
+static bool has_finding(const struct check *check, const struct external *external)
+{
+    for (size_t i = 0; i < check->findings.count; i++)
+        if (check->findings.items[i].external == external)
+            return true;
+    return false;
+}
+
 static void check_external(struct inspection *inspection, const struct external *external,
                            struct mentions *mentions)
 {
@@ -231,7 +286,8 @@ static void check_external(struct inspection *inspection, const struct external 
     bool reached = external_has_stamp(external, "mkdir") ||
                    external_has_stamp(external, "download") ||
                    external_has_stamp(external, "gitclone-lastrun.txt");
-    if (external->kind == EXTERNAL_OTHER || !reached || !first_sight(inspection, path))
+    if (external->kind == EXTERNAL_OTHER || !reached || has_finding(inspection->check, external) ||
+        !first_sight(inspection, path))
         return;
     struct finding finding = {
         .path = text_copy(path),
@@ -252,6 +308,22 @@ static bool is_inside_broken(const struct check *check, const char *path)
         if (path_within(path, check->findings.items[i].path))
             return true;
     return false;
+}
+
+/* It comes last, since the source may be a submodule, of which more is known. */
+static void check_other(struct check *check, const struct external *external)
+{
+    const char *source = external->source;
+    if (external->kind != EXTERNAL_OTHER || !external_has_stamp(external, "download") ||
+        has_finding(check, external) || is_inside_broken(check, source) || !path_is_empty(source) ||
+        (access(source, R_OK) != 0 && errno == EACCES) ||
+        !external_needs_source(&check->tree, external))
+        return;
+    struct finding finding = {.path = text_copy(source), .refetch = true, .external = external};
+    bool exists = fs_exists(source);
+    diagnose(&finding.diagnosis, exists ? FAULT_EMPTY : FAULT_MISSING,
+             "it is stamped as downloaded, but is %s", exists ? "empty" : "not there");
+    conclude(check, &finding);
 }
 
 static bool is_inside_build(const struct check *check, const char *path)
@@ -300,7 +372,8 @@ static bool find_top(struct check *check, const char *directory, struct error *e
     return error_hint(error, "name the directory that holds the source, the build, or both");
 }
 
-bool check_tree(struct check *check, const char *directory, struct error *error)
+bool check_tree(struct check *check, const char *directory, const struct lock *lock,
+                struct error *error)
 {
     const struct checkout nowhere = {"/", .git_directory = "/dev/null"};
     /* Without git, every checkout would seem broken. */
@@ -309,13 +382,16 @@ bool check_tree(struct check *check, const char *directory, struct error *error)
         return error_what(error, "cannot check %s", directory);
     build_tree_read(&check->tree, check->top);
 
-    struct inspection inspection = {.check = check};
+    struct inspection inspection = {.check = check, .lock = lock};
     CLEANUP(mentions_free) struct mentions mentions = {.directory = check->top};
+    check_loose_archives(check);
     for (size_t i = 0; i < check->tree.externals.count; i++)
         check_external(&inspection, &check->tree.externals.items[i], &mentions);
     check_project(&inspection, check->top);
     for (size_t i = 0; i < check->tree.repositories.count; i++)
         check_project(&inspection, check->tree.repositories.items[i]);
+    for (size_t i = 0; i < check->tree.externals.count; i++)
+        check_other(check, &check->tree.externals.items[i]);
     table_free(&inspection.seen, NULL);
     if (check->findings.count)
         qsort(check->findings.items, check->findings.count, sizeof(struct finding),

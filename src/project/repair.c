@@ -56,6 +56,37 @@ static void ask_to_configure(const struct site *site, const struct external *ext
     }
 }
 
+/* A project's CMakeLists.txt may be in a subdirectory of its repository, beside its submodules. */
+static bool may_use(const struct build_tree *tree, const struct build *build, const char *path)
+{
+    if (!build->source)
+        return false;
+    for (size_t i = 0; !build->nested && i < tree->repositories.count; i++)
+        if (path_within(path, tree->repositories.items[i]) &&
+            path_within(build->source, tree->repositories.items[i]))
+            return true;
+    return path_within(path, build->source) || path_within(path, build->directory);
+}
+
+/* A build may move, patch or fetch `path` while it configures. Returns whether there is one. */
+static bool ask_builds_to_configure(struct site *site, const struct check *check, const char *path)
+{
+    bool found = false;
+    for (size_t i = 0; i < check->tree.builds.count; i++) {
+        const struct build *build = &check->tree.builds.items[i];
+        if (!may_use(&check->tree, build, path))
+            continue;
+        found = true;
+        SCOPED char *cache = text_format("%s/CMakeCache.txt", build->directory);
+        SCOPED char *shown = check_display_path(check, build->directory);
+        if (site->mirror && utimensat(AT_FDCWD, cache, NULL, AT_SYMLINK_NOFOLLOW) != 0)
+            site_note(site, "run CMake again in %s", shown);
+        else if (!build->nested)
+            site_note(site, "the build in %s will configure again", shown);
+    }
+    return found;
+}
+
 /* `patch` is left where only a part of the source is new: the rest is patched already. */
 static bool clear_stamps(struct site *site, const struct external *external, bool all,
                          struct error *error)
@@ -150,21 +181,65 @@ static bool is_feasible(const struct site *site, const struct check *check,
     return true;
 }
 
+/* With no stamp left the project counts as not reached, and the build starts it over. */
+static bool forget_download(struct site *site, const struct external *external, struct error *error)
+{
+    static const char *const steps[] = {"download", "mkdir"};
+    for (size_t i = 0; site->mirror && i < COUNT_OF(steps); i++) {
+        SCOPED char *stamp = external_stamp(external, steps[i]);
+        if (unlink(stamp) != 0 && errno != ENOENT)
+            return error_errno(error, "cannot remove %s", stamp);
+    }
+    return clear_stamps(site, external, true, error);
+}
+
+/* We run no command of the tree's, so we only clear the way for the build to run it again. */
+static bool leave_to_build(struct site *site, const struct check *check,
+                           const struct finding *finding, struct error *error)
+{
+    const struct external *external = finding->external;
+    const char *name = path_name(finding->path);
+    bool is_source = external && text_equal(external->source, finding->path);
+    SCOPED char *parent = fs_parent(finding->path);
+    if (is_source && !external->command) {
+        error_set(error, ERROR_UNSUPPORTED, "the build does not say where its files come from");
+        return error_hint(error, "repair a directory that holds the source too, or put them back");
+    }
+    if ((!is_source && !site_may_write(site, parent, error)) ||
+        (external && !site_may_write(site, external->stamps, error)))
+        return false;
+    SCOPED char *saved = text_format("archive/%s", name);
+    bool done =
+        (is_source || !site->mirror ||
+         (site_prepare(site, name, error) && site_set_aside(site, finding->path, saved, error))) &&
+        (!external || forget_download(site, external, error));
+    site_finish(site);
+    if (done)
+        site_note(site, "the build will fetch it again, so run that behind the proxy");
+    /* Even an archive in a command's directory may be one that file(DOWNLOAD) put there. */
+    if (done && !is_source)
+        ask_builds_to_configure(site, check, finding->path);
+    return done;
+}
+
 static bool mend(struct site *site, const struct check *check, const struct finding *finding,
                  struct error *error)
 {
-    site->pristine = is_patched(check, finding->path, false);
+    if (finding->refetch)
+        return leave_to_build(site, check, finding, error);
+    site->files_kept = finding->diagnosis.fault == FAULT_LOCKED;
+    site->pristine = !site->files_kept && is_patched(check, finding->path, false);
     if (!is_feasible(site, check, finding, error))
         return false;
     if (!site->mirror) {
         if (!path_is_empty(finding->path))
             site_note(site, "what it replaces will be kept in " SET_ASIDE_NAME);
-        return settle_stamps(site, check, finding->path, error);
+        return site->files_kept || settle_stamps(site, check, finding->path, error);
     }
     bool is_archive = finding->external && finding->external->kind == EXTERNAL_ARCHIVE;
     bool done = site_prepare(site, path_name(finding->path), error) &&
                 (is_archive ? repair_archive : repair_checkout)(site, finding, error) &&
-                settle_stamps(site, check, finding->path, error);
+                (site->files_kept || settle_stamps(site, check, finding->path, error));
     site_finish(site);
     return done;
 }
@@ -182,6 +257,10 @@ static void attend(struct campaign *campaign, const struct check *check,
     } else {
         done = mend(&site, check, finding, &error);
     }
+    if (done && finding->module && !ask_builds_to_configure(&site, check, finding->path) &&
+        !finding->owner && !site.files_kept)
+        site_note(&site, "no build of it is here; one elsewhere would not patch it again, so clean "
+                         "that, or repair from a directory that holds both");
     strings_add(done ? &campaign->mended : &campaign->failed, finding->path);
     if (!done) {
         SCOPED char *shown = check_display_path(check, finding->path);
@@ -213,8 +292,8 @@ static void attend_to_owner(struct campaign *campaign, const struct check *check
     attend(campaign, check, &whole);
 }
 
-bool repair_tree(const struct mirror *mirror, const char *directory, repair_observer *observe,
-                 void *context, struct error *error)
+bool repair_tree(const struct mirror *mirror, const struct lock *lock, const char *directory,
+                 repair_observer *observe, void *context, struct error *error)
 {
     struct campaign campaign = {mirror, observe, .context = context};
     bool readable = true;
@@ -223,14 +302,15 @@ bool repair_tree(const struct mirror *mirror, const char *directory, repair_obse
         CLEANUP(check_free) struct check check = {0};
         size_t before = campaign.mended.count;
         readable =
-            check_tree(&check, directory, error) &&
+            check_tree(&check, directory, lock, error) &&
             (round < ROUND_LIMIT ||
              error_set(error, ERROR_LOCAL, "the submodules of %s nest without end", directory));
         for (size_t i = 0; readable && i < check.findings.count; i++) {
             const struct finding *finding = &check.findings.items[i];
             if (strings_contain(&campaign.failed, finding->path))
                 continue;
-            if (finding->owner && is_patched(&check, finding->owner->source, true))
+            if (finding->owner && finding->diagnosis.fault != FAULT_LOCKED &&
+                is_patched(&check, finding->owner->source, true))
                 attend_to_owner(&campaign, &check, finding);
             else
                 attend(&campaign, &check, finding);

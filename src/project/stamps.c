@@ -1,6 +1,7 @@
 #include "depmirror/project/stamps.h"
 
 #include "depmirror/base/fs.h"
+#include "depmirror/project/check_archive.h"
 #include "depmirror/project/check_paths.h"
 #include "depmirror/project/stamps_moves.h"
 
@@ -11,6 +12,7 @@ struct survey {
     struct build_tree *tree;
     const char *top;
     struct moves moves;
+    struct strings caches;    /* CMakeCache.txt */
     struct strings clones;    /* NAME-gitclone.cmake */
     struct strings downloads; /* NAME-urlinfo.txt */
     struct strings started;   /* NAME-mkdir */
@@ -25,6 +27,8 @@ static void external_free(struct external *external)
     free(external->ref);
     free(external->remote);
     strings_free(&external->only_these);
+    free(external->command);
+    free(external->downloads);
     free(external->archive);
     free(external->hash);
 }
@@ -34,7 +38,13 @@ void build_tree_free(struct build_tree *tree)
     for (size_t i = 0; i < tree->externals.count; i++)
         external_free(&tree->externals.items[i]);
     free(tree->externals.items);
+    for (size_t i = 0; i < tree->builds.count; i++) {
+        free(tree->builds.items[i].directory);
+        free(tree->builds.items[i].source);
+    }
+    free(tree->builds.items);
     strings_free(&tree->repositories);
+    strings_free(&tree->archives);
     strings_free(&tree->rules);
     *tree = (struct build_tree){0};
 }
@@ -190,9 +200,25 @@ static char *source_in_rules(const struct survey *survey, const struct external 
     return path_after(survey, found, quoted ? "\"" : start, "\"\n", external->stamps);
 }
 
+/* The paths in a command are as they were then, so its source gets CMake's placeholder back. */
+static void read_command(const struct survey *survey, struct external *external, const char *info,
+                         const char *origin)
+{
+    SCOPED char *command = stamps_excerpt(info, "\ncommand=", "\n");
+    SCOPED char *source = stamps_excerpt(info, "\nsource_dir=", "\n");
+    if (!command || !source)
+        return;
+    SCOPED_BUFFER struct buffer text = {0};
+    const char *rest = command;
+    for (const char *at; (at = strstr(rest, source)); rest = at + strlen(source))
+        buffer_format(&text, "%.*s<SOURCE_DIR>", (int)(at - rest), rest);
+    external->command = text_format("%s%s", buffer_text(&text), rest);
+    external->downloads = path_after(survey, info, "\nwork_dir=", "\n", origin);
+}
+
 static void read_other(struct survey *survey, const char *path)
 {
-    static const char *const records[] = {"source_dirinfo.txt", "custominfo.txt"};
+    static const char *const records[] = {"custominfo.txt", "source_dirinfo.txt"};
     struct external external = {EXTERNAL_OTHER, .name = name_before(path, "-mkdir"),
                                 .stamps = fs_parent(path)};
     bool known = external_has_stamp(&external, "gitinfo.txt") ||
@@ -200,10 +226,27 @@ static void read_other(struct survey *survey, const char *path)
     for (size_t i = 0; !known && !external.source && i < COUNT_OF(records); i++) {
         SCOPED char *info = read_stamp(&external, records[i]);
         external.source = path_after(survey, info, "\nsource_dir=", "\n", path);
+        external.given = info && strstr(info, "\nmethod=source_dir\n");
+        if (external.source && !external.given)
+            read_command(survey, &external, info, path);
     }
     if (!known && !external.source)
         external.source = source_in_rules(survey, &external);
     keep_if(survey, &external, external.source);
+}
+
+static void read_build(struct survey *survey, const char *path)
+{
+    SCOPED char *cache = path_read(path);
+    struct build build = {
+        fs_parent(path),
+        .source = path_after(survey, cache, "\nCMAKE_HOME_DIRECTORY:INTERNAL=", "\r\n", path)};
+    for (size_t i = 0; i < survey->caches.count && !build.nested; i++) {
+        SCOPED char *other = fs_parent(survey->caches.items[i]);
+        const char *rest = path_within(build.directory, other);
+        build.nested = rest && *rest;
+    }
+    ARRAY_PUSH(&survey->tree->builds, build);
 }
 
 static bool visit(void *context, const char *path, bool is_directory)
@@ -219,6 +262,7 @@ static bool visit(void *context, const char *path, bool is_directory)
     if (text_equal(name, "CMakeCache.txt")) {
         SCOPED char *directory = fs_parent(path);
         moves_learn(&survey->moves, directory, survey->top);
+        strings_add(&survey->caches, path);
     } else if (text_equal(name, "build.make") || text_equal(name, "build.ninja")) {
         strings_add(&survey->tree->rules, path);
     } else if (text_ends_with(name, "-gitclone.cmake")) {
@@ -227,6 +271,8 @@ static bool visit(void *context, const char *path, bool is_directory)
         strings_add(&survey->downloads, path);
     } else if (text_ends_with(name, "-mkdir")) {
         strings_add(&survey->started, path);
+    } else if (archive_has_name(name)) {
+        strings_add(&survey->tree->archives, path);
     }
     return false;
 }
@@ -242,6 +288,8 @@ void build_tree_read(struct build_tree *tree, const char *top)
     path_walk(top, visit, &survey);
     strings_sort(&tree->repositories);
 
+    for (size_t i = 0; i < survey.caches.count; i++)
+        read_build(&survey, survey.caches.items[i]);
     for (size_t i = 0; i < survey.clones.count; i++)
         read_clone(&survey, survey.clones.items[i]);
     for (size_t i = 0; i < survey.downloads.count; i++)
@@ -249,6 +297,7 @@ void build_tree_read(struct build_tree *tree, const char *top)
     for (size_t i = 0; i < survey.started.count; i++)
         read_other(&survey, survey.started.items[i]);
     moves_free(&survey.moves);
+    strings_free(&survey.caches);
     strings_free(&survey.clones);
     strings_free(&survey.downloads);
     strings_free(&survey.started);

@@ -1,6 +1,7 @@
 /* Finds the broken dependencies of a source and build tree. It only reads, and only locally. */
 #pragma once
 
+#include "depmirror/lock/lock.h"
 #include "depmirror/project/checkout.h"
 #include "depmirror/project/stamps.h"
 
@@ -12,7 +13,9 @@ struct finding {
     char *ref;  /* the commit, tag or branch that is wanted; NULL if none is recorded */
     char *keep; /* the commit that it is at, if that is as good */
 
-    const struct external *external; /* what it is; NULL for a submodule */
+    bool refetch; /* only the build knows how to fetch it */
+
+    const struct external *external; /* what it is; NULL for a submodule or a file(DOWNLOAD) */
     const struct external *owner;    /* the external project that a submodule came with, if any */
     char *module;                    /* a submodule's name */
     char *parent_git_directory;      /* its superproject's */
@@ -29,8 +32,9 @@ struct check {
     } findings;
 };
 
-/* Free the check whether or not this succeeds. */
-bool check_tree(struct check *check, const char *directory, struct error *error);
+/* `lock` may be empty. Free the check whether or not this succeeds. */
+bool check_tree(struct check *check, const char *directory, const struct lock *lock,
+                struct error *error);
 void check_free(struct check *check);
 
 const char *fault_name(enum fault fault);

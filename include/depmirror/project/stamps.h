@@ -25,17 +25,34 @@ struct external {
     bool recursive;            /* and theirs */
     struct strings only_these; /* if there are any */
 
+    char *command;   /* a DOWNLOAD_COMMAND, as a CMake list; or NULL */
+    char *downloads; /* the directory that it runs in */
+    bool given;      /* it has no download step, and CMake found files in its source */
+
     char *archive;
     char *hash; /* "ALGORITHM=HEX", or NULL */
 };
 
+/* A directory that CMake has configured. */
+struct build {
+    char *directory;
+    char *source; /* NULL if it has no counterpart here */
+    bool nested;  /* in another build, as that of an external project is */
+};
+
 struct build_tree {
+    struct {
+        struct build *items;
+        size_t count;
+        size_t capacity;
+    } builds;
     struct {
         struct external *items;
         size_t count;
         size_t capacity;
     } externals;
     struct strings repositories; /* every directory that has a .git, parents first */
+    struct strings archives;     /* every file that has the name of one */
     struct strings rules;        /* the generated Makefiles and Ninja files */
 };
 
