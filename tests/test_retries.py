@@ -104,7 +104,8 @@ def test_the_same_bytes_again_are_not_progress(client, origin, archive):
     origin.add_file(archive.url, archive.content, ranges=False)
     origin.cut(archive.url, after=100 * KIB)
     assert not client.curl(archive.url).ok
-    assert len(origin.requests()) <= 6
+    # One request that gains bytes, then upstream.attempts and the three that progress earns.
+    assert len(origin.requests()) == 1 + 5 + 3
 
 
 @pytest.mark.parametrize("status", [401, 403, 404])
@@ -193,3 +194,11 @@ def test_a_long_retry_after_spares_the_host_further_refreshes(client, origin, ar
     origin.forget_requests()
     assert [client.curl(archive.url).outcome for _ in range(3)] == ["stale"] * 3
     assert len(origin.requests()) == 1
+
+
+def test_a_fetch_that_is_under_way_outlasts_more_failures_than_one_that_is_not(
+        depmirror, origin, archive):
+    client = depmirror.serve(settings={"upstream.attempts": "2"}).client()
+    origin.answer(archive.url, 503, times=4, only=lambda request: "range" in request.headers)
+    origin.cut(archive.url, after=1000, times=1)
+    assert client.download(archive.url) == archive.content

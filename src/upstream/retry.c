@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define STALL_WEIGHT 3
+/* A link that has carried something is worth waiting out a longer gap for. */
+#define EXTRA_ATTEMPTS 3
 #define PAUSE_LIMIT_MS 30000
 #define RETRY_AFTER_LIMIT_MS 120000
 
@@ -113,7 +115,9 @@ void retry_succeeded(struct retry *retry)
 static void count_failure(struct retry *retry, bool progressed, struct error *error)
 {
     struct source *source = current(retry);
-    int64_t allowed = retry->mirror->config->upstream.attempts;
+    source->has_progressed |= progressed;
+    int64_t allowed =
+        retry->mirror->config->upstream.attempts + (source->has_progressed ? EXTRA_ATTEMPTS : 0);
     source->heard |= progressed || error->status || error->trouble == TROUBLE_CRAWL;
     source->crawled |= error->trouble == TROUBLE_CRAWL;
     if (error->kind == ERROR_TRANSIENT && error->retry_after_ms)

@@ -20,6 +20,7 @@ struct source {
     int64_t failures; /* in a row, without progress */
     bool dead;        /* it will not do better */
     bool crawled;
+    bool has_progressed;
     bool heard; /* it has answered, if only with an error */
     struct error error;
 };
