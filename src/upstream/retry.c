@@ -104,7 +104,6 @@ void retry_succeeded(struct retry *retry)
 {
     current(retry)->failures = 0;
     current(retry)->heard = true;
-    retry->pauses = 0;
     health_note_answer(retry_source(retry));
     /* A fallback had to step in for an origin that never spoke: spare the next fetch the wait. */
     const struct source *origin = &retry->sources.items[0];
@@ -132,7 +131,6 @@ static void count_failure(struct retry *retry, bool progressed, struct error *er
                   text_duration(error->retry_after_ms).text);
     } else if (progressed) {
         source->failures = 0;
-        retry->pauses = 0;
         retry->impatient = false;
     } else if (error->trouble != TROUBLE_CRAWL) {
         source->failures += error->trouble == TROUBLE_STALL ? STALL_WEIGHT : 1;
@@ -164,13 +162,13 @@ static bool give_up(const struct retry *retry, struct error *error)
 }
 
 /* Between half and all of a pause that doubles, so that many clients do not return in step. */
-static int64_t next_pause(struct retry *retry)
+static int64_t next_pause(const struct retry *retry)
 {
     int64_t base = retry->mirror->config->upstream.backoff;
-    int64_t pause = MIN(base << MIN(retry->pauses, 16), MAX(base, PAUSE_LIMIT_MS));
+    int64_t doublings = MAX(current(retry)->failures - 1, 0);
+    int64_t pause = MIN(base << MIN(doublings, 16), MAX(base, PAUSE_LIMIT_MS));
     uint32_t random = 0;
     RAND_bytes((unsigned char *)&random, sizeof(random));
-    retry->pauses++;
     return pause - random % (pause / 2 + 1);
 }
 

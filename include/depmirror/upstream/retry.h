@@ -34,7 +34,6 @@ struct retry {
         size_t capacity;
     } sources;
     size_t current;
-    unsigned pauses;
     /* Set by a caller who has an old copy to fall back on: one try at each source, no pauses. */
     bool impatient;
     /* Set by a caller who knows the name to be public, whatever the origin says now. */
