@@ -97,7 +97,7 @@ $(BUILD)/fuzz-%: tests/fuzz/%.c $(wildcard tests/fuzz/*.h) $(filter-out %/main.o
 	$(CC) $(COMPILE) $(CFLAGS) -fsanitize=fuzzer -o $@ $(filter-out %.h,$^) $(LIBRARIES)
 
 bench:
-	@scripts/install-packages.sh build test
+	@scripts/install-packages.sh build test bench
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTHON) -m bench $(if $(REPOS),--repos $(REPOS)) $(ARGS)
 

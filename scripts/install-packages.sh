@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: install-packages.sh GROUP...
-# Installs the Debian or Ubuntu packages of each group (build, test, lint, fuzz) that are missing.
+# Installs the Debian or Ubuntu packages of each group (build, test, lint, fuzz, bench) that are
+# missing.
 set -eu
 
 packages_of() {
@@ -12,6 +13,7 @@ packages_of() {
         iproute2 ;;
     lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;
     fuzz) echo clang libclang-rt-dev ;;
+    bench) echo nginx-light fcgiwrap squid-openssl wrk ;;
     *) echo "error: there is no package group '$1'" >&2 && exit 2 ;;
     esac
 }
@@ -39,5 +41,24 @@ if test "$(id -u)" != 0; then
     as_root=sudo
 fi
 $as_root apt-get update -qq || echo "warning: apt-get update failed; using the old lists" >&2
+
+# Debian starts a server when it installs one, and at every boot. The bench starts its own.
+services=
+for service in nginx fcgiwrap squid; do
+    case $missing in
+    *" $service"*) test -e "/etc/init.d/$service" || services="$services $service" ;;
+    esac
+done
+
 # shellcheck disable=SC2086 # a list of words
 $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
+
+for service in $services; do
+    echo "Turning off the $service service that came with its package"
+    if test -d /run/systemd/system; then
+        test "$service" != fcgiwrap || $as_root systemctl disable --quiet --now fcgiwrap.socket
+        $as_root systemctl disable --quiet --now "$service"
+    else
+        $as_root invoke-rc.d "$service" stop && $as_root update-rc.d "$service" disable
+    fi || echo "warning: $service may still be running" >&2
+done
