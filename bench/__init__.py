@@ -1,4 +1,4 @@
-"""Measures depmirror beside plain git and curl, on the test suite's scripted origin."""
+"""Measures depmirror beside git, curl, nginx and Squid, on the test suite's scripted origin."""
 
 import sys
 from pathlib import Path

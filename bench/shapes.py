@@ -26,3 +26,9 @@ ONEDNN = Shape("oneDNN", commits=26_800, tags=199, off_branch=0.29, message_size
 CRYPTOPP = Shape("cryptopp", commits=6_475, tags=29, off_branch=0, message_size=450,
                  directories=6, files=686, checkout_size=22 * MB, snapshot_size=9 * MB,
                  blobs=15_300, delta_size=600)
+GFLAGS = Shape("gflags", commits=518, tags=26, off_branch=0.08, message_size=100,
+               directories=12, files=63, checkout_size=440_000, snapshot_size=110_000,
+               blobs=1_050, delta_size=1_500)
+PROTOBUF = Shape("protobuf", commits=25_200, tags=465, off_branch=0.05, message_size=110,
+                 directories=466, files=3_590, checkout_size=59 * MB, snapshot_size=7 * MB,
+                 blobs=107_900, delta_size=1_900)

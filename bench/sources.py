@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.repository import parse_refs
 from support.sandbox import run_tool
 
 from .generate import generated
@@ -17,6 +18,14 @@ class Source:
     path: Path  # Only ever read.
     head: str
     description: str
+
+    def git(self, *arguments: str) -> str:
+        return _git(self.path, *arguments)
+
+    def refs(self) -> dict[str, str]:
+        """The ids of its branches and tags, by name."""
+        return parse_refs(self.git("for-each-ref", "--format=%(objectname)%09%(refname)",
+                                   "refs/heads", "refs/tags"))
 
 
 class Sources:
