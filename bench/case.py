@@ -1,7 +1,7 @@
 """What a case is, and what it reports."""
 
 from dataclasses import dataclass
-from typing import Protocol, Sequence
+from typing import Mapping, Protocol, Sequence
 
 from .rig import Rig
 from .sources import Sources
@@ -9,12 +9,19 @@ from .sources import Sources
 
 @dataclass(frozen=True)
 class Row:
-    """One run. `figures` follow the group's columns, and `target` is the most `ratio` may be."""
+    """One run. `figures` follow the group's columns, and `target` bounds `ratio`."""
 
     figures: Sequence[str]
     ratio: float
     target: float | None
     gave_up: str = ""  # The cause, if depmirror did.
+    at_least: bool = False  # Whether the bound is from below.
+
+    @property
+    def met(self) -> bool:
+        if self.target is None:
+            return False
+        return self.ratio >= self.target if self.at_least else self.ratio <= self.target
 
 
 class Case(Protocol):
@@ -33,8 +40,14 @@ class Group:
     caption: str
     columns: Sequence[str]
     cases: Sequence[Case]
+    headline: str  # What the ratio is, in a few words for the plot.
+    warm: bool = False  # All warm groups share one rig. Any other case gets a new one each run.
+
+
+# Each group's rows by case, with None for a case that failed.
+Results = Sequence[tuple[Group, Mapping[str, Row | None]]]
 
 
 def median_row(rows: Sequence[Row]) -> Row:
     """A whole run, so that its figures add up. Of two in the middle, the worse."""
-    return sorted(rows, key=lambda row: row.ratio)[len(rows) // 2]
+    return sorted(rows, key=lambda row: row.ratio, reverse=rows[0].at_least)[len(rows) // 2]

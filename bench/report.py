@@ -45,5 +45,5 @@ def _cells(group: Group, row: Row | None) -> list[str]:
         return [*row.figures, "-", "-", "gave up"]
     if row.target is None:
         return [*row.figures, f"{row.ratio:.3f}", "-", "-"]
-    verdict = "met" if row.ratio <= row.target else "missed"
-    return [*row.figures, f"{row.ratio:.3f}", f"{row.target:.2f}", verdict]
+    target = f"{'>=' if row.at_least else '<='} {row.target:.2f}"
+    return [*row.figures, f"{row.ratio:.3f}", target, "met" if row.met else "missed"]

@@ -95,4 +95,5 @@ GROUP = Group(
         CutClone("cut-cryptopp-v0-wide", CRYPTOPP, 16 * MB,
                  protocol=0, filters=False, wants_by_id=False),
         CutDownload("cut-file", 200, 5 * MB, target=1.02),
-    ])
+    ],
+    headline="Bytes from upstream on a link that breaks / on a clean one")

@@ -43,4 +43,5 @@ GROUP = Group(
         ColdClone("cold-cryptopp-depth1", CRYPTOPP, ("--depth=1",)),
         ColdClone("cold-onednn-full", ONEDNN),
         ColdClone("cold-onednn-depth1", ONEDNN, ("--depth=1",)),
-    ])
+    ],
+    headline="Time of a cold clone / its limit")
