@@ -13,7 +13,7 @@ PYTEST = $(PYTHON) -m pytest -n 3
 FUZZ_SECONDS ?= 20
 JOBS := $(shell nproc)
 
-PACKAGES = libevent_core libevent_openssl libevent_pthreads libcurl libgit2 openssl jansson zlib \
+PACKAGES = libevent_core libevent_pthreads libcurl libgit2 openssl jansson zlib \
 	libarchive
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral \
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-unused-parameter

@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 from support import (
-    DOORS, KIB, Authority, Client, Depmirror, Origin, ParentProxy, Repository, Sandbox, noise)
+    DOORS, KIB, Authority, Client, Depmirror, GitSpy, Origin, ParentProxy, Repository, Sandbox,
+    noise)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -58,6 +59,14 @@ def depmirror(sandbox, parent, authority):
     depmirror = Depmirror(sandbox, parent.url, authority.certificate)
     yield depmirror
     depmirror.close()
+
+
+@pytest.fixture
+def spy(sandbox, depmirror):
+    """Sees the pack builds of the depmirror processes that start after it."""
+    spy = GitSpy(sandbox, depmirror.env)
+    yield spy
+    spy.release()
 
 
 @pytest.fixture

@@ -24,6 +24,15 @@ void buffer_add_text(struct buffer *buffer, const char *text)
     buffer_add(buffer, text, strlen(text));
 }
 
+void buffer_join(struct buffer *buffer, ...)
+{
+    va_list texts;
+    va_start(texts, buffer);
+    for (const char *text; (text = va_arg(texts, const char *));)
+        buffer_add_text(buffer, text);
+    va_end(texts);
+}
+
 void buffer_vformat(struct buffer *buffer, const char *format, va_list arguments)
 {
     va_list again;

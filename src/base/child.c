@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -73,8 +74,11 @@ bool child_start(struct child *child, const struct command *command, struct erro
         SCOPED_FD int output = ends[1];
         child->output = ends[0];
         errno = spawn(child, command, input, output);
-        if (errno == 0)
+        if (errno == 0) {
+            if (command->lowly)
+                setpriority(PRIO_PGRP, (id_t)child->pid, PRIO_MAX);
             return true;
+        }
     }
     fs_close(&child->output);
     fs_close(&child->diagnostics);

@@ -13,7 +13,7 @@ enum type {
     TYPE_NUMBER,
     TYPE_DURATION,
     TYPE_SIZE,
-    TYPE_SUBMODULES,
+    TYPE_CHOICE, /* an enum, whose members are in the order of `choices` */
     TYPE_TEXT,
     TYPE_PATH,
     TYPE_WORDS, /* a list that also splits at commas and spaces */
@@ -29,6 +29,7 @@ struct config_key {
     bool (*check)(const char *value, struct error *error);
     int64_t minimum;
     int64_t maximum; /* 0 for no limit of its own */
+    const char *choices;
 };
 
 static bool check_listen(const char *value, struct error *error)
@@ -103,9 +104,13 @@ static const struct config_key keys[] = {
     KEY(serve.threads,         TYPE_NUMBER, "0", .maximum = 256),
     KEY(serve.connections,     TYPE_NUMBER, "4096", .minimum = 1, .maximum = 1000000),
     KEY(serve.timeout,         TYPE_DURATION, "60s", .minimum = 1),
+    KEY(serve.replay,          TYPE_SIZE, .preset = "32M"),
     KEY(refresh.after,         TYPE_DURATION, .preset = "10s"),
     KEY(refresh.wait,          TYPE_DURATION, .preset = "3s"),
     KEY(git.backfill,          TYPE_SWITCH, .preset = "on"),
+    KEY(git.cache,             TYPE_SIZE, .preset = "10G"),
+    KEY(git.builds,            TYPE_NUMBER, "0", .maximum = 1024),
+    KEY(git.bitmaps,           TYPE_SWITCH, .preset = "on"),
     KEY(lock.file,             .type = TYPE_PATH),
     KEY(lock.frozen,           TYPE_SWITCH, .preset = "off"),
     KEY(lock.named,            .type = TYPE_NAMED_PATHS),
@@ -123,7 +128,8 @@ static const struct config_key keys[] = {
     KEY(sync.git,              TYPE_LINES, .check = check_repository),
     KEY(sync.file,             TYPE_LINES, .check = check_download),
     KEY(sync.jobs,             TYPE_NUMBER, "4", .minimum = 1, .maximum = 64),
-    KEY(sync.submodules,       TYPE_SUBMODULES, .preset = "all"),
+    KEY(sync.prepare,          TYPE_CHOICE, "v2", .choices = "off v2 all"),
+    KEY(sync.submodules,       TYPE_CHOICE, "all", .choices = "off head all"),
 };
 /* clang-format on */
 
@@ -166,17 +172,20 @@ static bool set_switch(bool *field, const char *value, struct error *error)
            error_set(error, ERROR_INPUT, "'%s' is neither on nor off", value);
 }
 
-static bool set_submodules(enum submodule_scope *field, const char *value, struct error *error)
+static bool set_choice(const struct config_key *key, unsigned *field, const char *value,
+                       struct error *error)
 {
-    static const char *const names[] = {
-        [SUBMODULES_OFF] = "off", [SUBMODULES_HEAD] = "head", [SUBMODULES_ALL] = "all"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strcasecmp(names[i], value) == 0) {
-            *field = (enum submodule_scope)i;
+    SCOPED_STRINGS struct strings names = {0};
+    SCOPED_BUFFER struct buffer list = {0};
+    strings_split(&names, key->choices, " ");
+    for (size_t i = names.count; i-- > 0;) {
+        if (strcasecmp(names.items[i], value) == 0) {
+            *field = (unsigned)i;
             return true;
         }
+        buffer_join(&list, names.items[i], i > 1 ? ", " : i ? " or " : "", NULL);
     }
-    return error_set(error, ERROR_INPUT, "'%s' is not all, head or off", value);
+    return error_set(error, ERROR_INPUT, "'%s' is not %s", value, list.data);
 }
 
 /* What one of `unit` is worth, or 0 if the type has no such unit. */
@@ -271,8 +280,8 @@ static bool set_value(const struct config_key *key, struct config *config, const
     switch (key->type) {
     case TYPE_SWITCH:
         return set_switch(field, value, error);
-    case TYPE_SUBMODULES:
-        return set_submodules(field, value, error);
+    case TYPE_CHOICE:
+        return set_choice(key, field, value, error);
     case TYPE_TEXT:
         text_replace(field, value);
         return key->check(value, error);

@@ -13,7 +13,8 @@ static struct table under_way;
 static void land(struct flight *flight)
 {
     pthread_mutex_lock(&mutex);
-    table_remove(&under_way, flight->key);
+    if (table_get(&under_way, flight->key) == flight)
+        table_remove(&under_way, flight->key);
     pthread_mutex_unlock(&mutex);
     progress_enter(&flight->progress, PHASE_DONE);
 }
@@ -47,6 +48,17 @@ struct flight *flight_join(const char *key, const struct flight_type *type, void
         land(never_flown);
     }
     return flight;
+}
+
+bool flight_disband_if_deserted(struct progress *progress)
+{
+    const struct flight *flight = (void *)((char *)progress - offsetof(struct flight, progress));
+    pthread_mutex_lock(&mutex);
+    bool deserted = flight->references == 1;
+    if (deserted)
+        table_remove(&under_way, flight->key);
+    pthread_mutex_unlock(&mutex);
+    return deserted;
 }
 
 bool flight_result(const struct flight *flight, struct error *error)

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <openssl/crypto.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -87,6 +88,12 @@ bool task_start(task_function *function, void *argument, struct error *error)
     pthread_mutex_unlock(&mutex);
     errno = failure;
     return !failure || error_errno(error, "cannot start a thread");
+}
+
+size_t task_core_count(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
 }
 
 bool task_stopping(void)

@@ -2,6 +2,7 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/store/blob.h"
+#include "depmirror/store/intact.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -66,7 +67,7 @@ static bool take_up(struct partial *partial)
     if (!text_equal(words.items[1], boot_id().hex))
         partial->length = MIN(partial->length, partial->synced);
     return partial->fd >= 0 && ftruncate(partial->fd, (off_t)partial->length) == 0 &&
-           blob_digest_file(partial->digest, partial->fd, partial->length);
+           intact_digest_file(partial->digest, partial->fd, partial->length);
 }
 
 static void forget(struct partial *partial)

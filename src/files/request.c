@@ -141,34 +141,38 @@ static char *record_key(const struct file_request *request, const char *variant)
 }
 
 static bool find_record(struct file_record *record, const struct store *store,
-                        const struct file_request *request)
+                        const struct file_request *request, struct evidence *evidence)
 {
     if (request->pin)
-        return file_record_load_version(record, store, request->pin->url, &request->pin->hash) &&
+        return file_record_load_version(record, store, request->pin->url, &request->pin->hash,
+                                        evidence) &&
                (uint64_t)record->size == request->pin->size;
 
     SCOPED char *key = record_key(request, NULL);
-    if (!file_record_load(record, store, key))
+    if (!file_record_load(record, store, key, evidence))
         return false;
     if (file_request_matches(request, record))
         return true;
     SCOPED char *variant = file_request_variant(request, record->vary);
     SCOPED char *variant_key = record_key(request, variant);
     file_record_free(record);
-    return file_record_load(record, store, variant_key) && file_request_matches(request, record);
+    return file_record_load(record, store, variant_key, evidence) &&
+           file_request_matches(request, record);
 }
 
 bool stored_file_find(struct stored_file *file, const struct store *store,
                       const struct file_request *request)
 {
     *file = (struct stored_file){.fd = -1};
-    bool found = find_record(&file->record, store, request);
+    bool found = find_record(&file->record, store, request, &file->evidence);
     if (found && !request->head_only) {
+        SCOPED char *path = blob_path(store, &file->record.hash);
+        evidence_add_file(&file->evidence, path);
         file->fd = blob_open(store, &file->record.hash, (uint64_t)file->record.size);
         found = file->fd >= 0;
     }
     if (!found)
-        file_record_free(&file->record);
+        stored_file_free(file);
     return found;
 }
 
@@ -177,6 +181,7 @@ void stored_file_free(struct stored_file *file)
     if (file->record.status)
         fs_close(&file->fd);
     file_record_free(&file->record);
+    evidence_free(&file->evidence);
 }
 
 bool stored_file_save(const struct file_record *record, const struct store *store,
@@ -186,7 +191,7 @@ bool stored_file_save(const struct file_record *record, const struct store *stor
     SCOPED char *variant_key = record_key(request, record->variant);
     /* An error for one variant must not hide the Vary by which the others are found. */
     SCOPED_FILE_RECORD struct file_record latest = {0};
-    bool displaces = record->status != 200 && file_record_load(&latest, store, key) &&
+    bool displaces = record->status != 200 && file_record_load(&latest, store, key, NULL) &&
                      latest.status == 200 && !file_request_matches(request, &latest);
     return (!record->variant || file_record_save(record, store, variant_key, error)) &&
            (displaces || file_record_save(record, store, key, error));

@@ -1,7 +1,9 @@
 #include "depmirror/files/response.h"
 
 #include "depmirror/base/log.h"
+#include "depmirror/http/replay.h"
 #include "depmirror/http/reply.h"
+#include "depmirror/store/blob.h"
 #include "depmirror/upstream/journal.h"
 
 #include <inttypes.h>
@@ -44,30 +46,50 @@ void response_note_success(const struct file_request *request, const struct file
     journal_note_pins(request->mirror->journal, subject, &pins, true);
 }
 
-struct selection response_start(struct exchange *exchange, const struct file_request *request,
-                                const struct file_record *record, enum outcome outcome)
+/* Chooses the status, the header fields and the part of the content. */
+static struct selection select_part(const struct exchange *exchange,
+                                    const struct file_record *record, struct headers *headers)
 {
     uint64_t size = record->size < 0 ? RESPONSE_SIZE_UNKNOWN : (uint64_t)record->size;
     struct selection part = {record->status, 0, size};
-    SCOPED_HEADERS struct headers headers = {0};
-    headers_add_all(&headers, &record->headers);
+    headers_add_all(headers, &record->headers);
     if (record->status == 200) {
         part = conditional_select(exchange_headers(exchange), &record->headers, size);
-        headers_add(&headers, "Accept-Ranges", "bytes");
+        headers_add(headers, "Accept-Ranges", "bytes");
     }
     if (part.status == 206 && size == RESPONSE_SIZE_UNKNOWN)
         part = (struct selection){200, 0, size};
     if (part.status == 206 && record->status == 200)
-        headers_set(&headers, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, part.start,
+        headers_set(headers, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, part.start,
                     part.end - 1, size);
     if (part.status == 416 && record->status == 200)
-        headers_set(&headers, "Content-Range", "bytes */%" PRIu64, size);
+        headers_set(headers, "Content-Range", "bytes */%" PRIu64, size);
+    return part;
+}
 
-    SCOPED char *reason = record->status >= 400 ? refusal_reason(request, record->status) : NULL;
+static struct response describe(struct selection part, const struct headers *headers,
+                                enum outcome outcome)
+{
     int64_t length =
         part.end == RESPONSE_SIZE_UNKNOWN ? LENGTH_UNKNOWN : (int64_t)(part.end - part.start);
-    exchange_start(exchange, &(struct response){part.status, reason, &headers, length, outcome});
+    return (struct response){part.status, NULL, headers, length, outcome};
+}
+
+static struct selection part_to_send(const struct exchange *exchange, struct selection part)
+{
     return exchange_is_head(exchange) ? (struct selection){part.status, 0, 0} : part;
+}
+
+struct selection response_start(struct exchange *exchange, const struct file_request *request,
+                                const struct file_record *record, enum outcome outcome)
+{
+    SCOPED_HEADERS struct headers headers = {0};
+    struct selection part = select_part(exchange, record, &headers);
+    struct response response = describe(part, &headers, outcome);
+    SCOPED char *reason = record->status >= 400 ? refusal_reason(request, record->status) : NULL;
+    response.reason = reason;
+    exchange_start(exchange, &response);
+    return part_to_send(exchange, part);
 }
 
 void response_send_whole(struct exchange *exchange, const struct file_request *request,
@@ -77,4 +99,19 @@ void response_send_whole(struct exchange *exchange, const struct file_request *r
     struct selection part = response_start(exchange, request, &file->record, outcome);
     if (part.start == part.end || exchange_send_file(exchange, file->fd, part.start, part.end))
         exchange_finish(exchange);
+}
+
+void response_remember(struct exchange *exchange, const struct file_request *request,
+                       const struct stored_file *file)
+{
+    if (file->record.status != 200 || request->head_only)
+        return;
+    SCOPED_HEADERS struct headers headers = {0};
+    struct selection part = select_part(exchange, &file->record, &headers);
+    struct response response = describe(part, &headers, OUTCOME_HIT);
+    SCOPED char *path = blob_path(&request->mirror->store, &file->record.hash);
+    part = part_to_send(exchange, part);
+    replay_remember(exchange, &response,
+                    &(struct replay_body){NULL, path, file->fd, part.start, part.end},
+                    &file->evidence);
 }

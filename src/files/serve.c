@@ -99,8 +99,11 @@ void file_serve(const struct mirror *mirror, struct exchange *exchange, const st
     if (refused && redirect_to_pin(mirror, exchange, url))
         return;
     bool found = !refused && look_up(mirror, exchange, &request, &stored);
-    if (found &&
-        (request.pin || mirror->config->upstream.offline || is_fresh(mirror, &stored.record))) {
+    bool final = request.pin || mirror->config->upstream.offline;
+    if (found && (final || is_fresh(mirror, &stored.record))) {
+        if (!final)
+            evidence_limit(&stored.evidence, mirror_fresh_for(mirror, stored.record.checked));
+        response_remember(exchange, &request, &stored);
         response_send_whole(exchange, &request, &stored, OUTCOME_HIT);
         return;
     }

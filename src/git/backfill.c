@@ -4,6 +4,7 @@
 #include "depmirror/base/log.h"
 #include "depmirror/base/task.h"
 #include "depmirror/git/update.h"
+#include "depmirror/git/upkeep.h"
 #include "depmirror/upstream/link.h"
 
 #include <stdlib.h>
@@ -54,6 +55,7 @@ static bool complete(const struct mirror *mirror, const struct repo_name *name,
                     error))
         return false;
     log_info("completed %s", repository.display);
+    upkeep_consider(mirror, &repository);
     return true;
 }
 

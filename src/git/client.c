@@ -8,13 +8,23 @@ void git_client_free(struct git_client *client)
     repo_name_free(&client->name);
     repository_free(&client->repository);
     view_free(&client->view);
+    evidence_free(&client->evidence);
 }
 
 bool git_client_load(struct git_client *client, struct error *error)
 {
     repository_free(&client->repository);
     view_free(&client->view);
+    evidence_free(&client->evidence);
+    /* The entry of this very name would take over from the public one as soon as it existed. */
+    SCOPED_REPOSITORY struct repository own = {0};
+    repository_init(&own, &client->mirror->store, &client->name);
+    repository_witness(&own, &client->evidence);
     update_resolve(&client->repository, client->mirror, &client->name);
+    if (!text_equal(own.key, client->repository.key))
+        repository_witness(&client->repository, &client->evidence);
+    if (!repository_exists(&client->repository))
+        evidence_spoil(&client->evidence);
     client->pins = lock_find_repo(&client->mirror->lock, &client->name);
     return repository_load_view(&client->repository, &client->view, error);
 }

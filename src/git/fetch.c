@@ -1,11 +1,12 @@
 #include "depmirror/git/fetch.h"
 
-#include "depmirror/base/child.h"
-#include "depmirror/base/log.h"
+#include "depmirror/base/metrics.h"
 #include "depmirror/git/backfill.h"
+#include "depmirror/git/deliver.h"
 #include "depmirror/git/reach.h"
 #include "depmirror/git/record.h"
 #include "depmirror/git/standing.h"
+#include "depmirror/git/upkeep.h"
 
 #include <stdint.h>
 
@@ -77,18 +78,33 @@ static bool check_frozen(struct git_client *client, struct talk *talk, const str
            check_reached(client, &starts, need, error);
 }
 
-/* Also false if it is all here, but the view does not say so yet, which it must to work offline. */
-static bool is_ready(const struct git_client *client, const struct need *need, struct walk *walk)
+/* What is all here still counts as missing until the view says so, which it must to work offline.
+ */
+static bool view_agrees(const struct git_client *client, const struct need *need)
 {
-    for (size_t i = 0; i < need->wants.count; i++)
-        if (!walk_holds(walk, &need->wants.items[i], need->depth, &need->boundary))
-            return false;
     for (size_t i = 0; i < client->view.refs.count; i++) {
         const struct view_ref *ref = &client->view.refs.items[i];
         if (!ref->held && oids_contain(&need->wants, &ref->oid))
             return false;
     }
     return git_client_has_content(client) || !need->wants.count;
+}
+
+static bool holds_all(struct walk *walk, const struct need *need)
+{
+    for (size_t i = 0; i < need->wants.count; i++)
+        if (!walk_holds(walk, &need->wants.items[i], need->depth, &need->boundary))
+            return false;
+    return true;
+}
+
+/* The cache may outlive a repository, and must not hide that the mirror has to fetch it again. */
+static bool has_tips(struct objects *objects, const struct need *need)
+{
+    for (size_t i = 0; i < need->wants.count; i++)
+        if (objects_find(objects, &need->wants.items[i]) == OBJECT_ABSENT)
+            return false;
+    return true;
 }
 
 /* `sync URL` would not help with a commit that a complete mirror lacks. */
@@ -103,91 +119,75 @@ static bool explain_missing(const struct git_client *client, struct error *error
                       url);
 }
 
-static bool prepare(struct git_client *client, struct talk *talk, struct error *error)
+/* How a fetch stands with the mirror as it is now. */
+struct survey {
+    struct need need;
+    struct recipe recipe;
+    struct cached_pack cached;
+    bool ready; /* nothing is missing */
+};
+
+static void survey_free(struct survey *survey)
 {
+    need_free(&survey->need);
+    recipe_free(&survey->recipe);
+    cached_pack_free(&survey->cached);
+    *survey = (struct survey){0};
+}
+
+/* With `filled`, it takes the caller's word that nothing is missing. */
+static bool take_survey(struct survey *survey, const struct git_client *client,
+                        const struct git_request *request, const struct buffer *body, bool filled,
+                        struct error *error)
+{
+    const struct config *config = client->mirror->config;
     SCOPED_WALK struct walk walk = {0};
     SCOPED_VIEW struct view shown = {0};
-    CLEANUP(need_free) struct need need = {0};
+    survey_free(survey);
     if (!walk_begin(&walk, &client->repository, error))
         return false;
-    if (talk->request->deepen_not.count)
+    if (request->deepen_not.count)
         git_client_show(client, true, NULL, &shown);
-    work_out_need(talk->request, &shown, walk.objects, &need);
-    bool ready = is_ready(client, &need, &walk);
-    walk_end(&walk);
-    return (!client->mirror->config->lock.frozen || check_frozen(client, talk, &need, error)) &&
-           (ready || provide(client, talk, &need, error) || explain_missing(client, error));
+    work_out_need(request, &shown, walk.objects, &survey->need);
+    struct stock stock = {&client->repository, walk.objects, &client->view, client->pins,
+                          config->lock.frozen};
+    if (!recipe_init(&survey->recipe, &stock, request, body, error))
+        return false;
+    bool plausible =
+        filled || (view_agrees(client, &survey->need) && has_tips(walk.objects, &survey->need));
+    bool cached = plausible && survey->recipe.common && config->git.cache &&
+                  pack_cache_lookup(&survey->cached, &client->repository, &survey->recipe.key);
+    survey->ready = filled || cached || (plausible && holds_all(&walk, &survey->need));
+    return true;
 }
 
-/* upload-pack reads real refs for include-tag and for deepening, so it gets those we can serve. */
-static bool make_workspace(const struct git_client *client, struct claim *workspace,
-                           struct strings *environment, struct error *error)
+static bool prepare(struct survey *survey, struct git_client *client, struct talk *talk,
+                    const struct buffer *body, struct error *error)
 {
-    SCOPED_VIEW struct view shown = {0};
-    SCOPED_OBJECTS struct objects *objects = NULL;
-    git_client_show(client, false, NULL, &shown);
-    if (client->pins && !(objects = objects_open(&client->repository, error)))
+    if (!take_survey(survey, client, talk->request, body, false, error) ||
+        (client->mirror->config->lock.frozen && !check_frozen(client, talk, &survey->need, error)))
         return false;
-    for (size_t i = 0; objects && i < shown.refs.count; i++) {
-        struct view_ref *ref = &shown.refs.items[i];
-        struct oid peeled;
-        enum object_type type;
-        if (ref->held || !objects_peel(objects, &ref->oid, &peeled, &type))
-            continue;
-        ref->held = 1;
-        if (!oid_equal(&peeled, oid_is_zero(&ref->peeled) ? &ref->oid : &ref->peeled)) {
-            error_set(error, ERROR_INPUT, "the pin of %s does not name the commit, which is %s",
-                      ref->name, oid_text(&peeled).hex);
-            return error_hint(error, "for an annotated tag, write: %s %s tag:%s", ref->name,
-                              oid_text(&peeled).hex, oid_text(&ref->oid).hex);
-        }
-    }
-    return repository_workspace(&client->repository, &shown, workspace, environment, error);
+    if (!survey->ready && !provide(client, talk, &survey->need, error))
+        return explain_missing(client, error);
+    return talk->outcome != OUTCOME_MISS ||
+           take_survey(survey, client, talk->request, body, true, error);
 }
 
-static bool upload_pack(const struct git_client *client, struct talk *talk,
-                        const struct buffer *body, struct error *error)
+static bool send_answer(const struct git_client *client, struct talk *talk,
+                        const struct survey *survey, struct error *error)
 {
-    SCOPED_CLAIM struct claim workspace = {0};
-    SCOPED_STRINGS struct strings environment = {0};
-    if (!make_workspace(client, &workspace, &environment, error))
+    const struct cached_pack *cached = &survey->cached;
+    metric_add(METRIC_PACK_CACHE_HITS, cached->path != NULL);
+    if (cached->path && talk->outcome == OUTCOME_HIT)
+        talk_remember(talk, cached, &client->evidence);
+    if (cached->path && !talk_forward_file(talk, cached->fd, cached->length, true))
+        return deliver_hung_up(error);
+    if (!cached->path && !deliver(client->mirror, &survey->recipe, talk, error))
         return false;
-    const struct git_request *request = talk->request;
-    if (request->v2)
-        strings_add(&environment, "GIT_PROTOCOL=version=2");
-    const char *arguments[] = {"git",      "upload-pack",  "--stateless-rpc",
-                               "--strict", workspace.path, NULL};
-    struct child child;
-    if (!child_start(&child, &(struct command){arguments, environment.items, .input = body}, error))
-        return false;
-
-    char block[65536];
-    bool forwarded = false;
-    ssize_t length;
-    while ((length = child_read(&child, block, sizeof(block), error)) > 0 &&
-           talk_forward(talk, block, (size_t)length))
-        forwarded = true;
-    if (length != 0) {
-        child_kill(&child);
-        error_set(error, ERROR_CANCELLED, "the client hung up before the end");
-        mirror_blame(client->repository.display, error);
-        record_failure(client, request, error);
-        return true; /* the response is left to be broken off */
-    }
-    /* v0's first round of a shallow fetch ends without a pack, which older gits take for a hang-up.
-     */
-    bool first_round = forwarded && !request->v2 && !request->done && !request->has_haves;
-    if (child_finish(&child, NULL, error) == 0 || first_round) {
-        record_success(client, request, FROM_MIRROR);
-        talk_finish(talk);
-        return true;
-    }
-    if (forwarded) { /* it has told the client itself, if it could */
-        mirror_blame(client->repository.display, error);
-        log_error(error);
-        record_failure(client, request, error);
-    }
-    return forwarded;
+    talk_finish(talk);
+    /* A recorded build is told of a clone that was given up half way. */
+    return !client->mirror->journal || exchange_await_delivery(talk->exchange) ||
+           deliver_hung_up(error);
 }
 
 static void warn_if_stale(const struct git_client *client, struct talk *talk)
@@ -205,12 +205,18 @@ static void warn_if_stale(const struct git_client *client, struct talk *talk)
 bool fetch_serve(struct git_client *client, struct talk *talk, const struct buffer *body,
                  struct error *error)
 {
+    CLEANUP(survey_free) struct survey survey = {0};
     talk->outcome = OUTCOME_HIT;
-    if (!prepare(client, talk, error) || !record_pins(client, talk->request, error))
+    if (!prepare(&survey, client, talk, body, error) || !record_pins(client, talk->request, error))
         return false;
     if (talk->outcome == OUTCOME_MISS)
         backfill_consider(client->mirror, &client->repository, &client->view);
     else
         warn_if_stale(client, talk);
-    return upload_pack(client, talk, body, error);
+    if (!send_answer(client, talk, &survey, error))
+        return false;
+    record_success(client, talk->request, FROM_MIRROR);
+    if (!survey.cached.path)
+        upkeep_consider(client->mirror, &client->repository);
+    return true;
 }

@@ -3,6 +3,7 @@
 #include "depmirror/git/pktline.h"
 #include "depmirror/store/view.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -18,10 +19,11 @@ static bool read_flag(struct git_request *request, const char *word)
         {"no-progress", &request->no_progress},
         {"side-band-64k", &request->sideband},
         {"sideband-all", &request->sideband_all},
-        {"deepen-relative", &request->deepens_oddly},
-        {"thin-pack", NULL},
-        {"ofs-delta", NULL},
-        {"include-tag", NULL},
+        {"side-band", &request->narrow_sideband},
+        {"deepen-relative", &request->deepen_relative},
+        {"thin-pack", &request->thin_pack},
+        {"ofs-delta", &request->ofs_delta},
+        {"include-tag", &request->include_tag},
         {"wait-for-done", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(flags); i++) {
@@ -65,13 +67,14 @@ static bool read_fetch_line(struct git_request *request, const char *word, const
                number <= DEPTH_FULL) {
         request->depth = (uint32_t)number;
     } else if (text_equal(word, "deepen-since") && text_to_number(value, &number)) {
-        request->deepens_oddly = true;
+        text_replace(&request->deepen_since, value);
     } else if (text_equal(word, "deepen-not") && *value != '-') {
-        request->deepens_oddly = true;
         strings_add(&request->deepen_not, value);
+    } else if (text_equal(word, "filter") && !strstr(value, "sparse")) {
+        /* A sparse one would have git read an object, or once a path, of the client's choice. */
+        text_replace(&request->filter, value);
     } else {
-        /* A sparse filter would have git read an object, or once a path, of the client's choice. */
-        return text_equal(word, "filter") && !strstr(value, "sparse");
+        return false;
     }
     return true;
 }
@@ -125,22 +128,21 @@ bool git_request_parse(struct git_request *request, const struct buffer *body, b
 {
     *request = (struct git_request){.v2 = v2, .sideband = v2};
     bool in_arguments = !v2;
-    bool flushed = false;
     for (size_t offset = 0; offset < body->length;) {
         struct pkt pkt;
         size_t start = offset;
         enum pkt_kind kind = pkt_next(body, &offset, &pkt);
         bool expected = kind == PKT_DELIMITER ? !in_arguments && request->command != GIT_NOTHING
                                               : kind == PKT_DATA || kind == PKT_FLUSH;
-        if (!expected || (v2 && flushed))
+        if (!expected || (v2 && request->flushes))
             return error_set(error, ERROR_INPUT, "the request has a malformed pkt-line at byte %zu",
                              start);
         if (kind == PKT_DATA && !read_line(request, &pkt, in_arguments, error))
             return false;
         in_arguments |= kind == PKT_DELIMITER;
-        flushed |= kind == PKT_FLUSH;
+        request->flushes += kind == PKT_FLUSH;
     }
-    if (!flushed)
+    if (!request->flushes)
         return error_set(error, ERROR_INPUT, "the request does not end with a flush packet");
     if (body->length > strlen("0000") && request->command == GIT_NOTHING) {
         if (v2 || !request->wants.count)
@@ -148,6 +150,8 @@ bool git_request_parse(struct git_request *request, const struct buffer *body, b
         request->command = GIT_FETCH;
     }
     request->sideband_all &= v2;
+    request->deepens_oddly =
+        request->deepen_relative || request->deepen_since || request->deepen_not.count;
     /* Prefixes only save bytes: the client filters again, so a flood of them can be ignored. */
     if (request->prefixes.count > PREFIX_LIMIT)
         strings_free(&request->prefixes);
@@ -160,6 +164,81 @@ void git_request_free(struct git_request *request)
     strings_free(&request->deepen_not);
     oids_free(&request->wants);
     oids_free(&request->shallows);
+    free(request->deepen_since);
+    free(request->filter);
+}
+
+/* v0's first round of a shallow fetch has no `done`, and its answer no pack. */
+bool git_request_is_common(const struct git_request *request)
+{
+    bool first_round = !request->v2 && (request->depth || request->deepens_oddly);
+    return request->wants.count && !request->has_haves && request->flushes == 1 &&
+           (request->done || first_round);
+}
+
+static void list_options(const struct git_request *request, struct strings *words)
+{
+    const struct {
+        const char *word;
+        bool present;
+    } options[] = {
+        {"no-progress", true},
+        {"thin-pack", request->thin_pack},
+        {"ofs-delta", request->ofs_delta},
+        {"include-tag", request->include_tag},
+        {"deepen-relative", request->deepen_relative},
+        {"sideband-all", request->sideband_all},
+        {"side-band-64k", !request->v2 && request->sideband},
+        {"side-band", !request->sideband && request->narrow_sideband},
+        {"filter", !request->v2 && request->filter},
+    };
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        if (options[i].present)
+            strings_add(words, options[i].word);
+}
+
+static void format_wants(const struct git_request *request, struct buffer *body)
+{
+    SCOPED_STRINGS struct strings options = {0};
+    SCOPED_BUFFER struct buffer capabilities = {0};
+    list_options(request, &options);
+    for (size_t i = 0; i < options.count; i++) {
+        if (request->v2)
+            pkt_add(body, "%s", options.items[i]);
+        else
+            buffer_join(&capabilities, " ", options.items[i], NULL);
+    }
+    SCOPED_STRINGS struct strings wants = {0};
+    for (size_t i = 0; i < request->wants.count; i++)
+        strings_add(&wants, oid_text(&request->wants.items[i]).hex);
+    strings_sort(&wants);
+    for (size_t i = 0; i < wants.count; i++)
+        pkt_add(body, "want %s%s", wants.items[i], i ? "" : buffer_text(&capabilities));
+}
+
+void git_request_format(const struct git_request *request, struct buffer *body)
+{
+    if (request->v2) {
+        pkt_add(body, "command=fetch");
+        pkt_add_delimiter(body);
+    }
+    format_wants(request, body);
+    for (size_t i = 0; i < request->shallows.count; i++)
+        pkt_add(body, "shallow %s", oid_text(&request->shallows.items[i]).hex);
+    if (request->depth)
+        pkt_add(body, "deepen %u", request->depth);
+    if (request->deepen_since)
+        pkt_add(body, "deepen-since %s", request->deepen_since);
+    for (size_t i = 0; i < request->deepen_not.count; i++)
+        pkt_add(body, "deepen-not %s", request->deepen_not.items[i]);
+    if (request->filter)
+        pkt_add(body, "filter %s", request->filter);
+    if (!request->v2)
+        pkt_add_flush(body);
+    if (request->done)
+        pkt_add(body, "done");
+    if (request->v2)
+        pkt_add_flush(body);
 }
 
 bool git_request_gunzip(struct buffer *body, struct error *error)

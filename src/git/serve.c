@@ -46,6 +46,14 @@ static bool must_pass(const struct git_client *client, const struct error *failu
     return client->has_credentials && (refused || (page && !client->view.checked));
 }
 
+/* An answer that rests on this holds only for as long as it does. */
+static bool is_fresh(struct git_client *client, bool all)
+{
+    int64_t checked = all ? client->view.checked_all : client->view.checked;
+    evidence_limit(&client->evidence, mirror_fresh_for(client->mirror, checked));
+    return mirror_is_fresh(client->mirror, checked);
+}
+
 /* v0 cannot say which refs it is after, so it is shown them all. */
 static bool bring_up_to_date(struct git_client *client, bool all, enum outcome *outcome,
                              struct error *error)
@@ -54,24 +62,25 @@ static bool bring_up_to_date(struct git_client *client, bool all, enum outcome *
     *outcome = OUTCOME_HIT;
     if (mirror->config->lock.frozen)
         return git_client_has_content(client) || mirror_may_go_upstream(mirror, error);
-    if (!mirror->config->upstream.offline &&
-        mirror_is_fresh(mirror, all ? client->view.checked_all : client->view.checked))
+    if (!mirror->config->upstream.offline && is_fresh(client, all))
         return true;
     *outcome = client->view.checked ? OUTCOME_REFRESHED : OUTCOME_MISS;
     return git_client_refresh(client, &(struct scope){.all = all}, error);
 }
 
-static void warn_of_hidden_refs(const struct git_client *client)
+static void warn_of_hidden_refs(struct git_client *client)
 {
     size_t hidden = 0;
     for (size_t i = 0; i < client->view.refs.count; i++)
         hidden += !client->view.refs.items[i].held &&
                   view_name_is_standard(client->view.refs.items[i].name);
     const char *url = client->repository.display;
-    if (hidden)
-        log_warning("%s has %zu refs that are not in the mirror; if git cannot find one, run "
-                    "`depmirror sync %s` where there is a network",
-                    url, hidden, url);
+    if (!hidden)
+        return;
+    log_warning("%s has %zu refs that are not in the mirror; if git cannot find one, run "
+                "`depmirror sync %s` where there is a network",
+                url, hidden, url);
+    evidence_spoil(&client->evidence);
 }
 
 static bool serve_refs(struct git_client *client)
@@ -120,7 +129,7 @@ static bool serve_refs(struct git_client *client)
         advertise_v0(&shown, &body);
     }
     reply_text(client->exchange, "application/x-git-upload-pack-advertisement", body.data,
-               body.length, outcome);
+               body.length, outcome, outcome == OUTCOME_HIT ? &client->evidence : NULL);
     return true;
 }
 
@@ -156,9 +165,9 @@ static void list_refs(struct git_client *client, const struct git_request *reque
 
     bool current =
         standing_is_good(&client->repository, &error) && !mirror->config->upstream.offline;
-    if (current && (scope.all || scope.prefixes.count) && !mirror->config->lock.frozen &&
-        !mirror_is_fresh(mirror, client->view.checked_all) &&
-        !(current = git_client_refresh(client, &scope, &error)))
+    bool due = current && (scope.all || scope.prefixes.count) && !mirror->config->lock.frozen &&
+               !is_fresh(client, true);
+    if (due && !(current = git_client_refresh(client, &scope, &error)))
         log_warning("serving the mirror's refs of %s: %s", client->repository.display, error.cause);
     strings_free(&scope.prefixes);
 
@@ -168,7 +177,7 @@ static void list_refs(struct git_client *client, const struct git_request *reque
     advertise_v2_refs(&shown, request, &body);
     record_listing(client, request, &shown);
     reply_text(client->exchange, "application/x-git-upload-pack-result", body.data, body.length,
-               OUTCOME_HIT);
+               OUTCOME_HIT, due ? NULL : &client->evidence);
 }
 
 static bool read_body(struct exchange *exchange, struct buffer *body, struct error *error)

@@ -1,6 +1,7 @@
 #include "depmirror/git/standing.h"
 
 #include "depmirror/base/table.h"
+#include "depmirror/http/replay.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -14,6 +15,10 @@ static struct table failures;
 void standing_set(const struct repository *repository, const struct error *failure)
 {
     pthread_mutex_lock(&mutex);
+    const struct error *before = table_get(&failures, repository->key);
+    /* --offline is no news: it cannot change, and no answer depends on our having noted it. */
+    bool was_bad = before && before->kind != ERROR_OFFLINE;
+    bool is_bad = failure && failure->kind != ERROR_OFFLINE;
     free(table_get(&failures, repository->key));
     table_remove(&failures, repository->key);
     if (failures.count >= ENTRY_LIMIT)
@@ -24,6 +29,8 @@ void standing_set(const struct repository *repository, const struct error *failu
         table_set(&failures, repository->key, copy);
     }
     pthread_mutex_unlock(&mutex);
+    if (was_bad != is_bad)
+        replay_forget();
 }
 
 bool standing_is_good(const struct repository *repository, struct error *failure)

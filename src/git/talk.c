@@ -1,24 +1,34 @@
 #include "depmirror/git/talk.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
 #include "depmirror/git/pktline.h"
+#include "depmirror/http/replay.h"
 
 #include <string.h>
 
-#define TICK_MS 1000
 /* Empty packets that git does not show: enough to satisfy the usual http.lowSpeedLimit of 1000. */
 #define PADDING_PACKETS 400
 
+static struct response make_head(const struct talk *talk, int64_t length)
+{
+    static struct header fields[] = {{"Content-Type", "application/x-git-upload-pack-result"},
+                                     {"Cache-Control", "no-cache"}};
+    static const struct headers headers = {fields, .count = COUNT_OF(fields)};
+    return (struct response){200, NULL, &headers, length, talk->outcome};
+}
+
+static void start(struct talk *talk, int64_t length)
+{
+    struct response response = make_head(talk, length);
+    if (!exchange_has_started(talk->exchange))
+        exchange_start(talk->exchange, &response);
+}
+
 static bool send_bytes(struct talk *talk, const char *data, size_t length)
 {
-    if (!exchange_has_started(talk->exchange)) {
-        SCOPED_HEADERS struct headers headers = {0};
-        headers_add(&headers, "Content-Type", "application/x-git-upload-pack-result");
-        headers_add(&headers, "Cache-Control", "no-cache");
-        exchange_start(talk->exchange,
-                       &(struct response){200, NULL, &headers, LENGTH_UNKNOWN, talk->outcome});
-    }
+    start(talk, LENGTH_UNKNOWN);
     return exchange_write(talk->exchange, data, length);
 }
 
@@ -26,15 +36,22 @@ static bool send_bytes(struct talk *talk, const char *data, size_t length)
  * Under sideband-all the side band is open from the start. Otherwise it opens with the pack, so we
  * can use it only where we know all that comes before that.
  */
-static bool open_side_band(struct talk *talk)
+bool talk_can_speak(const struct talk *talk)
 {
     const struct git_request *request = talk->request;
-    if (request->sideband_all || talk->preface)
-        return true;
-    if (!request->sideband || !request->done || request->depth || request->deepens_oddly ||
-        request->shallows.count || (request->has_haves && !request->v2))
+    bool only_a_pack = request->sideband && request->done && !request->depth &&
+                       !request->deepens_oddly && !request->shallows.count &&
+                       (!request->has_haves || request->v2);
+    return !talk->forwarding && (request->sideband_all || only_a_pack);
+}
+
+static bool open_side_band(struct talk *talk)
+{
+    if (!talk_can_speak(talk))
         return false;
-    talk->preface = request->v2 ? "000dpackfile\n" : "0008NAK\n";
+    if (talk->request->sideband_all || talk->preface)
+        return true;
+    talk->preface = talk->request->v2 ? "000dpackfile\n" : "0008NAK\n";
     return send_bytes(talk, talk->preface, strlen(talk->preface));
 }
 
@@ -54,6 +71,12 @@ void talk_notice(struct talk *talk, const char *text)
     SCOPED char *line =
         text_format("depmirror: %s\n%s", text, talk->request->sideband_all ? "\n" : "");
     send_band(talk, line, 0);
+}
+
+void talk_tick(struct talk *talk, const char *state)
+{
+    SCOPED char *line = text_format("depmirror: %s\r", state);
+    send_band(talk, talk->request->no_progress ? "" : line, PADDING_PACKETS);
 }
 
 static char *describe(const char *name, const struct progress_report *report, uint64_t rate)
@@ -76,24 +99,22 @@ bool talk_await(struct talk *talk, struct flight *flight, const char *name, stru
     struct progress_report last = report;
     int64_t began = clock_now();
     int64_t ticked = began;
-    bool quiet = talk->request->no_progress;
 
     while (report.phase != PHASE_DONE) {
-        progress_watch(&flight->progress, &report, ticked + TICK_MS - clock_now());
+        progress_watch(&flight->progress, &report, ticked + TALK_TICK_MS - clock_now());
         int64_t now = clock_now();
-        if (now - ticked < TICK_MS || report.phase == PHASE_DONE)
+        if (now - ticked < TALK_TICK_MS || report.phase == PHASE_DONE)
             continue;
         if (exchange_is_abandoned(talk->exchange))
             return error_set(error, ERROR_CANCELLED,
                              "the client left; the fetch goes on without it");
         SCOPED char *state =
             describe(name, &report, (report.bytes - last.bytes) * 1000 / (uint64_t)(now - ticked));
-        SCOPED char *line = text_format("depmirror: %s\r", state);
-        send_band(talk, quiet ? "" : line, PADDING_PACKETS);
+        talk_tick(talk, state);
         last = report;
         ticked = now;
     }
-    if (ticked != began && !quiet && flight->succeeded) {
+    if (ticked != began && !talk->request->no_progress && flight->succeeded) {
         uint64_t elapsed = (uint64_t)(clock_now() - began);
         SCOPED char *state = describe(name, &report, (report.bytes - first.bytes) * 1000 / elapsed);
         talk_notice(talk, state);
@@ -106,18 +127,44 @@ bool talk_forward(struct talk *talk, const char *data, size_t length)
     for (; length && talk->preface && *talk->preface; data++, length--)
         if (*talk->preface++ != *data)
             return false;
+    talk->forwarding = true;
     return send_bytes(talk, data, length);
+}
+
+bool talk_forward_file(struct talk *talk, int fd, uint64_t length, bool whole)
+{
+    size_t skipped = talk->preface ? strlen(talk->preface) : 0;
+    char beginning[sizeof("000dpackfile\n")];
+    if (!talk->forwarding && skipped &&
+        (!fs_read_at(fd, beginning, skipped, 0) || memcmp(beginning, talk->preface, skipped) != 0))
+        return false;
+    talk->forwarding = true;
+    start(talk, whole ? (int64_t)length : LENGTH_UNKNOWN);
+    return !length || exchange_send_file(talk->exchange, fd, skipped, length);
+}
+
+void talk_remember(const struct talk *talk, const struct cached_pack *pack,
+                   const struct evidence *view)
+{
+    SCOPED_EVIDENCE struct evidence evidence = {0};
+    evidence_add_all(&evidence, view);
+    evidence_add_all(&evidence, &pack->evidence);
+    struct response response = make_head(talk, (int64_t)pack->length);
+    replay_remember(talk->exchange, &response,
+                    &(struct replay_body){NULL, pack->path, pack->fd, 0, pack->length}, &evidence);
 }
 
 void talk_finish(struct talk *talk)
 {
-    send_bytes(talk, "", 0);
+    start(talk, 0);
     exchange_finish(talk->exchange);
 }
 
 void talk_fail(struct talk *talk, const struct error *error)
 {
     log_error(error);
+    if (talk->forwarding) /* upload-pack has told the client, if it could */
+        return;
     SCOPED char *block = error_block(error);
     SCOPED char *text = text_format("depmirror: %s", text_after(text_trim(block), "error: "));
     SCOPED_BUFFER struct buffer packet = {0};

@@ -14,6 +14,8 @@
 #define LINGER_MS 2000
 #define RELAY_IDLE_MS 3600000
 #define TLS_HANDSHAKE_RECORD 0x16
+/* A body up to this size is read before the handler is called, so the loop may answer it. */
+#define GATHER_LIMIT (64 << 10)
 
 enum state {
     STATE_HEAD,     /* waiting for a request's head */
@@ -39,6 +41,7 @@ struct connection {
     char *tunnel_authorization;
     SSL *offered; /* its session, until the client starts TLS */
     struct exchange *exchange;
+    bool handled;    /* the service has been given it */
     bool in_request; /* its end has yet to be parsed */
     bool had_tls_request;
 };
@@ -83,15 +86,19 @@ static void begin_exchange(struct connection *connection, const struct request_h
                                     ? connection->tunnel_authorization
                                     : headers_get(&head->headers, "Proxy-Authorization");
     struct request request = {*head, connection->address, text_copy(connection->tunnel),
-                              text_copy(authorization), connection->client.session != NULL};
+                              text_copy(authorization), .tls = connection->client.session != NULL};
     connection->exchange = exchange_new(&request, connection->wake);
+    connection->handled = false;
     connection->had_tls_request = request.tls;
 }
 
 static void end_exchange(struct connection *connection)
 {
-    if (connection->exchange)
-        exchange_detach(connection->exchange, evbuffer_get_length(connection->client.output));
+    if (!connection->exchange)
+        return;
+    if (!connection->handled)
+        exchange_release(connection->exchange);
+    exchange_detach(connection->exchange, stream_unsent(&connection->client));
     connection->exchange = NULL;
 }
 
@@ -101,6 +108,7 @@ static enum state refuse(struct connection *connection, struct error *error)
     end_exchange(connection);
     begin_exchange(connection, &(struct request_head){.method = "-"});
     connection->in_request = false;
+    connection->handled = true;
     error_what(error, "bad request from %s", address_text(&connection->address).text);
     if (connection->tunnel)
         error_hint(error, "if %s does not speak HTTP, list it in serve.tunnel", connection->tunnel);
@@ -125,9 +133,18 @@ static enum state step_head(struct connection *connection)
         evbuffer_add_printf(connection->client.output, "HTTP/1.1 100 Continue\r\n\r\n");
     begin_exchange(connection, &head);
     connection->in_request = true;
-    const struct service *service = connection->set->service;
-    service->handle(service->context, connection->exchange);
     return STATE_EXCHANGE;
+}
+
+static void call_handler(struct connection *connection)
+{
+    const struct service *service = connection->set->service;
+    int64_t length = exchange_request(connection->exchange)->head.body_length;
+    if (connection->handled || (connection->in_request && length >= 0 && length <= GATHER_LIMIT))
+        return;
+    connection->handled = true;
+    exchange_hand_over(connection->exchange);
+    service->handle(service->context, connection->exchange);
 }
 
 static enum state receive_body(struct connection *connection)
@@ -163,9 +180,10 @@ static enum state after_response(struct connection *connection)
         connection->offered = sequel.session;
     }
     end_exchange(connection);
-    if (sequel.relay_fd >= 0)
-        return stream_open(&connection->upstream, sequel.relay_fd, connection->wake) ? STATE_RELAY
-                                                                                     : STATE_CLOSED;
+    if (sequel.relay_fd >= 0) {
+        stream_open(&connection->upstream, sequel.relay_fd, connection->wake);
+        return STATE_RELAY;
+    }
     if (sequel.close || connection->in_request)
         return linger(connection);
     return await_client(connection, sequel.session ? STATE_SNIFF : STATE_HEAD);
@@ -176,18 +194,24 @@ static enum state step_exchange(struct connection *connection)
     struct stream *client = &connection->client;
     if (connection->in_request && receive_body(connection) == STATE_CLOSED)
         return STATE_CLOSED;
+    call_handler(connection);
 
-    enum exchange_state state =
-        exchange_drain(connection->exchange, client->output, !client->session);
-    if (state == EXCHANGE_BROKEN) {
-        /* To an HTTP/1.0 client, an orderly close may be what marks the end of the body. */
-        if (exchange_request(connection->exchange)->head.http_1_0)
-            stream_reset_on_close(client);
-        return evbuffer_get_length(client->output) ? STATE_EXCHANGE : STATE_CLOSED;
+    stream_flush(client);
+    enum exchange_state state = EXCHANGE_MORE;
+    while (state == EXCHANGE_MORE && !stream_unsent(client)) {
+        state = exchange_drain(connection->exchange, client);
+        stream_flush(client);
     }
-    if (state == EXCHANGE_BUSY || evbuffer_get_length(client->output) > 0)
+    if (client->failed)
+        return STATE_CLOSED;
+    if (state == EXCHANGE_BUSY || stream_unsent(client))
         return STATE_EXCHANGE;
-    return after_response(connection);
+    if (state == EXCHANGE_WHOLE)
+        return after_response(connection);
+    /* To an HTTP/1.0 client, an orderly close may be what marks the end of the body. */
+    if (exchange_request(connection->exchange)->head.http_1_0)
+        stream_reset_on_close(client);
+    return STATE_CLOSED;
 }
 
 static enum state step_sniff(struct connection *connection)
@@ -210,7 +234,7 @@ static enum state step_relay(struct connection *connection)
     set_deadline(connection, RELAY_IDLE_MS);
     if (received && connection->upstream.failed)
         stream_reset_on_close(&connection->client);
-    return sent && received ? STATE_CLOSED : STATE_RELAY;
+    return (sent && received) || connection->client.failed ? STATE_CLOSED : STATE_RELAY;
 }
 
 static enum state step_linger(struct connection *connection)
@@ -292,8 +316,7 @@ void connection_open(struct connection_set *set, int fd, const struct address *c
     INVARIANT(connection->wake && connection->deadline);
     LIST_INSERT_HEAD(&set->members, connection, link);
     connection->state = await_client(connection, STATE_HEAD);
-    if (!stream_open(&connection->client, fd, connection->wake))
-        destroy(connection);
+    stream_open(&connection->client, fd, connection->wake);
 }
 
 void connection_close_all(struct connection_set *set)

@@ -1,8 +1,10 @@
 #include "depmirror/http/exchange_io.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/base/digest.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
+#include "depmirror/http/stream.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -15,9 +17,6 @@
 
 /* How much may wait on either side, which bounds what a slow peer costs. */
 #define QUEUE_LIMIT (128 << 10)
-/* A file is copied in pieces of the first size, or handed to sendfile in pieces of the second. */
-#define COPY_PIECE (64 << 10)
-#define SENDFILE_PIECE (8 << 20)
 
 enum framing {
     FRAMING_NONE, /* no body may follow */
@@ -28,7 +27,6 @@ enum framing {
 
 struct exchange {
     struct request request;
-    int64_t began;
 
     pthread_mutex_t mutex; /* guards all below */
     pthread_cond_t changed;
@@ -43,14 +41,16 @@ struct exchange {
     enum outcome outcome;
     enum framing framing;
     int64_t length;
-    struct buffer head;
+    struct buffer head; /* and framing: what goes out as it is */
     struct buffer body;
     int file;
     uint64_t file_at;
     uint64_t file_end;
     uint64_t sent;
     bool finished;
+    bool in_chunk;   /* its final CRLF is still due */
     bool terminated; /* the last chunk is out */
+    bool delivered;
     struct sequel sequel;
 };
 
@@ -65,13 +65,13 @@ struct exchange *exchange_new(struct request *request, struct event *wake)
     struct exchange *exchange = NEW(struct exchange);
     *exchange = (struct exchange){
         .request = *request,
-        .began = clock_now(),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .wake = wake,
         .file = -1,
         .sequel = {.close = !request->head.keep_alive, .relay_fd = -1},
     };
+    exchange->request.began = clock_now();
     return exchange;
 }
 
@@ -80,6 +80,7 @@ static void destroy(struct exchange *exchange)
     request_head_free(&exchange->request.head);
     free(exchange->request.tunnel);
     free(exchange->request.proxy_authorization);
+    free(exchange->request.fingerprint);
     free(exchange->subject);
     buffer_free(&exchange->request_body);
     buffer_free(&exchange->head);
@@ -141,6 +142,14 @@ void exchange_set_subject(struct exchange *exchange, const char *subject)
     unlock(exchange);
 }
 
+char *exchange_copy_subject(struct exchange *exchange)
+{
+    lock(exchange);
+    char *subject = text_copy(exchange->subject);
+    unlock(exchange);
+    return subject;
+}
+
 ssize_t exchange_read(struct exchange *exchange, void *data, size_t size)
 {
     struct buffer *body = &exchange->request_body;
@@ -193,10 +202,11 @@ void exchange_start(struct exchange *exchange, const struct response *response)
     for (size_t i = 0; response->headers && i < response->headers->count; i++) {
         const struct header *field = &response->headers->items[i];
         if (header_is_valid(field->name, field->value))
-            buffer_format(&exchange->head, "%s: %s\r\n", field->name, field->value);
+            buffer_join(&exchange->head, field->name, ": ", field->value, "\r\n", NULL);
     }
     choose_framing(exchange, response);
-    buffer_format(&exchange->head, "X-Depmirror: %s\r\n\r\n", outcome_names[response->outcome]);
+    buffer_join(&exchange->head, "X-Depmirror: ", outcome_names[response->outcome], "\r\n\r\n",
+                NULL);
     unlock_and_wake(exchange);
 }
 
@@ -257,6 +267,16 @@ bool exchange_is_abandoned(struct exchange *exchange)
     return abandoned;
 }
 
+bool exchange_await_delivery(struct exchange *exchange)
+{
+    lock(exchange);
+    while (exchange->wake)
+        pthread_cond_wait(&exchange->changed, &exchange->mutex);
+    bool delivered = exchange->delivered;
+    unlock(exchange);
+    return delivered;
+}
+
 static void accept_connect(struct exchange *exchange, struct sequel sequel)
 {
     lock(exchange);
@@ -287,17 +307,40 @@ void exchange_release(struct exchange *exchange)
         destroy(exchange);
 }
 
-void exchange_detach(struct exchange *exchange, size_t unsent)
+void exchange_hand_over(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    const struct request_head *head = &request->head;
+    const struct buffer *body = &exchange->request_body;
+    if (!exchange->request_whole)
+        return;
+    /* None of these can hold a newline. */
+    struct buffer text = {0};
+    buffer_join(&text, request->tls ? "tls " : "plain ", request->tunnel ? request->tunnel : "",
+                "\n", request->proxy_authorization ? request->proxy_authorization : "", "\n",
+                head->method, " ", head->target, "\n", NULL);
+    for (size_t i = 0; i < head->headers.count; i++)
+        buffer_join(&text, head->headers.items[i].name, ":", head->headers.items[i].value, "\n",
+                    NULL);
+    if (body->length)
+        buffer_add_text(&text, digest_of(body->data, body->length).hex);
+    request->fingerprint = buffer_take(&text);
+}
+
+void exchange_detach(struct exchange *exchange, uint64_t unsent)
 {
     const struct request *request = &exchange->request;
     lock(exchange);
-    bool whole = exchange->finished && !unsent;
+    /* A client that has all of a known length may be gone before the handler says it is done. */
+    bool all_given =
+        exchange->framing == FRAMING_LENGTH && exchange->sent == (uint64_t)exchange->length;
+    bool whole = exchange->delivered = (exchange->terminated || all_given) && !unsent;
     /* An intercepted CONNECT is left out: the requests inside it say all. */
     if (exchange->subject || exchange->outcome != OUTCOME_TUNNEL)
         log_info("%s %s %s %03d %s %" PRIu64 " %" PRId64, address_text(&request->client).text,
                  request->head.method, exchange->subject ? exchange->subject : "-",
                  exchange->status, outcome_names[whole ? exchange->outcome : OUTCOME_ERROR],
-                 exchange->sent - MIN(unsent, exchange->sent), clock_now() - exchange->began);
+                 exchange->sent - MIN(unsent, exchange->sent), clock_now() - request->began);
     exchange->wake = NULL;
     bool last = exchange->released;
     unlock_and_signal(exchange);
@@ -322,80 +365,63 @@ void exchange_feed(struct exchange *exchange, const struct buffer *body, bool la
     unlock_and_signal(exchange);
 }
 
-static bool add_file_piece(const struct exchange *exchange, struct evbuffer *output, size_t length)
+/* Opens a chunk if the framing has them; one of length 0 ends the body. */
+static void frame(struct exchange *exchange, uint64_t length)
 {
-    if (length > COPY_PIECE) {
-        struct evbuffer_file_segment *segment =
-            evbuffer_file_segment_new(exchange->file, (ev_off_t)exchange->file_at, (ev_off_t)length,
-                                      EVBUF_FS_DISABLE_LOCKING | EVBUF_FS_DISABLE_MMAP);
-        if (!segment || evbuffer_add_file_segment(output, segment, 0, (ev_off_t)length) != 0)
-            return false; /* libevent drops the segment itself on failure */
-        evbuffer_file_segment_free(segment);
-        return true;
-    }
-    struct evbuffer_iovec space;
-    if (evbuffer_reserve_space(output, (ev_ssize_t)length, &space, 1) != 1 ||
-        !fs_read_at(exchange->file, space.iov_base, length, exchange->file_at))
-        return false;
-    space.iov_len = length;
-    return evbuffer_commit_space(output, &space, 1) == 0;
+    exchange->sent += length;
+    if (exchange->framing != FRAMING_CHUNKED)
+        return;
+    buffer_format(&exchange->head, "%" PRIx64 "\r\n%s", length, length ? "" : "\r\n");
+    exchange->in_chunk = length > 0;
 }
 
-static bool drain_body(struct exchange *exchange, struct evbuffer *output, bool zero_copy)
+static void close_chunk(struct exchange *exchange)
+{
+    if (exchange->in_chunk)
+        buffer_add_text(&exchange->head, "\r\n");
+    exchange->in_chunk = false;
+}
+
+/* Collects what is to be sent from memory in `head`. */
+static enum exchange_state drain(struct exchange *exchange, struct stream *stream)
 {
     struct buffer *body = &exchange->body;
-    size_t piece = zero_copy ? SENDFILE_PIECE : COPY_PIECE;
-    size_t length =
-        body->length ? body->length : MIN(exchange->file_end - exchange->file_at, piece);
-    if (!length)
-        return true;
-
-    bool chunked = exchange->framing == FRAMING_CHUNKED;
-    if (chunked && evbuffer_add_printf(output, "%zx\r\n", length) < 0)
-        return false;
+    close_chunk(exchange);
     if (body->length) {
-        if (evbuffer_add(output, body->data, length) != 0)
-            return false;
+        frame(exchange, body->length);
+        buffer_add(&exchange->head, body->data, body->length);
         buffer_clear(body);
-    } else {
-        if (!add_file_piece(exchange, output, length))
-            return false;
-        exchange->file_at += length;
+        close_chunk(exchange);
     }
-    exchange->sent += length;
-    return !chunked || evbuffer_add(output, "\r\n", 2) == 0;
-}
-
-static enum exchange_state drain(struct exchange *exchange, struct evbuffer *output, bool zero_copy)
-{
-    if (evbuffer_get_length(output) > 0)
-        return EXCHANGE_BUSY;
-    if (exchange->head.length && evbuffer_add(output, exchange->head.data, exchange->head.length))
-        return EXCHANGE_BROKEN;
-    buffer_clear(&exchange->head);
-    if (!drain_body(exchange, output, zero_copy))
-        return EXCHANGE_BROKEN;
-
-    if (exchange->file_at < exchange->file_end)
-        return EXCHANGE_BUSY;
+    if (exchange->file_at < exchange->file_end) {
+        frame(exchange, exchange->file_end - exchange->file_at);
+        stream->file.fd = exchange->file;
+        stream->file.at = exchange->file_at;
+        stream->file.end = exchange->file_at = exchange->file_end;
+        return EXCHANGE_MORE;
+    }
     if (!exchange->finished)
         return exchange->released ? EXCHANGE_BROKEN : EXCHANGE_BUSY;
     if (exchange->framing == FRAMING_LENGTH && exchange->sent != (uint64_t)exchange->length)
         return EXCHANGE_BROKEN;
-    if (exchange->framing == FRAMING_CHUNKED && !exchange->terminated &&
-        evbuffer_add(output, "0\r\n\r\n", 5) != 0)
-        return EXCHANGE_BROKEN;
+    if (!exchange->terminated)
+        frame(exchange, 0);
     exchange->terminated = true;
     return EXCHANGE_WHOLE;
 }
 
-enum exchange_state exchange_drain(struct exchange *exchange, struct evbuffer *output,
-                                   bool zero_copy)
+enum exchange_state exchange_drain(struct exchange *exchange, struct stream *stream)
 {
+    struct buffer *head = &exchange->head;
     lock(exchange);
-    enum exchange_state state = drain(exchange, output, zero_copy);
-    if (state == EXCHANGE_BROKEN)
-        exchange->finished = false;
+    enum exchange_state state = drain(exchange, stream);
+    if (head->length && evbuffer_add(stream->output, head->data, head->length) != 0)
+        stream->failed = true;
+    buffer_clear(head);
+    if (exchange->finished) { /* so that a slow client costs one copy */
+        buffer_free(head);
+        buffer_free(&exchange->body);
+    }
     unlock_and_signal(exchange);
     return state;
 }

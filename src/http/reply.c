@@ -1,6 +1,7 @@
 #include "depmirror/http/reply.h"
 
 #include "depmirror/base/log.h"
+#include "depmirror/http/replay.h"
 
 #include <string.h>
 
@@ -14,12 +15,15 @@ static void reply(struct exchange *exchange, const struct response *response, co
 }
 
 void reply_text(struct exchange *exchange, const char *type, const char *body, size_t length,
-                enum outcome outcome)
+                enum outcome outcome, const struct evidence *evidence)
 {
     SCOPED_HEADERS struct headers headers = {0};
     headers_add(&headers, "Content-Type", type);
     headers_add(&headers, "Cache-Control", "no-cache");
-    reply(exchange, &(struct response){200, NULL, &headers, (int64_t)length, outcome}, body);
+    struct response response = {200, NULL, &headers, (int64_t)length, outcome};
+    if (evidence)
+        replay_remember(exchange, &response, &(struct replay_body){body, .end = length}, evidence);
+    reply(exchange, &response, body);
 }
 
 /* Never 504, which wget tries twenty times over, nor 404, which apt and pip take for an answer. */

@@ -2,109 +2,218 @@
 
 #include "depmirror/base/fs.h"
 
+#include <errno.h>
 #include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <sys/sendfile.h>
 
 #define BUFFER_LIMIT (64 << 10)
+/* What one stream may send before the others have their turn. Encrypting takes longer. */
+#define PLAIN_TURN (2 << 20)
+#define TLS_TURN (512 << 10)
 /* Generous, because a client may stop reading while it unpacks what it has. */
 #define WRITE_TIMEOUT_SECONDS 600
 
-static void on_data(struct bufferevent *events, void *argument)
+/* Each step below gives the number of bytes that it moved: 0 if it must wait, or has failed. */
+
+static size_t fail(struct stream *stream)
 {
-    const struct stream *stream = argument;
-    event_active(stream->wake, 0, 0);
+    stream->ended = stream->failed = true;
+    return 0;
 }
 
-static void on_event(struct bufferevent *events, short what, void *argument)
+static size_t socket_result(struct stream *stream, ssize_t result)
+{
+    if (result >= 0)
+        return (size_t)result;
+    return errno == EAGAIN || errno == EINTR ? 0 : fail(stream);
+}
+
+static size_t tls_result(struct stream *stream, int result)
+{
+    if (result > 0)
+        return (size_t)result;
+    int reason = SSL_get_error(stream->session, result);
+    if (reason == SSL_ERROR_WANT_READ || reason == SSL_ERROR_WANT_WRITE)
+        return 0;
+    for (unsigned long code; (code = ERR_get_error());)
+        if (ERR_GET_LIB(code) == ERR_LIB_SSL && !stream->tls_error)
+            stream->tls_error = code;
+    return fail(stream);
+}
+
+static void watch_for_room(struct stream *stream)
+{
+    bool wanted = !stream->failed && (stream_unsent(stream) || stream->read_needs_room);
+    if (wanted && !stream->writing)
+        event_add(stream->writable, &(struct timeval){.tv_sec = WRITE_TIMEOUT_SECONDS});
+    else if (!wanted && stream->writing)
+        event_del(stream->writable);
+    stream->writing = wanted;
+}
+
+static size_t receive_piece(struct stream *stream)
+{
+    char block[BUFFER_LIMIT];
+    size_t length;
+    if (stream->session) {
+        ERR_clear_error();
+        length = tls_result(stream, SSL_read(stream->session, block, sizeof(block)));
+        stream->read_needs_room = !length && SSL_want_write(stream->session);
+    } else {
+        ssize_t result = recv(stream->fd, block, sizeof(block), 0);
+        stream->ended |= result == 0;
+        length = socket_result(stream, result);
+    }
+    return evbuffer_add(stream->input, block, length) == 0 ? length : fail(stream);
+}
+
+static bool has_room(const struct stream *stream)
+{
+    return !stream->ended && evbuffer_get_length(stream->input) < BUFFER_LIMIT;
+}
+
+/* TLS reads ahead, and the socket knows nothing of what it has taken. */
+static bool has_hidden_input(const struct stream *stream)
+{
+    return stream->session && SSL_has_pending(stream->session);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *argument)
 {
     struct stream *stream = argument;
-    if (what == (BEV_EVENT_EOF | BEV_EVENT_READING) && !stream->session)
-        stream->ended = true;
-    else if (what & (BEV_EVENT_EOF | BEV_EVENT_ERROR | BEV_EVENT_TIMEOUT))
-        stream->ended = stream->failed = true;
-    /* libevent queues SSL_get_error()'s code along with the real errors. */
-    for (unsigned long code; stream->session && (code = bufferevent_get_openssl_error(events));)
-        if (ERR_GET_LIB(code) == ERR_LIB_SSL)
-            stream->tls_error = code;
+    while (receive_piece(stream) && has_hidden_input(stream) && has_room(stream))
+        continue;
+    stream_pace(stream);
+    watch_for_room(stream);
     event_active(stream->wake, 0, 0);
 }
 
-static void attach(struct stream *stream, struct bufferevent *events)
+static void on_writable(evutil_socket_t fd, short what, void *argument)
 {
-    if (stream->events)
-        bufferevent_free(stream->events);
-    stream->events = events;
-    stream->input = bufferevent_get_input(events);
-    stream->output = bufferevent_get_output(events);
-    bufferevent_setcb(events, on_data, on_data, on_event, stream);
-    bufferevent_set_timeouts(events, NULL, &(struct timeval){.tv_sec = WRITE_TIMEOUT_SECONDS});
-    bufferevent_set_max_single_write(events, 1 << 20);
-    bufferevent_enable(events, EV_READ | EV_WRITE);
+    struct stream *stream = argument;
+    if (what & EV_TIMEOUT)
+        fail(stream);
+    else if (stream->read_needs_room)
+        on_readable(fd, EV_READ, stream);
+    event_active(stream->wake, 0, 0);
 }
 
-bool stream_open(struct stream *stream, int fd, struct event *wake)
+void stream_open(struct stream *stream, int fd, struct event *wake)
 {
-    *stream = (struct stream){.fd = fd, .wake = wake};
+    struct event_base *base = event_get_base(wake);
+    *stream = (struct stream){
+        .fd = fd,
+        .input = evbuffer_new(),
+        .output = evbuffer_new(),
+        .wake = wake,
+        .readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, stream),
+        .writable = event_new(base, fd, EV_WRITE | EV_PERSIST, on_writable, stream),
+    };
+    INVARIANT(stream->input && stream->output && stream->readable && stream->writable);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    struct bufferevent *events = bufferevent_socket_new(event_get_base(wake), fd, 0);
-    if (!events) {
-        fs_close(&stream->fd);
-        return false;
-    }
-    attach(stream, events);
-    return true;
+    stream_pace(stream);
 }
 
 /* Runs the handshake over what was already read, then leaves the rest to the socket. */
-static bool begin_handshake(struct stream *stream)
-{
-    SSL *session = stream->session;
-    int length = (int)evbuffer_get_length(stream->input);
-    BIO *early = BIO_new(BIO_s_mem());
-    if (!early)
-        return false;
-    SSL_set0_rbio(session, early);
-    if (BIO_write(early, evbuffer_pullup(stream->input, -1), length) != length ||
-        !SSL_set_wfd(session, stream->fd))
-        return false;
-
-    ERR_clear_error();
-    int reason = SSL_get_error(session, SSL_accept(session));
-    stream->tls_error = ERR_get_error();
-    return (reason == SSL_ERROR_WANT_READ || reason == SSL_ERROR_WANT_WRITE) &&
-           SSL_set_rfd(session, stream->fd);
-}
-
 void stream_start_tls(struct stream *stream, SSL *session)
 {
     stream->session = session;
-    struct bufferevent *events = NULL;
-    /* "Open", because libevent would reset a session that it is told to accept. */
-    if (begin_handshake(stream))
-        events = bufferevent_openssl_socket_new(event_get_base(stream->wake), stream->fd, session,
-                                                BUFFEREVENT_SSL_OPEN, 0);
-    if (events)
-        attach(stream, events);
-    else
-        stream->ended = stream->failed = true;
+    /* A write that must wait is repeated from the file, so no copy is kept for a slow client. */
+    SSL_set_mode(session, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    SSL_set_read_ahead(session, 1);
+    int length = (int)evbuffer_get_length(stream->input);
+    BIO *early = BIO_new(BIO_s_mem());
+    SSL_set0_rbio(session, early);
+    if (!early || BIO_write(early, evbuffer_pullup(stream->input, -1), length) != length ||
+        !SSL_set_wfd(session, stream->fd)) {
+        fail(stream);
+        return;
+    }
+    evbuffer_drain(stream->input, (size_t)length);
+    ERR_clear_error();
+    tls_result(stream, SSL_accept(session));
+    stream->read_needs_room = SSL_want_write(session);
+    if (!SSL_set_rfd(session, stream->fd))
+        fail(stream);
+    watch_for_room(stream);
 }
 
 void stream_pace(struct stream *stream)
 {
-    /* Not a watermark: at one, libevent 2.1 calls back without pause. */
-    bool wanted = !stream->ended && evbuffer_get_length(stream->input) < BUFFER_LIMIT;
-    bool enabled = bufferevent_get_enabled(stream->events) & EV_READ;
-    if (wanted && !enabled)
-        bufferevent_enable(stream->events, EV_READ);
-    else if (!wanted && enabled)
-        bufferevent_disable(stream->events, EV_READ);
+    bool wanted = has_room(stream);
+    if (wanted == stream->reading)
+        return;
+    stream->reading = wanted;
+    if (!wanted)
+        event_del(stream->readable);
+    else if (event_add(stream->readable, NULL) == 0 && has_hidden_input(stream))
+        event_active(stream->readable, EV_READ, 0);
+}
+
+uint64_t stream_unsent(const struct stream *stream)
+{
+    return evbuffer_get_length(stream->output) + (stream->file.end - stream->file.at);
+}
+
+static size_t send_record(struct stream *stream, const void *data, size_t length)
+{
+    ERR_clear_error();
+    return tls_result(stream, SSL_write(stream->session, data, (int)length));
+}
+
+static size_t send_output(struct stream *stream)
+{
+    size_t length = evbuffer_get_length(stream->output);
+    length = stream->session ? MIN(length, SSL3_RT_MAX_PLAIN_LENGTH)
+                             : MAX(MIN(length, BUFFER_LIMIT / 2),
+                                   evbuffer_get_contiguous_space(stream->output));
+    const void *data = evbuffer_pullup(stream->output, (ev_ssize_t)length);
+    if (!data)
+        return fail(stream);
+    int flags = MSG_NOSIGNAL | (stream_unsent(stream) > length ? MSG_MORE : 0);
+    size_t sent = stream->session ? send_record(stream, data, length)
+                                  : socket_result(stream, send(stream->fd, data, length, flags));
+    evbuffer_drain(stream->output, sent);
+    return sent;
+}
+
+static size_t send_file(struct stream *stream)
+{
+    uint64_t left = stream->file.end - stream->file.at;
+    size_t sent;
+    if (stream->session) {
+        char block[SSL3_RT_MAX_PLAIN_LENGTH];
+        size_t length = MIN(left, sizeof(block));
+        sent = fs_read_at(stream->file.fd, block, length, stream->file.at)
+                   ? send_record(stream, block, length)
+                   : fail(stream);
+    } else {
+        ssize_t result = sendfile(stream->fd, stream->file.fd, &(off_t){(off_t)stream->file.at},
+                                  MIN(left, PLAIN_TURN));
+        sent = result ? socket_result(stream, result) : fail(stream); /* the file has shrunk */
+    }
+    stream->file.at += sent;
+    return sent;
+}
+
+void stream_flush(struct stream *stream)
+{
+    size_t turn = stream->session ? TLS_TURN : PLAIN_TURN;
+    for (size_t total = 0; total < turn && !stream->failed && stream_unsent(stream);) {
+        bool from_file = !evbuffer_get_length(stream->output);
+        size_t sent = from_file ? send_file(stream) : send_output(stream);
+        /* sendfile has given the socket all that it takes. */
+        if (!sent || (from_file && !stream->session))
+            break;
+        total += sent;
+    }
+    watch_for_room(stream);
 }
 
 void stream_shut(struct stream *stream)
@@ -126,20 +235,26 @@ void stream_reset_on_close(struct stream *stream)
 
 void stream_close(struct stream *stream)
 {
-    if (!stream->events)
+    if (!stream->wake)
         return;
-    bufferevent_free(stream->events);
+    event_free(stream->readable);
+    event_free(stream->writable);
+    evbuffer_free(stream->input);
+    evbuffer_free(stream->output);
     SSL_free(stream->session);
     fs_close(&stream->fd);
-    *stream = (struct stream){.fd = -1};
+    *stream = (struct stream){0};
 }
 
 bool stream_relay(struct stream *from, struct stream *to)
 {
-    if (evbuffer_get_length(to->output) < BUFFER_LIMIT)
+    stream_flush(to);
+    if (stream_unsent(to) < BUFFER_LIMIT && evbuffer_get_length(from->input)) {
         evbuffer_add_buffer(to->output, from->input);
+        stream_flush(to);
+    }
     stream_pace(from);
-    if (from->ended && !evbuffer_get_length(from->input) && !evbuffer_get_length(to->output))
+    if (from->ended && !evbuffer_get_length(from->input) && !stream_unsent(to))
         stream_shut(to);
     return to->shut || to->failed;
 }

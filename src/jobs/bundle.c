@@ -4,6 +4,7 @@
 #include "depmirror/base/lines.h"
 #include "depmirror/jobs/tar.h"
 #include "depmirror/store/blob.h"
+#include "depmirror/store/intact.h"
 #include "depmirror/store/view.h"
 
 #include <fcntl.h>
@@ -86,7 +87,7 @@ bool bundle_add_file(struct bundle *bundle, const char *name, const char *path, 
     SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct digest *digest = digest_new();
     member->size = fs_tree_size(path);
-    bool hashed = (fd >= 0 && blob_digest_file(digest, fd, member->size)) ||
+    bool hashed = (fd >= 0 && intact_digest_file(digest, fd, member->size)) ||
                   error_errno(error, "cannot read %s", path);
     member->hash = digest_result(digest);
     digest_free(digest);

@@ -3,6 +3,9 @@
 #include "depmirror/base/clock.h"
 #include "depmirror/base/task.h"
 #include "depmirror/files/request.h"
+#include "depmirror/git/prepare.h"
+#include "depmirror/git/update.h"
+#include "depmirror/git/upkeep.h"
 #include "depmirror/store/repository.h"
 
 #include <stdlib.h>
@@ -279,4 +282,18 @@ void sync_results_free(struct sync_results *results)
     free(results->items);
     drifts_free(&results->drifts);
     *results = (struct sync_results){0};
+}
+
+void sync_warm_up(const struct mirror *mirror, const struct sync_result *result)
+{
+    SCOPED_REPO_NAME struct repo_name name = {0};
+    SCOPED_REPOSITORY struct repository repository = {0};
+    struct error ignored;
+    if (result->kind != SYNC_GIT || !repo_name_parse(&name, result->url, &ignored))
+        return;
+    update_resolve(&repository, mirror, &name);
+    upkeep_run(mirror, &repository);
+    const struct repo_pins *pins = lock_find_repo(&mirror->lock, &name);
+    if (pins)
+        prepare_answers(mirror, &repository, pins);
 }

@@ -2,6 +2,7 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
+#include "depmirror/base/task.h"
 #include "depmirror/base/url.h"
 
 #include <errno.h>
@@ -10,8 +11,6 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <pthread.h>
-#include <sched.h>
-
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -176,16 +175,10 @@ static void on_pause_over(evutil_socket_t unused, short what, void *argument)
     event_add(acceptor->readable, NULL);
 }
 
-static size_t count_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
-}
-
 static bool start_loops(struct acceptor *acceptor, struct error *error)
 {
     int64_t wanted = acceptor->config->serve.threads;
-    acceptor->loop_count = wanted ? (size_t)wanted : count_cores();
+    acceptor->loop_count = wanted ? (size_t)wanted : task_core_count();
     acceptor->loops = memory_alloc(acceptor->loop_count * sizeof(struct loop));
     for (size_t i = 0; i < acceptor->loop_count; i++) {
         struct loop *loop = &acceptor->loops[i];

@@ -3,6 +3,7 @@
 #include "depmirror/base/version.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/server/client_setup.h"
+#include "depmirror/server/exposition.h"
 
 #include <string.h>
 
@@ -35,6 +36,11 @@ static char *health(const struct server *server, const char *url, const char *lo
     return text_copy("ok\n");
 }
 
+static char *metrics(const struct server *server, const char *url, const char *lock)
+{
+    return exposition_text();
+}
+
 static char *ca(const struct server *server, const char *url, const char *lock)
 {
     return text_copy(authority_pem(server->authority));
@@ -57,7 +63,7 @@ void pages_serve(const struct server *server, struct exchange *exchange,
     } pages[] = {
         {"/", PLAIN_TEXT, overview},        {"/-/", PLAIN_TEXT, overview},
         {"/-/health", PLAIN_TEXT, health},  {"/-/ca.pem", "application/x-pem-file", ca},
-        {"/-/setup.sh", PLAIN_TEXT, setup},
+        {"/-/setup.sh", PLAIN_TEXT, setup}, {"/-/metrics", EXPOSITION_TYPE, metrics},
     };
     const char *method = exchange_request(exchange)->head.method;
     size_t found = 0;
@@ -70,7 +76,7 @@ void pages_serve(const struct server *server, struct exchange *exchange,
     SCOPED_HEADERS struct headers headers = {0};
     if (found == COUNT_OF(pages)) {
         error_set(&error, ERROR_INPUT, "there is no such page");
-        error_hint(&error, "there are /-/, /-/health, /-/ca.pem and /-/setup.sh");
+        error_hint(&error, "there are /-/, /-/health, /-/metrics, /-/ca.pem and /-/setup.sh");
         error.status = 404;
     } else if (!text_equal(method, "GET") && !text_equal(method, "HEAD")) {
         error_set(&error, ERROR_INPUT, "%s can only be read", path);
@@ -79,7 +85,7 @@ void pages_serve(const struct server *server, struct exchange *exchange,
     } else {
         SCOPED char *url = url_for_client(server, exchange);
         SCOPED char *body = pages[found].make(server, url, destination->lock);
-        reply_text(exchange, pages[found].type, body, strlen(body), OUTCOME_PAGE);
+        reply_text(exchange, pages[found].type, body, strlen(body), OUTCOME_PAGE, NULL);
         return;
     }
     reply_error_with(exchange, &error, &headers);

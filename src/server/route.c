@@ -4,6 +4,7 @@
 #include "depmirror/files/request.h"
 #include "depmirror/files/serve.h"
 #include "depmirror/git/serve.h"
+#include "depmirror/http/replay.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/server/pages.h"
 #include "depmirror/server/pass.h"
@@ -151,13 +152,41 @@ static bool route(const struct server *server, struct exchange *exchange, struct
     return false;
 }
 
+static void answer(const struct server *server, struct exchange *exchange)
+{
+    struct error error;
+    if (!route(server, exchange, &error))
+        reply_error(exchange, &error);
+    exchange_release(exchange);
+}
+
 static void run_job(void *argument)
 {
     SCOPED struct job *job = argument;
-    struct error error;
-    if (!route(job->server, job->exchange, &error))
-        reply_error(job->exchange, &error);
-    exchange_release(job->exchange);
+    answer(job->server, job->exchange);
+}
+
+static bool start_job(const struct server *server, struct exchange *exchange, struct error *error)
+{
+    struct job *job = NEW(struct job);
+    *job = (struct job){server, exchange};
+    if (task_start(run_job, job, error))
+        return true;
+    free(job);
+    return false;
+}
+
+/* Whether answering takes no resolver, no upstream and no disk. */
+static bool is_quick(const struct server *server, const struct request *request)
+{
+    const struct mirror *mirror = server->mirror;
+    if (!text_equal(request->head.method, "CONNECT"))
+        return !request->tunnel && text_equal(request->head.target, "/-/health");
+    SCOPED char *host = NULL;
+    int port = 0;
+    struct error ignored;
+    return url_parse_authority(request->head.target, &host, &port, &ignored) &&
+           port != mirror->own_port && !host_matches(&mirror->config->serve.tunnel, host);
 }
 
 static bool admit(const struct config *config, const struct address *client, struct error *error)
@@ -171,13 +200,15 @@ static bool admit(const struct config *config, const struct address *client, str
 void route_request(void *context, struct exchange *exchange)
 {
     const struct server *server = context;
-    struct job *job = NEW(struct job);
-    *job = (struct job){server, exchange};
+    const struct request *request = exchange_request(exchange);
     struct error error;
-    if (admit(server->mirror->config, &exchange_request(exchange)->client, &error) &&
-        task_start(run_job, job, &error))
-        return;
-    free(job);
-    reply_error(exchange, &error);
-    exchange_release(exchange);
+    bool admitted = admit(server->mirror->config, &request->client, &error);
+    if (admitted && replay_answer(exchange)) {
+        exchange_release(exchange);
+    } else if (admitted && is_quick(server, request)) {
+        answer(server, exchange);
+    } else if (!admitted || !start_job(server, exchange, &error)) {
+        reply_error(exchange, &error);
+        exchange_release(exchange);
+    }
 }

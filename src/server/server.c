@@ -1,6 +1,7 @@
 #include "depmirror/server/server.h"
 
 #include "depmirror/base/task.h"
+#include "depmirror/http/replay.h"
 #include "depmirror/server/route.h"
 
 #include <stdlib.h>
@@ -48,6 +49,8 @@ bool server_start(struct server *server, struct error *error)
     if (!claim_is_held(&mirror->store, CLAIM_SERVER, port))
         claim_take(&server->presence, &mirror->store, CLAIM_SERVER, port, &ignored);
     allow_many_descriptors();
+    /* A journal must hear of every request. */
+    replay_reset(mirror->journal ? 0 : (size_t)mirror->config->serve.replay);
     server->service =
         (struct service){route_request, server, .timeout = mirror->config->serve.timeout};
     server->acceptor = listener_start(server->listener, mirror->config, &server->service, error);

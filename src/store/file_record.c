@@ -118,10 +118,18 @@ static bool save(const struct file_record *record, const struct store *store, co
     return publish_content(store, path, &text, 0666, error);
 }
 
-bool file_record_load(struct file_record *record, const struct store *store, const char *key)
+static bool load(struct file_record *record, const char *path, struct evidence *evidence)
+{
+    if (evidence)
+        evidence_add_file(evidence, path);
+    return file_record_read(record, path);
+}
+
+bool file_record_load(struct file_record *record, const struct store *store, const char *key,
+                      struct evidence *evidence)
 {
     SCOPED char *path = path_of(store, LATEST, key);
-    return file_record_read(record, path);
+    return load(record, path, evidence);
 }
 
 bool file_record_save(const struct file_record *record, const struct store *store, const char *key,
@@ -132,10 +140,10 @@ bool file_record_save(const struct file_record *record, const struct store *stor
 }
 
 bool file_record_load_version(struct file_record *record, const struct store *store,
-                              const char *url, const struct sha256 *hash)
+                              const char *url, const struct sha256 *hash, struct evidence *evidence)
 {
     SCOPED char *path = version_path(store, url, hash);
-    return file_record_read(record, path);
+    return load(record, path, evidence);
 }
 
 bool file_record_save_version(const struct file_record *record, const struct store *store,

@@ -3,6 +3,7 @@
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
+#include "depmirror/store/indexes.h"
 #include "depmirror/store/objects.h"
 #include "depmirror/store/publish.h"
 #include "depmirror/store/salvage.h"
@@ -253,6 +254,8 @@ static bool consolidate(const struct repository *repository, const char *objects
     for (size_t i = 0; i < merged; i++)
         if (!text_ends_with(packs.items[i], strrchr(builder.pack, '/')))
             strings_add(&replaced, packs.items[i]);
+    if (text_equal(objects, repository->objects))
+        indexes_drop_bitmap(repository);
     remove_packs(repository, &replaced);
     return true;
 }

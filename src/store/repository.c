@@ -78,6 +78,12 @@ bool repository_exists(const struct repository *repository)
     return fs_exists(path);
 }
 
+void repository_witness(const struct repository *repository, struct evidence *evidence)
+{
+    SCOPED char *path = view_path(repository);
+    evidence_add_file(evidence, path);
+}
+
 static bool load_view(const char *path, struct view *view, struct error *error)
 {
     SCOPED_BUFFER struct buffer text = {0};

@@ -54,7 +54,12 @@ bool mirror_is_fresh(const struct mirror *mirror, int64_t checked)
     const struct journal *journal = mirror->journal;
     if (journal && (checked >= journal->began || journal->ask_always))
         return checked >= journal->began;
-    return checked && clock_age(checked) < mirror->config->refresh.after;
+    return mirror_fresh_for(mirror, checked) > 0;
+}
+
+int64_t mirror_fresh_for(const struct mirror *mirror, int64_t checked)
+{
+    return checked ? mirror->config->refresh.after - clock_age(checked) : 0;
 }
 
 bool mirror_blame(const char *url, struct error *error)

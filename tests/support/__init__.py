@@ -14,14 +14,15 @@ from .process import Process, Result, eventually
 from .product import BINARY, DOORS, PROJECT, SANITIZED, Depmirror, Server, pin_file, pin_ref
 from .repository import Repository
 from .sandbox import Sandbox
+from .spy import GitSpy
 from .wire import Reply, Wire
 
 KIB = 1024
 MIB = 1024 * KIB
 
 __all__ = [
-    "Authority", "BINARY", "Checkout", "Client", "DOORS", "Depmirror", "Gate", "KIB", "MIB",
-    "Origin", "Outage", "PROJECT", "ParentProxy", "Process", "Reply", "Repository", "Request",
-    "Response", "Result", "SANITIZED", "Sandbox", "Server", "Wire", "asks_for_pack", "eventually",
-    "noise", "pin_file", "pin_ref", "pkt_line", "sha256", "tarball", "wheel",
+    "Authority", "BINARY", "Checkout", "Client", "DOORS", "Depmirror", "Gate", "GitSpy", "KIB",
+    "MIB", "Origin", "Outage", "PROJECT", "ParentProxy", "Process", "Reply", "Repository",
+    "Request", "Response", "Result", "SANITIZED", "Sandbox", "Server", "Wire", "asks_for_pack",
+    "eventually", "noise", "pin_file", "pin_ref", "pkt_line", "sha256", "tarball", "wheel",
 ]

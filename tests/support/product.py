@@ -96,6 +96,14 @@ class Server:
         return [LoggedRequest(m[1], m[2], m[3], int(m[4]), m[5], int(m[6]), float(m[7]))
                 for m in matches]
 
+    def metrics(self) -> dict[str, float]:
+        """By name, with the labels as they are written."""
+        wire = Wire(self.host, self.port)
+        lines = wire.request("GET", "/-/metrics").reply().text.splitlines()
+        wire.close()
+        pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, value in pairs}
+
     def peak_memory(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024

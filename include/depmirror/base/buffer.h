@@ -15,6 +15,8 @@ struct buffer {
 
 void buffer_add(struct buffer *buffer, const void *data, size_t length);
 void buffer_add_text(struct buffer *buffer, const char *text);
+/* Adds each text, up to a NULL. */
+__attribute__((sentinel)) void buffer_join(struct buffer *buffer, ...);
 PRINTF_LIKE(2) void buffer_format(struct buffer *buffer, const char *format, ...);
 void buffer_vformat(struct buffer *buffer, const char *format, va_list arguments);
 /* Removes bytes from the front. */

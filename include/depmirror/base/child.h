@@ -12,6 +12,7 @@ struct command {
     char *const *environment;     /* NULL for our own */
     const struct buffer *input;   /* standard input; else `input_fd` if positive; else nothing */
     int input_fd;
+    bool lowly; /* it gets the processor only when nothing else wants it */
 };
 
 struct child {

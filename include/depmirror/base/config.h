@@ -14,6 +14,13 @@ enum submodule_scope {
     SUBMODULES_ALL,
 };
 
+/* For which versions of git's protocol. */
+enum preparation {
+    PREPARE_OFF,
+    PREPARE_V2,
+    PREPARE_ALL,
+};
+
 /* Durations are in milliseconds, and paths are absolute. */
 struct config {
     struct {
@@ -26,6 +33,7 @@ struct config {
         int64_t threads;
         int64_t connections;
         int64_t timeout;
+        int64_t replay;
     } serve;
     struct {
         int64_t after;
@@ -33,6 +41,9 @@ struct config {
     } refresh;
     struct {
         bool backfill;
+        int64_t cache;
+        int64_t builds;
+        bool bitmaps;
     } git;
     struct {
         char *file;
@@ -59,6 +70,7 @@ struct config {
         struct strings file;
         int64_t jobs;
         enum submodule_scope submodules;
+        enum preparation prepare;
     } sync;
 };
 

@@ -28,6 +28,8 @@ struct flight {
 
 /* Joins the flight that is under way for `key`, or starts one. Takes `job` in either case. */
 struct flight *flight_join(const char *key, const struct flight_type *type, void *job);
+/* For a job that is not worth starting for nobody: true if all have left, and none may now join. */
+bool flight_disband_if_deserted(struct progress *progress);
 /* The result of a flight that is done. */
 bool flight_result(const struct flight *flight, struct error *error);
 /* Accepts a pointer to NULL. */

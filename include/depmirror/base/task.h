@@ -12,6 +12,9 @@ typedef void task_function(void *argument);
 
 bool task_start(task_function *function, void *argument, struct error *error);
 
+/* How many cores this process may use. */
+size_t task_core_count(void);
+
 /* True while the tasks are being stopped. Long work checks it and gives up. */
 bool task_stopping(void);
 /* Asks all tasks to end, and returns whether they did within `patience` milliseconds. */

@@ -13,6 +13,9 @@ struct selection response_start(struct exchange *exchange, const struct file_req
                                 const struct file_record *record, enum outcome outcome);
 void response_send_whole(struct exchange *exchange, const struct file_request *request,
                          const struct stored_file *file, enum outcome outcome);
+/* Lets the loops give that answer again, while the file's evidence holds. */
+void response_remember(struct exchange *exchange, const struct file_request *request,
+                       const struct stored_file *file);
 
 /* For a record that is final: pins it, or notes that it could not be stored. */
 void response_note_success(const struct file_request *request, const struct file_record *record,

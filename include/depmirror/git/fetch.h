@@ -1,4 +1,4 @@
-/* Answers a fetch: checks it, fills what is missing, and has `git upload-pack` build the pack. */
+/* Answers a fetch: checks it, fills what is missing, and sends the answer, cached or new. */
 #pragma once
 
 #include "depmirror/git/client.h"

@@ -27,11 +27,20 @@ struct git_request {
     bool has_haves;
     uint32_t depth;     /* 0 without a `deepen` */
     bool deepens_oddly; /* by date, by ref, or from where the client's history ends */
+    bool deepen_relative;
+    char *deepen_since;
     struct strings deepen_not;
+    char *filter;
     bool done;
+    unsigned flushes;
+
     bool no_progress;
+    bool narrow_sideband;
     bool sideband;
     bool sideband_all;
+    bool thin_pack;
+    bool ofs_delta;
+    bool include_tag;
 };
 
 #define SCOPED_GIT_REQUEST CLEANUP(git_request_free)
@@ -40,6 +49,11 @@ struct git_request {
 bool git_request_parse(struct git_request *request, const struct buffer *body, bool v2,
                        struct error *error);
 void git_request_free(struct git_request *request);
+
+/* Whether a fetch says nothing of what its client has, so that others may well ask the same. */
+bool git_request_is_common(const struct git_request *request);
+/* Writes such a fetch in one normal form: with only what changes the answer, and no progress. */
+void git_request_format(const struct git_request *request, struct buffer *body);
 
 /* Replaces a gzipped body with its content, of which it stops just past the limit. */
 bool git_request_gunzip(struct buffer *body, struct error *error);

@@ -10,7 +10,7 @@ struct event_base;
 
 /* What all connections share. */
 struct service {
-    /* Called on the loop once a request's head is in, so it must not block. */
+    /* Called on the loop once a request's head, and any small body, is in. It must not block. */
     void (*handle)(void *context, struct exchange *exchange);
     void *context;
     int64_t timeout;

@@ -21,6 +21,9 @@ struct request {
     char *tunnel;              /* "host:port" of the CONNECT that this came through, or NULL */
     char *proxy_authorization; /* its own, or that CONNECT's; or NULL */
     bool tls;
+    int64_t began;
+    /* The same for requests that differ only in who sent them; NULL if the body is large. */
+    char *fingerprint;
 };
 
 enum outcome {
@@ -41,6 +44,7 @@ const struct headers *exchange_headers(const struct exchange *exchange);
 bool exchange_is_head(const struct exchange *exchange);
 /* What the log calls this request. It must hold no secret. */
 void exchange_set_subject(struct exchange *exchange, const char *subject);
+char *exchange_copy_subject(struct exchange *exchange);
 /* Blocks for more of the request's body. Gives 0 at its end, and -1 if it will never be whole. */
 ssize_t exchange_read(struct exchange *exchange, void *data, size_t size);
 
@@ -65,6 +69,8 @@ bool exchange_write(struct exchange *exchange, const void *data, size_t length);
 bool exchange_send_file(struct exchange *exchange, int fd, uint64_t start, uint64_t end);
 void exchange_finish(struct exchange *exchange);
 bool exchange_is_abandoned(struct exchange *exchange);
+/* Blocks until a finished response is sent, or the client is gone. Returns which. */
+bool exchange_await_delivery(struct exchange *exchange);
 
 /* Two answers to CONNECT: read requests inside it, or relay it. Each takes its argument. */
 void exchange_intercept(struct exchange *exchange, SSL *session);

@@ -1,10 +1,12 @@
 /* Whole responses, in one call. */
 #pragma once
 
+#include "depmirror/base/evidence.h"
 #include "depmirror/http/exchange.h"
 
+/* With `evidence`, the answer is remembered for as long as that holds. */
 void reply_text(struct exchange *exchange, const char *type, const char *body, size_t length,
-                enum outcome outcome);
+                enum outcome outcome, const struct evidence *evidence);
 
 /*
  * Logs the error, and tells the client in the places that clients show: wget prints the reason

@@ -1,34 +1,54 @@
 /*
  * A socket with buffers, plain or TLS. Whatever happens on it activates one event, so its owner
  * does all its work in one place, with no library callback on the stack.
+ *
+ * It is no bufferevent, because that takes a turn of the loop and two epoll_ctl calls to write.
  */
 #pragma once
 
 #include <openssl/types.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 struct event;
 
+/* Zeroed, it is closed. */
 struct stream {
     int fd;
     SSL *session; /* NULL while plain */
-    struct bufferevent *events;
     struct evbuffer *input;
     struct evbuffer *output;
+    struct {
+        int fd; /* borrowed */
+        uint64_t at;
+        uint64_t end;
+    } file; /* what follows the output; add to neither until it is sent */
+
     struct event *wake;
+    struct event *readable;
+    struct event *writable;
+    bool reading;
+    bool writing;
+    bool read_needs_room; /* TLS has something to say first */
+
     bool ended;  /* the peer will send no more */
     bool failed; /* nothing more can be sent or received */
     bool shut;   /* we will send no more */
     unsigned long tls_error;
 };
 
-/* Takes `fd`, also on failure. */
-bool stream_open(struct stream *stream, int fd, struct event *wake);
+/* Takes `fd`. */
+void stream_open(struct stream *stream, int fd, struct event *wake);
 /* Takes `session`. The input so far is the start of the client's handshake. */
 void stream_start_tls(struct stream *stream, SSL *session);
 /* Stops reading while much input is unused, and resumes once it is not. */
 void stream_pace(struct stream *stream);
-/* Sends close_notify and FIN. The output must be empty. */
+
+uint64_t stream_unsent(const struct stream *stream);
+/* Sends a bounded amount. If some is left, the owner is woken when it is time to call again. */
+void stream_flush(struct stream *stream);
+
+/* Sends close_notify and FIN. Nothing may be unsent. */
 void stream_shut(struct stream *stream);
 /* Makes stream_close() reset the connection. */
 void stream_reset_on_close(struct stream *stream);

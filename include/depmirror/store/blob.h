@@ -9,11 +9,5 @@ char *blob_path(const struct store *store, const struct sha256 *hash);
 bool blob_publish(const struct store *store, const char *path, const struct sha256 *hash,
                   struct error *error);
 
-/*
- * Opens the content, or gives -1 if it is missing or damaged. A file is hashed when this process
- * first opens it, and again if it has been touched since.
- */
+/* Opens the content, or gives -1 if it is missing or damaged. */
 int blob_open(const struct store *store, const struct sha256 *hash, uint64_t size);
-
-/* Adds the first `length` bytes of a file to a digest. Sets errno on failure. */
-bool blob_digest_file(struct digest *digest, int fd, uint64_t length);

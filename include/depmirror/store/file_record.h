@@ -3,6 +3,7 @@
 
 #include "depmirror/base/buffer.h"
 #include "depmirror/base/digest.h"
+#include "depmirror/base/evidence.h"
 #include "depmirror/http/headers.h"
 #include "depmirror/store/store.h"
 
@@ -27,15 +28,18 @@ void file_record_format(const struct file_record *record, struct buffer *text);
 /* False if the file is missing or malformed. */
 bool file_record_read(struct file_record *record, const char *path);
 
-/* The latest answer under a key. The key is hashed, so it may hold secrets. */
-bool file_record_load(struct file_record *record, const struct store *store, const char *key);
+/* The latest answer under a key, which is hashed, so it may hold secrets. `evidence` may be NULL.
+ */
+bool file_record_load(struct file_record *record, const struct store *store, const char *key,
+                      struct evidence *evidence);
 bool file_record_save(const struct file_record *record, const struct store *store, const char *key,
                       struct error *error);
 
 /* Every content that a URL has had, for pins: a hash is served only under a URL that supplied it.
  */
 bool file_record_load_version(struct file_record *record, const struct store *store,
-                              const char *url, const struct sha256 *hash);
+                              const char *url, const struct sha256 *hash,
+                              struct evidence *evidence);
 bool file_record_save_version(const struct file_record *record, const struct store *store,
                               struct error *error);
 

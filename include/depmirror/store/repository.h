@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "depmirror/base/evidence.h"
 #include "depmirror/base/repo_name.h"
 #include "depmirror/base/text.h"
 #include "depmirror/store/claim.h"
@@ -32,6 +33,8 @@ void repository_init(struct repository *repository, const struct store *store,
 void repository_free(struct repository *repository);
 
 bool repository_exists(const struct repository *repository);
+/* Notes the state of the view, before it is loaded. */
+void repository_witness(const struct repository *repository, struct evidence *evidence);
 /* A repository that does not exist has a view that was never listed. */
 bool repository_load_view(const struct repository *repository, struct view *view,
                           struct error *error);

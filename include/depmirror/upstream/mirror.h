@@ -26,6 +26,8 @@ void mirror_close(struct mirror *mirror);
 bool mirror_may_go_upstream(const struct mirror *mirror, struct error *error);
 /* Whether something that upstream confirmed at `checked` is served without asking again. */
 bool mirror_is_fresh(const struct mirror *mirror, int64_t checked);
+/* For how many more milliseconds that stays so, if no build is being recorded. */
+int64_t mirror_fresh_for(const struct mirror *mirror, int64_t checked);
 /* Names `url` as what failed, and the command that would fetch it. Returns false. */
 bool mirror_blame(const char *url, struct error *error);
 /* The error for what --frozen refuses. Returns false. */

@@ -1,0 +1,14 @@
+/* Counters for /-/metrics. Any thread may add to them, and none waits. */
+#pragma once
+
+#include <stdint.h>
+
+enum metric {
+    METRIC_REPLAYS,
+    METRIC_PACK_BUILDS,
+    METRIC_PACK_CACHE_HITS,
+    METRIC_COUNT,
+};
+
+void metric_add(enum metric metric, int64_t amount);
+int64_t metric_value(enum metric metric);

@@ -1,0 +1,9 @@
+/* Builds the answers that clients of a lock are likely to ask for, before the first one does. */
+#pragma once
+
+#include "depmirror/store/repository.h"
+#include "depmirror/upstream/mirror.h"
+
+/* Blocks. What cannot be built now is left for a client to ask for, and be told why. */
+void prepare_answers(const struct mirror *mirror, const struct repository *repository,
+                     const struct repo_pins *pins);

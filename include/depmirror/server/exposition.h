@@ -1,0 +1,6 @@
+/* The metrics, in Prometheus's text format. */
+#pragma once
+
+#define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+char *exposition_text(void);

@@ -1,0 +1,56 @@
+#include "depmirror/git/upkeep.h"
+
+#include "depmirror/base/flight.h"
+#include "depmirror/base/log.h"
+#include "depmirror/base/task.h"
+#include "depmirror/base/turnstile.h"
+#include "depmirror/store/indexes.h"
+
+#include <stdlib.h>
+
+static struct turnstile one_at_a_time = TURNSTILE_INITIALIZER(one_at_a_time);
+
+void upkeep_run(const struct mirror *mirror, const struct repository *repository)
+{
+    struct error error;
+    if (!mirror->config->git.bitmaps || !indexes_are_due(repository))
+        return;
+    if (indexes_update(repository, &error))
+        log_info("indexed %s", repository->display);
+    else if (!task_stopping())
+        log_warning("cannot index %s: %s", repository->display, error.cause);
+}
+
+struct job {
+    const struct mirror *mirror;
+    struct repository repository;
+};
+
+static bool run(void *argument, struct progress *progress, struct error *error)
+{
+    const struct job *job = argument;
+    if (turnstile_enter(&one_at_a_time, 1, NULL, NULL)) {
+        upkeep_run(job->mirror, &job->repository);
+        turnstile_leave(&one_at_a_time);
+    }
+    return true;
+}
+
+static void release(void *argument)
+{
+    struct job *job = argument;
+    repository_free(&job->repository);
+    free(job);
+}
+
+void upkeep_consider(const struct mirror *mirror, const struct repository *repository)
+{
+    static const struct flight_type type = {run, release};
+    if (!mirror->config->git.bitmaps || mirror->journal || !indexes_are_due(repository))
+        return;
+    struct job *job = NEW(struct job);
+    job->mirror = mirror;
+    repository_init(&job->repository, repository->store, &repository->name);
+    SCOPED char *key = text_format("upkeep %s", repository->key);
+    SCOPED_FLIGHT struct flight *flight = flight_join(key, &type, job);
+}

@@ -1,0 +1,193 @@
+#include "depmirror/http/replay.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/base/metrics.h"
+#include "depmirror/base/table.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+/* So that the handlers still see what is in use. */
+#define LIFETIME_MS 60000
+/* Up to these sizes, bytes are sent from memory: to open a file would cost more than to copy. */
+#define SMALL_FILE (16 << 10)
+#define BODY_LIMIT (1 << 20)
+#define ALLOCATION_OVERHEAD 32
+
+/* It does not change once it is in the table. */
+struct replay {
+    char *fingerprint;
+    char *subject;
+    struct evidence evidence;
+    struct response response;
+    struct headers headers;
+    char *data; /* `end - start` bytes; or NULL, and then: */
+    char *path;
+    uint64_t start;
+    uint64_t end;
+
+    size_t size;
+    atomic_uint references;
+    TAILQ_ENTRY(replay) link;
+};
+
+static struct {
+    pthread_mutex_t mutex;
+    struct table by_fingerprint;
+    TAILQ_HEAD(, replay) by_use; /* the least recent first */
+    size_t size;
+    atomic_size_t budget;
+    int64_t forgotten_at;
+} all = {PTHREAD_MUTEX_INITIALIZER, .by_use = TAILQ_HEAD_INITIALIZER(all.by_use)};
+
+static void release(struct replay *replay)
+{
+    if (!replay || --replay->references)
+        return;
+    free(replay->fingerprint);
+    free(replay->subject);
+    evidence_free(&replay->evidence);
+    headers_free(&replay->headers);
+    free(replay->data);
+    free(replay->path);
+    free(replay);
+}
+
+static void drop(struct replay *replay)
+{
+    table_remove(&all.by_fingerprint, replay->fingerprint);
+    TAILQ_REMOVE(&all.by_use, replay, link);
+    all.size -= replay->size;
+    release(replay);
+}
+
+static void shrink_to(size_t size)
+{
+    for (struct replay *oldest = TAILQ_FIRST(&all.by_use), *next; all.size > size; oldest = next) {
+        next = TAILQ_NEXT(oldest, link);
+        drop(oldest);
+    }
+}
+
+void replay_forget(void)
+{
+    pthread_mutex_lock(&all.mutex);
+    shrink_to(0);
+    all.forgotten_at = clock_now();
+    pthread_mutex_unlock(&all.mutex);
+}
+
+void replay_reset(size_t budget)
+{
+    all.budget = budget;
+    replay_forget();
+}
+
+static bool take_body(struct replay *replay, const struct replay_body *body)
+{
+    size_t length = body->end - body->start;
+    replay->start = body->start;
+    replay->end = body->end;
+    if (body->path && length > SMALL_FILE) {
+        replay->path = text_copy(body->path);
+        return true;
+    }
+    if (length > BODY_LIMIT)
+        return false;
+    replay->data = memory_alloc(length);
+    if (body->path)
+        return fs_read_at(body->fd, replay->data, length, body->start);
+    if (length)
+        memcpy(replay->data, body->data + body->start, length);
+    return true;
+}
+
+static size_t size_of(const struct replay *replay)
+{
+    size_t size = sizeof(*replay) + 2 * strlen(replay->fingerprint) + strlen(replay->subject) +
+                  evidence_size(&replay->evidence) +
+                  (replay->path ? strlen(replay->path) : replay->end - replay->start);
+    for (size_t i = 0; i < replay->headers.count; i++)
+        size += strlen(replay->headers.items[i].name) + strlen(replay->headers.items[i].value);
+    return size + ALLOCATION_OVERHEAD * (8 + 2 * replay->headers.count);
+}
+
+static void insert(struct replay *replay, int64_t began)
+{
+    pthread_mutex_lock(&all.mutex);
+    struct replay *old = table_get(&all.by_fingerprint, replay->fingerprint);
+    if (old)
+        drop(old);
+    if (began > all.forgotten_at) {
+        replay->references++;
+        table_set(&all.by_fingerprint, replay->fingerprint, replay);
+        TAILQ_INSERT_TAIL(&all.by_use, replay, link);
+        all.size += replay->size;
+        shrink_to(all.budget);
+    }
+    pthread_mutex_unlock(&all.mutex);
+}
+
+void replay_remember(struct exchange *exchange, const struct response *response,
+                     const struct replay_body *body, const struct evidence *evidence)
+{
+    const struct request *request = exchange_request(exchange);
+    if (!all.budget || !request->fingerprint || evidence->spoiled)
+        return;
+    INVARIANT(!response->reason && response->length >= 0);
+    struct replay *replay = NEW(struct replay);
+    replay->references = 1;
+    replay->fingerprint = text_copy(request->fingerprint);
+    replay->subject = exchange_copy_subject(exchange);
+    evidence_add_all(&replay->evidence, evidence);
+    evidence_limit(&replay->evidence, LIFETIME_MS);
+    headers_add_all(&replay->headers, response->headers);
+    replay->response = *response;
+    replay->response.headers = &replay->headers;
+    if (take_body(replay, body)) {
+        replay->size = size_of(replay);
+        insert(replay, request->began);
+    }
+    release(replay);
+}
+
+static struct replay *find(const char *fingerprint)
+{
+    pthread_mutex_lock(&all.mutex);
+    struct replay *replay = table_get(&all.by_fingerprint, fingerprint);
+    if (replay) {
+        replay->references++;
+        TAILQ_REMOVE(&all.by_use, replay, link);
+        TAILQ_INSERT_TAIL(&all.by_use, replay, link);
+    }
+    pthread_mutex_unlock(&all.mutex);
+    return replay;
+}
+
+static bool send_again(const struct replay *replay, struct exchange *exchange)
+{
+    /* Opened first, so that the evidence speaks for the very file that we hold. */
+    SCOPED_FD int fd = replay->path ? open(replay->path, O_RDONLY | O_CLOEXEC) : -1;
+    if ((replay->path && fd < 0) || !evidence_holds(&replay->evidence))
+        return false;
+    metric_add(METRIC_REPLAYS, 1);
+    exchange_set_subject(exchange, replay->subject);
+    exchange_start(exchange, &replay->response);
+    if (replay->path ? exchange_send_file(exchange, fd, replay->start, replay->end)
+                     : exchange_write(exchange, replay->data, replay->end - replay->start))
+        exchange_finish(exchange);
+    return true;
+}
+
+bool replay_answer(struct exchange *exchange)
+{
+    const char *fingerprint = exchange_request(exchange)->fingerprint;
+    struct replay *replay = fingerprint ? find(fingerprint) : NULL;
+    bool answered = replay && send_again(replay, exchange);
+    release(replay);
+    return answered;
+}

@@ -1,0 +1,166 @@
+#include "depmirror/store/indexes.h"
+
+#include "depmirror/base/child.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/store/objects.h"
+#include "depmirror/store/publish.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A bitmap over a multi-pack index needs no repacking, so no object is ever at risk. */
+#define MULTI_INDEX "multi-pack-index"
+#define GRAPH "info/commit-graph"
+/* The packs that the last update saw, also if this git could make no bitmap of them. */
+#define SEEN "info/depmirror-indexed"
+#define SEEN_LIMIT (1 << 20)
+#define SMALLEST_REPOSITORY (512 << 10)
+#define UNSEEN_SHARE 20 /* one part in this many */
+
+static const char *base_name(const char *path)
+{
+    return strrchr(path, '/') + 1;
+}
+
+bool indexes_are_due(const struct repository *repository)
+{
+    SCOPED char *path = text_format("%s/" SEEN, repository->objects);
+    SCOPED_BUFFER struct buffer seen = {0};
+    SCOPED_STRINGS struct strings packs = {0};
+    struct error ignored;
+    fs_read(path, SEEN_LIMIT, &seen, &ignored);
+    objects_list_packs(repository->objects, &packs);
+    uint64_t total = 0;
+    uint64_t unseen = 0;
+    for (size_t i = 0; i < packs.count; i++) {
+        SCOPED char *pack = text_format("%s.pack", packs.items[i]);
+        uint64_t size = fs_tree_size(pack);
+        total += size;
+        unseen += strstr(buffer_text(&seen), base_name(packs.items[i])) ? 0 : size;
+    }
+    return total >= SMALLEST_REPOSITORY && unseen > total / UNSEEN_SHARE;
+}
+
+/* Removes the files of the multi-pack index, but for those that are in `kept`. */
+static void drop_others(const struct repository *repository, const struct strings *kept)
+{
+    SCOPED char *directory = text_format("%s/pack", repository->objects);
+    SCOPED_STRINGS struct strings names = {0};
+    fs_list(directory, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        SCOPED char *path = text_format("%s/%s", directory, names.items[i]);
+        if (text_after(names.items[i], MULTI_INDEX) && !strings_contain(kept, names.items[i]))
+            unlink(path);
+    }
+}
+
+void indexes_drop_bitmap(const struct repository *repository)
+{
+    SCOPED char *seen = text_format("%s/" SEEN, repository->objects);
+    unlink(seen);
+    drop_others(repository, &(struct strings){0});
+}
+
+static bool link_in(const char *from, const struct claim *workspace, const char *name,
+                    struct error *error)
+{
+    SCOPED char *to = claim_path(workspace, name);
+    return link(from, to) == 0 || error_errno(error, "cannot link %s", from);
+}
+
+/* The refs come first, because packs are published before the refs that need them. */
+static bool take_snapshot(const struct repository *repository, const struct claim *workspace,
+                          struct strings *packs, struct error *error)
+{
+    SCOPED char *refs = text_format("%s/packed-refs", repository->bare);
+    SCOPED char *empty_refs = claim_path(workspace, "packed-refs");
+    SCOPED char *alternates = claim_path(workspace, "objects/info/alternates");
+    SCOPED char *directory = claim_path(workspace, "objects/pack");
+    unlink(empty_refs);
+    unlink(alternates);
+    if (!link_in(refs, workspace, "packed-refs", error) || !fs_make_directory(directory, error))
+        return false;
+    SCOPED_OBJECTS struct objects *keeps_packs_in_place = objects_open(repository, error);
+    objects_list_packs(repository->objects, packs);
+    for (size_t i = 0; keeps_packs_in_place && i < 2 * packs->count; i++) {
+        SCOPED char *from = text_format("%s.%s", packs->items[i / 2], i % 2 ? "idx" : "pack");
+        SCOPED char *name = text_format("objects/pack/%s", base_name(from));
+        if (!link_in(from, workspace, name, error))
+            return false;
+    }
+    return keeps_packs_in_place != NULL;
+}
+
+/* git reuses the bytes of one pack as they are, so that should be the largest. */
+static char *prefer_largest(const struct strings *packs)
+{
+    SCOPED char *largest = NULL;
+    for (size_t i = 0; i < packs->count; i++) {
+        SCOPED char *pack = text_format("%s.pack", packs->items[i]);
+        if (!largest || fs_tree_size(pack) > fs_tree_size(largest))
+            text_replace(&largest, pack);
+    }
+    return text_format("--preferred-pack=%s", largest ? base_name(largest) : "");
+}
+
+static bool move_in(const struct repository *repository, const struct claim *workspace,
+                    const char *name, struct error *error)
+{
+    SCOPED char *from = text_format("%s/objects/%s", workspace->path, name);
+    SCOPED char *to = text_format("%s/%s", repository->objects, name);
+    return !fs_exists(from) || publish_move(from, to, error);
+}
+
+static bool put_in_place(const struct repository *repository, const struct claim *workspace,
+                         const struct strings *packs, bool has_bitmap, struct error *error)
+{
+    struct claim fill;
+    if (!claim_take(&fill, repository->store, CLAIM_FILL, repository->key, error))
+        return false;
+    SCOPED_BUFFER struct buffer seen = {0};
+    bool current = true;
+    for (size_t i = 0; i < packs->count; i++) {
+        SCOPED char *index = text_format("%s.idx", packs->items[i]);
+        current &= fs_exists(index);
+        buffer_format(&seen, "%s\n", base_name(packs->items[i]));
+    }
+    SCOPED char *directory = claim_path(workspace, "objects/pack");
+    SCOPED_STRINGS struct strings names = {0};
+    if (has_bitmap)
+        fs_list(directory, &names);
+    bool placed = !current || move_in(repository, workspace, GRAPH, error);
+    /* In reverse, so that the index comes after the bitmap that it names. */
+    for (size_t i = names.count; current && placed && i-- > 0;) {
+        SCOPED char *name = text_format("pack/%s", names.items[i]);
+        placed =
+            !text_after(names.items[i], MULTI_INDEX) || move_in(repository, workspace, name, error);
+    }
+    if (current && placed) {
+        SCOPED char *path = text_format("%s/" SEEN, repository->objects);
+        drop_others(repository, &names);
+        placed = publish_content(repository->store, path, &seen, 0666, error);
+    }
+    claim_leave(&fill);
+    return placed;
+}
+
+bool indexes_update(const struct repository *repository, struct error *error)
+{
+    SCOPED_CLAIM struct claim workspace = {0};
+    SCOPED_STRINGS struct strings environment = {0};
+    SCOPED_STRINGS struct strings packs = {0};
+    if (!repository_workspace(repository, NULL, &workspace, &environment, error) ||
+        !take_snapshot(repository, &workspace, &packs, error))
+        return false;
+    SCOPED char *preference = prefer_largest(&packs);
+    const char *graph[] = {"git", "commit-graph", "write", "--reachable", NULL};
+    const char *bitmap[] = {"git", "multi-pack-index", "write", "--bitmap", preference, NULL};
+    /* A git before 2.34 lacks the one or both, and some histories are too odd for them. */
+    child_run(&(struct command){graph, environment.items, .lowly = true}, NULL, NULL, error);
+    int status =
+        child_run(&(struct command){bitmap, environment.items, .lowly = true}, NULL, NULL, error);
+    if (status < 0 || (status > 0 && error->kind == ERROR_DISK_FULL))
+        return false;
+    return put_in_place(repository, &workspace, &packs, status == 0, error);
+}

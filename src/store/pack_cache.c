@@ -1,0 +1,212 @@
+#include "depmirror/store/pack_cache.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/base/log.h"
+#include "depmirror/store/intact.h"
+#include "depmirror/store/publish.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define TRAILER_SIZE (sizeof(struct sha256) - 1)
+#define DRAFT_NAME "answer"
+/* The last use is kept as the access time. Setting that makes other processes hash the file anew.
+ */
+#define USE_PRECISION_SECONDS 600
+#define SPARE_SPACE (16 << 20)
+/* A quota does not show in the free space, so after a failed write we stay away for a while. */
+#define PAUSE_AFTER_FAILURE_MS 60000
+
+static _Atomic int64_t paused_until;
+
+char *pack_cache_directory(const struct repository *repository)
+{
+    return store_path(repository->store, "packs/%s", repository->key);
+}
+
+static char *path_of(const struct repository *repository, const struct sha256 *key)
+{
+    SCOPED char *directory = pack_cache_directory(repository);
+    return text_format("%s/%s", directory, key->hex);
+}
+
+static bool check_and_use(struct cached_pack *pack)
+{
+    struct stat status;
+    struct sha256 hash = {0};
+    if (fstat(pack->fd, &status) != 0 || (size_t)status.st_size < TRAILER_SIZE)
+        return false;
+    pack->length = (uint64_t)status.st_size - TRAILER_SIZE;
+    if (!fs_read_at(pack->fd, hash.hex, TRAILER_SIZE, pack->length) ||
+        !intact_check(pack->fd, pack->length, &hash))
+        return false;
+    const struct timespec used_now[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
+    if (time(NULL) - status.st_atime > USE_PRECISION_SECONDS && futimens(pack->fd, used_now) == 0)
+        intact_note(pack->fd, &hash);
+    return true;
+}
+
+bool pack_cache_lookup(struct cached_pack *pack, const struct repository *repository,
+                       const struct sha256 *key)
+{
+    *pack = (struct cached_pack){.path = path_of(repository, key)};
+    evidence_add_file(&pack->evidence, pack->path);
+    pack->fd = open(pack->path, O_RDONLY | O_CLOEXEC);
+    if (pack->fd >= 0 && check_and_use(pack))
+        return true;
+    if (pack->fd >= 0) {
+        log_warning("%s is damaged, so it will be built again", pack->path);
+        unlink(pack->path);
+    }
+    cached_pack_free(pack);
+    return false;
+}
+
+void cached_pack_free(struct cached_pack *pack)
+{
+    if (pack->path)
+        fs_close(&pack->fd);
+    free(pack->path);
+    evidence_free(&pack->evidence);
+    *pack = (struct cached_pack){0};
+}
+
+static uint64_t free_space(const struct store *store)
+{
+    struct statvfs disk;
+    return statvfs(store->root, &disk) == 0 ? (uint64_t)disk.f_bavail * disk.f_frsize : 0;
+}
+
+bool pack_draft_open(struct pack_draft *draft, const struct repository *repository,
+                     struct error *error)
+{
+    *draft = (struct pack_draft){0};
+    uint64_t size = fs_tree_size(repository->objects) + fs_tree_size(repository->staging);
+    if (clock_now() < paused_until || free_space(repository->store) < 2 * size + SPARE_SPACE)
+        return error_set(error, ERROR_DISK_FULL, "the disk is too full to keep the answer");
+    if (!claim_scratch(&draft->claim, repository->store, error))
+        return false;
+    SCOPED char *path = claim_path(&draft->claim, DRAFT_NAME);
+    draft->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    draft->digest = digest_new();
+    return draft->fd >= 0 || error_errno(error, "cannot create %s", path);
+}
+
+bool pack_draft_append(struct pack_draft *draft, const void *data, size_t length,
+                       struct error *error)
+{
+    if (!fs_write_all(draft->fd, data, length)) {
+        error_errno(error, "cannot write to %s", draft->claim.path);
+        paused_until = clock_now() + PAUSE_AFTER_FAILURE_MS;
+        return false;
+    }
+    digest_add(draft->digest, data, length);
+    draft->length += length;
+    return true;
+}
+
+void pack_draft_free(struct pack_draft *draft)
+{
+    if (draft->claim.path)
+        fs_close(&draft->fd);
+    claim_release(&draft->claim);
+    digest_free(draft->digest);
+    *draft = (struct pack_draft){0};
+}
+
+struct entry {
+    char *path;
+    uint64_t size;
+    struct timespec used;
+};
+
+struct entries {
+    struct entry *items;
+    size_t count;
+    size_t capacity;
+    uint64_t size;
+};
+
+static void list_under(const char *directory, struct entries *entries)
+{
+    SCOPED_STRINGS struct strings names = {0};
+    fs_list(directory, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        SCOPED char *path = text_format("%s/%s", directory, names.items[i]);
+        struct stat status;
+        if (lstat(path, &status) != 0)
+            continue;
+        if (S_ISDIR(status.st_mode)) {
+            list_under(path, entries);
+            continue;
+        }
+        uint64_t size = MAX((uint64_t)status.st_size, (uint64_t)status.st_blocks * S_BLKSIZE);
+        ARRAY_PUSH(entries, (struct entry){text_copy(path), size, status.st_atim});
+        entries->size += size;
+    }
+}
+
+static int oldest_first(const void *a, const void *b)
+{
+    const struct timespec *left = &((const struct entry *)a)->used;
+    const struct timespec *right = &((const struct entry *)b)->used;
+    if (left->tv_sec != right->tv_sec)
+        return left->tv_sec < right->tv_sec ? -1 : 1;
+    return (left->tv_nsec > right->tv_nsec) - (left->tv_nsec < right->tv_nsec);
+}
+
+uint64_t pack_cache_trim(const struct store *store, uint64_t limit)
+{
+    SCOPED char *directory = store_path(store, "packs");
+    struct entries entries = {0};
+    list_under(directory, &entries);
+    /* What can be built again leaves most of the room to what cannot. */
+    limit = MIN(limit, (entries.size + free_space(store)) / 4);
+    if (entries.count)
+        qsort(entries.items, entries.count, sizeof(struct entry), oldest_first);
+    for (size_t i = 0; i < entries.count; i++) {
+        if (entries.size > limit && (unlink(entries.items[i].path) == 0 || errno == ENOENT))
+            entries.size -= entries.items[i].size;
+        free(entries.items[i].path);
+    }
+    free(entries.items);
+    return entries.size;
+}
+
+/* A trim reads the whole cache, so it leaves some slack, and waits until we have used that up. */
+static void make_room(const struct store *store, uint64_t added, uint64_t limit)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static uint64_t slack;
+    pthread_mutex_lock(&mutex);
+    if (added < slack) {
+        slack -= added;
+    } else {
+        slack = MIN(limit, free_space(store) / 4) / 16;
+        pack_cache_trim(store, limit - slack);
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+bool pack_draft_publish(struct pack_draft *draft, const struct repository *repository,
+                        const struct sha256 *key, uint64_t limit, struct error *error)
+{
+    if (draft->length > MIN(limit, free_space(repository->store)) / 2)
+        return true; /* it would push out all the others */
+    struct sha256 hash = digest_result(draft->digest);
+    SCOPED char *from = claim_path(&draft->claim, DRAFT_NAME);
+    SCOPED char *to = path_of(repository, key);
+    if (!fs_write_all(draft->fd, hash.hex, TRAILER_SIZE))
+        return error_errno(error, "cannot write %s", from);
+    if (!publish_move(from, to, error))
+        return false;
+    intact_note(draft->fd, &hash);
+    make_room(repository->store, MAX(draft->length, 4096), limit);
+    return true;
+}
