@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <openssl/rand.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 #define NAME_DIGITS 32
+#define ANNEX_LINK "annex"
 #define RESUMABLE_SECONDS ((time_t)14 * 86400)
 
 static const char *const prefixes[] = {
@@ -97,6 +99,40 @@ char *claim_path(const struct claim *claim, const char *name)
     return text_format("%s/%s", claim->path, name);
 }
 
+static char *annex_name(const char *claim_directory)
+{
+    return text_format("/.depmirror-%s", basename(claim_directory));
+}
+
+/* The link comes first, so that a crash leaves nothing that a sweep would miss. */
+char *claim_annex(const struct claim *claim, const char *parent)
+{
+    SCOPED char *link = claim_path(claim, ANNEX_LINK);
+    SCOPED char *name = annex_name(claim->path);
+    SCOPED char *annex = text_format("%s%s", parent, name);
+    if (symlink(annex, link) != 0)
+        return NULL;
+    if (mkdir(annex, 0700) == 0)
+        return text_copy(annex);
+    unlink(link);
+    return NULL;
+}
+
+/* Outside the store, only a directory that bears the claim's own name is removed. */
+static void remove_with_annex(const char *path)
+{
+    SCOPED char *link = text_format("%s/" ANNEX_LINK, path);
+    char annex[PATH_MAX];
+    ssize_t length = readlink(link, annex, sizeof(annex) - 1);
+    if (length > 0) {
+        SCOPED char *name = annex_name(path);
+        annex[length] = '\0';
+        if (text_ends_with(annex, name))
+            fs_remove_tree(annex);
+    }
+    fs_remove_tree(path);
+}
+
 void claim_leave(struct claim *claim)
 {
     if (!claim->path)
@@ -111,7 +147,7 @@ void claim_release(struct claim *claim)
 {
     if (!claim->path)
         return;
-    fs_remove_tree(claim->path);
+    remove_with_annex(claim->path);
     close(claim->fd);
     free(claim->path);
     *claim = (struct claim){0};
@@ -147,6 +183,6 @@ void claim_sweep(const struct store *store)
         if (resumable && time(NULL) - status.st_mtime < RESUMABLE_SECONDS)
             rmdir(path); /* if there is nothing to resume */
         else
-            fs_remove_tree(path);
+            remove_with_annex(path);
     }
 }

@@ -32,6 +32,11 @@ bool claim_scratch_elsewhere(struct claim *claim, struct error *error);
 bool claim_is_held(const struct store *store, enum claim_kind kind, const char *key);
 
 char *claim_path(const struct claim *claim, const char *name);
+/*
+ * Gives a scratch claim one more directory, in `parent`, which may be on another file system. It is
+ * removed and swept with the claim. Returns its path, or NULL if it cannot be made there.
+ */
+char *claim_annex(const struct claim *claim, const char *parent);
 
 /* Removes the directory and frees the lock. */
 void claim_release(struct claim *claim);
