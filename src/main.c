@@ -1,5 +1,6 @@
 #include "depmirror/base/version.h"
 #include "depmirror/cli/output.h"
+#include "depmirror/cli/remote_helper.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -79,6 +80,8 @@ int main(int count, char **words)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL); /* if inherited as ignored, children's exit statuses would be lost */
 
+    if (count > 0 && remote_helper_is_named(words[0]))
+        return remote_helper_main(words);
     enum exit_status status = dispatch(words + (count > 0));
     if (status == EXIT_OK && fflush(stdout) != 0) {
         struct error error;

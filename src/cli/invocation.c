@@ -38,6 +38,8 @@ static const struct option options[] = {
     {"--undo", NULL, TAKES_UNDO, "remove the rules again", MEMBER(OPTION_FLAG, undo)},
     {"--update", NULL, TAKES_UPDATE, "pin anew what is fetched; --update=URL for only that, repeatable",
      MEMBER(OPTION_FLAG, update)},
+    {"--link", NULL, TAKES_COMMAND, "with --frozen, make full clones out of hard links",
+     MEMBER(OPTION_FLAG, link)},
     {"--isolate", NULL, TAKES_COMMAND, "let the command reach nothing but depmirror",
      MEMBER(OPTION_FLAG, isolate)},
     {"--strict", NULL, TAKES_COMMAND, "fail if any fetch never succeeded", MEMBER(OPTION_FLAG, strict)},

@@ -55,6 +55,27 @@ static void watched_signals(sigset_t *signals)
         sigaddset(signals, numbers[i]);
 }
 
+void launch_hold_signals(sigset_t *before)
+{
+    sigset_t signals;
+    watched_signals(&signals);
+    sigprocmask(SIG_BLOCK, &signals, before);
+}
+
+int launch_release_signals(const sigset_t *before)
+{
+    sigset_t signals;
+    watched_signals(&signals);
+    for (int number; (number = sigtimedwait(&signals, NULL, &(struct timespec){0})) > 0;) {
+        struct sigaction action; /* as under nohup, it may be one to ignore */
+        if (number != SIGCHLD && sigaction(number, NULL, &action) == 0 &&
+            action.sa_handler != SIG_IGN)
+            return number;
+    }
+    sigprocmask(SIG_SETMASK, before, NULL);
+    return 0;
+}
+
 /* Without the privilege, a user namespace in which we keep our own ids gives it. */
 static bool enter_own_network(struct error *error)
 {
@@ -151,10 +172,8 @@ static _Noreturn void become_command(const struct strings *command, int port, in
 pid_t launch_start(const struct strings *command, struct listener *listener, bool isolate,
                    int *status, struct error *error)
 {
-    sigset_t signals;
     sigset_t before;
-    watched_signals(&signals);
-    sigprocmask(SIG_BLOCK, &signals, &before);
+    launch_hold_signals(&before);
     int ends[2];
     *status = 1;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {

@@ -3,6 +3,7 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
 #include "depmirror/cli/launch.h"
+#include "depmirror/cli/remote_helper.h"
 #include "depmirror/cli/summary.h"
 #include "depmirror/jobs/recording.h"
 
@@ -20,10 +21,12 @@ struct session {
     struct mirror mirror;
     struct server server;
     struct claim scratch;
+    struct linker linker; /* closed without --link */
 };
 
 static void session_free(struct session *session)
 {
+    linker_close(&session->linker);
     claim_release(&session->scratch);
     server_close(&session->server);
     mirror_close(&session->mirror);
@@ -42,6 +45,10 @@ static bool check_usage(const struct session *session, struct error *error)
     }
     if (invocation->update && invocation->config.lock.frozen)
         return error_set(error, ERROR_INPUT, "--update changes the lock, which --frozen forbids");
+    if (invocation->link && !invocation->config.lock.frozen) {
+        error_set(error, ERROR_INPUT, "--link needs --frozen, since it links only what is pinned");
+        return error_hint(error, "record the build without --link, then run it with both");
+    }
     /* Better now than after a build of hours. */
     if (!invocation->config.lock.frozen && access(directory, W_OK) != 0) {
         error_errno(error, "cannot write the lock in %s", directory);
@@ -49,6 +56,24 @@ static bool check_usage(const struct session *session, struct error *error)
         return error_hint(error, "name another with --lock FILE, or add --frozen");
     }
     return true;
+}
+
+static bool open_linker(struct session *session, struct error *error)
+{
+    unsetenv(REMOTE_HELPER_VARIABLE); /* a run around this one has another lock */
+    return !session->invocation->link ||
+           (linker_open(&session->linker, &session->mirror, &session->scratch, error) &&
+            remote_helper_install(session->scratch.path, error)) ||
+           error_what(error, "cannot --link");
+}
+
+/* Gives the number of a signal that ends the run, or 0. */
+static int prepare_links(const struct session *session)
+{
+    sigset_t before;
+    launch_hold_signals(&before);
+    linker_prepare(&session->linker);
+    return launch_release_signals(&before);
 }
 
 static bool open_session(struct session *session, struct error *error)
@@ -71,7 +96,8 @@ static bool open_session(struct session *session, struct error *error)
                           &invocation->update_urls, &session->mirror.lock, error) &&
            server_open(&session->server, &session->mirror, &session->listener, error) &&
            claim_scratch(&session->scratch, &session->mirror.store, error) &&
-           launch_set_environment(&session->server, session->scratch.path, error);
+           launch_set_environment(&session->server, session->scratch.path, error) &&
+           open_linker(session, error);
 }
 
 static int conclude(struct session *session, int status)
@@ -83,6 +109,8 @@ static int conclude(struct session *session, int status)
                  recording_save(&session->recording, status == 0, &changed, &error);
     if (!invocation->config.lock.frozen || status != 0)
         summary_warn_of_gaps(&session->mirror, &invocation->command, status != 0);
+    if (invocation->link)
+        summary_print_links(&session->linker);
     size_t failed = summary_print(&session->recording.journal);
     if (changed && saved)
         fprintf(stderr, "depmirror: wrote %s\n", session->lock_path);
@@ -98,6 +126,9 @@ static enum exit_status run(const struct invocation *invocation)
     struct error error;
     if (!open_session(&session, &error))
         return output_failure(&error);
+    int interruption = invocation->link ? prepare_links(&session) : 0;
+    if (interruption)
+        return (enum exit_status)(128 + interruption);
     int status;
     pid_t child =
         launch_start(&invocation->command, &session.listener, invocation->isolate, &status, &error);
@@ -106,18 +137,22 @@ static enum exit_status run(const struct invocation *invocation)
         return (enum exit_status)status;
     }
     log_enable(LOG_WARNINGS);
-    if (!server_start(&session.server, &error)) {
+    if (!server_start(&session.server, &error) ||
+        (invocation->link && !linker_start(&session.linker, &error))) {
         kill(child, SIGKILL);
         return output_failure(&error);
     }
 
     status = launch_wait(child);
+    linker_stop(&session.linker);
     bool stopped = server_stop(&session.server);
     if (!stopped) /* keep what is still running out of the journal */
         pthread_mutex_lock(&session.recording.journal.mutex);
     status = conclude(&session, status);
-    if (!stopped)
+    if (!stopped) {
+        claim_release(&session.scratch);
         _exit(status);
+    }
     return (enum exit_status)status;
 }
 

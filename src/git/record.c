@@ -39,6 +39,11 @@ void record_listing(const struct git_client *client, const struct git_request *r
     if (!client->mirror->journal || !shown->refs.count || prefixes->count < 2 ||
         !text_equal(prefixes->items[0], "HEAD") || !text_equal(prefixes->items[1], "refs/heads/"))
         return;
+    record_unfinished_clone(client);
+}
+
+void record_unfinished_clone(const struct git_client *client)
+{
     struct error error;
     error_set(&error, ERROR_UPSTREAM, "a clone listed its refs, and then fetched nothing");
     error_hint(&error, "check that the branch or tag that it asks for %s",

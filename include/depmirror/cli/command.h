@@ -33,6 +33,7 @@ struct invocation {
     const char *proxy;
     const char *since;
     bool update;
+    bool link;
     bool isolate;
     bool strict;
     bool dry_run;

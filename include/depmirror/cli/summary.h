@@ -1,11 +1,14 @@
 /* What `depmirror run` prints once its command has ended. */
 #pragma once
 
+#include "depmirror/server/linker.h"
 #include "depmirror/upstream/journal.h"
 #include "depmirror/upstream/mirror.h"
 
 /* Returns how many fetches never succeeded. */
 size_t summary_print(struct journal *journal);
+/* Says how many clones were linked, and warns of those that could not be. */
+void summary_print_links(const struct linker *linker);
 /*
  * Warns of what the source trees that the command seems to build will fetch, and the lock lacks.
  * With `only_refs`, just of refs that it lacks of repositories that it has, which may be why a

@@ -14,6 +14,8 @@ void record_failure(const struct git_client *client, const struct git_request *r
 /* A clone that lists some refs and then fetches none has failed, though only the client knows. */
 void record_listing(const struct git_client *client, const struct git_request *request,
                     const struct view *shown);
+/* The same, for a caller who knows that it is a clone. */
+void record_unfinished_clone(const struct git_client *client);
 
 /*
  * Pins HEAD, the refs whose tips a fetch wants, the tags on the history that it gets, and the
