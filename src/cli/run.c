@@ -140,6 +140,7 @@ static enum exit_status run(const struct invocation *invocation)
     if (!server_start(&session.server, &error) ||
         (invocation->link && !linker_start(&session.linker, &error))) {
         kill(child, SIGKILL);
+        server_stop(&session.server);
         return output_failure(&error);
     }
 

@@ -9,6 +9,7 @@
 #include "depmirror/server/door.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -17,6 +18,8 @@
 /* A build may use little of a big lock, so start-up does not pay for all of it. */
 #define PREPARE_MS 2000
 #define PREPARE_REPOSITORY_LIMIT 32
+
+#define ACCEPT_PAUSE_MS 100 /* when descriptors run out */
 
 bool linker_open(struct linker *linker, const struct mirror *mirror, const struct claim *scratch,
                  struct error *error)
@@ -139,20 +142,29 @@ static void answer(void *argument)
         record_unfinished_clone(&client);
 }
 
+static void take_call(struct linker *linker, int channel)
+{
+    struct call *call = NEW(struct call);
+    struct error ignored; /* closing declines */
+    *call = (struct call){linker, channel};
+    if (!task_start(answer, call, &ignored)) {
+        close(channel);
+        free(call);
+    }
+}
+
 static void accept_calls(void *argument)
 {
     struct linker *linker = argument;
-    int channel;
-    while ((channel = accept4(linker->socket, NULL, NULL, SOCK_CLOEXEC)) >= 0 || errno == EINTR) {
-        struct call *call = NEW(struct call);
-        struct error ignored;
-        *call = (struct call){linker, channel};
-        if (channel < 0 || !task_start(answer, call, &ignored)) {
-            fs_close(&channel);
-            free(call);
-        }
+    while (!task_stopping()) {
+        int channel = accept4(linker->socket, NULL, NULL, SOCK_CLOEXEC);
+        if (channel >= 0)
+            take_call(linker, channel);
+        else if (errno == EINVAL) /* linker_stop() */
+            return;
+        else
+            poll(NULL, 0, ACCEPT_PAUSE_MS);
     }
-    linker_stop(linker); /* so that nobody waits for an answer */
 }
 
 bool linker_start(struct linker *linker, struct error *error)
