@@ -67,7 +67,7 @@ test-old-clients:
 	@scripts/install-old-clients.sh $(BUILD)/old-clients
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	DEPMIRROR_BIN=$(BUILD)/depmirror DEPMIRROR_CLIENT_PATH=$(abspath $(BUILD))/old-clients/bin \
-		$(PYTEST) tests/test_superbuild.py tests/test_repair_cmake.py
+		$(PYTEST) tests/test_superbuild.py tests/test_repair_cmake.py tests/test_link.py
 
 lint:
 	@scripts/install-packages.sh build test lint

@@ -153,6 +153,10 @@ class Depmirror:
         self._servers.append(Server(self._sandbox, process, data or self.data))
         return self._servers[-1]
 
+    def forget(self, process: Process) -> None:
+        """Leave out of the verdict a command that the test has killed."""
+        self._processes.remove(process)
+
     # Commands on this mirror, behind the parent proxy
 
     def options(self, settings: Settings | None = None) -> list[Argument]:
@@ -265,7 +269,7 @@ class Depmirror:
                 if server is None:
                     process.send_signal(signal.SIGTERM)
                     result = process.finish(None)
-                    passes_status_on = process.command.startswith(f"{self.binary} run ")
+                    passes_status_on = f"{self.binary} run " in process.command
                     if result.status < 0 or (result.status > 2 and not passes_status_on):
                         problems.append(repr(result))
                 elif not server.killed:
