@@ -13,7 +13,7 @@ PYTEST = $(PYTHON) -m pytest -n 3
 FUZZ_SECONDS ?= 20
 JOBS := $(shell nproc)
 
-PACKAGES = libevent_core libevent_openssl libevent_pthreads libcurl libgit2 openssl jansson zlib \
+PACKAGES = libevent_core libevent_pthreads libcurl libgit2 openssl jansson zlib \
 	libarchive
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral \
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-unused-parameter
@@ -67,7 +67,7 @@ test-old-clients:
 	@scripts/install-old-clients.sh $(BUILD)/old-clients
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	DEPMIRROR_BIN=$(BUILD)/depmirror DEPMIRROR_CLIENT_PATH=$(abspath $(BUILD))/old-clients/bin \
-		$(PYTEST) tests/test_superbuild.py tests/test_repair_cmake.py
+		$(PYTEST) tests/test_superbuild.py tests/test_repair_cmake.py tests/test_link.py
 
 lint:
 	@scripts/install-packages.sh build test lint

@@ -96,6 +96,14 @@ class Server:
         return [LoggedRequest(m[1], m[2], m[3], int(m[4]), m[5], int(m[6]), float(m[7]))
                 for m in matches]
 
+    def metrics(self) -> dict[str, float]:
+        """By name, with the labels as they are written."""
+        wire = Wire(self.host, self.port)
+        lines = wire.request("GET", "/-/metrics").reply().text.splitlines()
+        wire.close()
+        pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, value in pairs}
+
     def peak_memory(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
@@ -152,6 +160,10 @@ class Depmirror:
         """Wait until a `serve` is ready, and stop it after the test."""
         self._servers.append(Server(self._sandbox, process, data or self.data))
         return self._servers[-1]
+
+    def forget(self, process: Process) -> None:
+        """Leave out of the verdict a command that the test has killed."""
+        self._processes.remove(process)
 
     # Commands on this mirror, behind the parent proxy
 
@@ -265,7 +277,7 @@ class Depmirror:
                 if server is None:
                     process.send_signal(signal.SIGTERM)
                     result = process.finish(None)
-                    passes_status_on = process.command.startswith(f"{self.binary} run ")
+                    passes_status_on = f"{self.binary} run " in process.command
                     if result.status < 0 or (result.status > 2 and not passes_status_on):
                         problems.append(repr(result))
                 elif not server.killed:
