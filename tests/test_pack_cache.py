@@ -199,3 +199,9 @@ def test_a_bitmap_never_outlives_the_packs_that_it_covers(depmirror, newcomer, b
     assert len(list(depmirror.bare(big.url).glob("objects/pack/*.pack"))) < 17
     check_bitmap(depmirror, newcomer, big)
     assert depmirror.serve("--offline").client().clone(big.url).verified_head() == big.id()
+
+
+def test_a_moved_tag_changes_a_clone_that_stops_at_it(client, lib):
+    assert client.clone(lib.url, "--shallow-exclude=v1").depth == 4
+    lib.tag("v1", "main~2")
+    assert client.clone(lib.url, "--shallow-exclude=v1").depth == 2
