@@ -10,6 +10,11 @@ static char *reserve(struct buffer *buffer, size_t length)
     return buffer->data + buffer->length;
 }
 
+void buffer_reserve(struct buffer *buffer, size_t length)
+{
+    *reserve(buffer, length) = '\0';
+}
+
 void buffer_add(struct buffer *buffer, const void *data, size_t length)
 {
     char *end = reserve(buffer, length);

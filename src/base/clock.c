@@ -6,17 +6,22 @@ static int64_t read_clock(clockid_t clock)
 {
     struct timespec time;
     clock_gettime(clock, &time);
-    return (int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
 int64_t clock_now(void)
+{
+    return clock_fine() / 1000000;
+}
+
+int64_t clock_fine(void)
 {
     return read_clock(CLOCK_MONOTONIC);
 }
 
 int64_t clock_wall(void)
 {
-    return read_clock(CLOCK_REALTIME);
+    return read_clock(CLOCK_REALTIME) / 1000000;
 }
 
 int64_t clock_age(int64_t wall)

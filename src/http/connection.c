@@ -85,8 +85,12 @@ static void begin_exchange(struct connection *connection, const struct request_h
     const char *authorization = connection->tunnel
                                     ? connection->tunnel_authorization
                                     : headers_get(&head->headers, "Proxy-Authorization");
-    struct request request = {*head, connection->address, text_copy(connection->tunnel),
-                              text_copy(authorization), .tls = connection->client.session != NULL};
+    struct request request = {*head,
+                              connection->address,
+                              text_copy(connection->tunnel),
+                              text_copy(authorization),
+                              .tls = connection->client.session != NULL,
+                              .received_at = connection->client.received_at};
     connection->exchange = exchange_new(&request, connection->wake);
     connection->handled = false;
     connection->had_tls_request = request.tls;

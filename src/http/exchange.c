@@ -17,6 +17,7 @@
 
 /* How much may wait on either side, which bounds what a slow peer costs. */
 #define QUEUE_LIMIT (128 << 10)
+#define TYPICAL_HEAD 511
 
 enum framing {
     FRAMING_NONE, /* no body may follow */
@@ -196,6 +197,7 @@ void exchange_start(struct exchange *exchange, const struct response *response)
     exchange->status = response->status;
     exchange->outcome = response->outcome;
     exchange->length = response->length;
+    buffer_reserve(&exchange->head, TYPICAL_HEAD);
     buffer_format(&exchange->head, "HTTP/1.1 %d %s\r\n", response->status,
                   response->reason ? response->reason
                                    : http_status_str((enum http_status)response->status));
@@ -316,6 +318,7 @@ void exchange_hand_over(struct exchange *exchange)
         return;
     /* None of these can hold a newline. */
     struct buffer text = {0};
+    buffer_reserve(&text, TYPICAL_HEAD);
     buffer_join(&text, request->tls ? "tls " : "plain ", request->tunnel ? request->tunnel : "",
                 "\n", request->proxy_authorization ? request->proxy_authorization : "", "\n",
                 head->method, " ", head->target, "\n", NULL);

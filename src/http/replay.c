@@ -18,7 +18,7 @@
 #define BODY_LIMIT (1 << 20)
 #define ALLOCATION_OVERHEAD 32
 
-/* It does not change once it is in the table. */
+/* Only the last three members change once it is in the table. */
 struct replay {
     char *fingerprint;
     char *subject;
@@ -31,6 +31,7 @@ struct replay {
     uint64_t end;
 
     size_t size;
+    _Atomic int64_t confirmed_at; /* by clock_fine() */
     atomic_uint references;
     TAILQ_ENTRY(replay) link;
 };
@@ -168,11 +169,23 @@ static struct replay *find(const char *fingerprint)
     return replay;
 }
 
-static bool send_again(const struct replay *replay, struct exchange *exchange)
+/* What was true after a request was sent is a right answer to it, so one look serves a batch. */
+static bool is_current(struct replay *replay, const struct request *request)
+{
+    if (!replay->path && replay->confirmed_at > request->received_at)
+        return true;
+    int64_t now = clock_fine();
+    bool holds = evidence_holds(&replay->evidence);
+    if (holds)
+        replay->confirmed_at = now;
+    return holds;
+}
+
+static bool send_again(struct replay *replay, struct exchange *exchange)
 {
     /* Opened first, so that the evidence speaks for the very file that we hold. */
     SCOPED_FD int fd = replay->path ? open(replay->path, O_RDONLY | O_CLOEXEC) : -1;
-    if ((replay->path && fd < 0) || !evidence_holds(&replay->evidence))
+    if ((replay->path && fd < 0) || !is_current(replay, exchange_request(exchange)))
         return false;
     metric_add(METRIC_REPLAYS, 1);
     exchange_set_subject(exchange, replay->subject);

@@ -1,5 +1,6 @@
 #include "depmirror/http/stream.h"
 
+#include "depmirror/base/clock.h"
 #include "depmirror/base/fs.h"
 
 #include <errno.h>
@@ -88,6 +89,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
     struct stream *stream = argument;
     while (receive_piece(stream) && has_hidden_input(stream) && has_room(stream))
         continue;
+    stream->received_at = clock_fine();
     stream_pace(stream);
     watch_for_room(stream);
     event_active(stream->wake, 0, 0);

@@ -111,7 +111,12 @@ void listener_close(struct listener *listener)
 static void *run_loop(void *argument)
 {
     struct loop *loop = argument;
-    event_base_loop(loop->connections.base, EVLOOP_NO_EXIT_ON_EMPTY);
+    struct event_base *base = loop->connections.base;
+    do {
+        log_gather();
+        event_base_loop(base, EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY);
+        log_flush();
+    } while (!event_base_got_exit(base));
     connection_close_all(&loop->connections);
     return NULL;
 }

@@ -13,6 +13,8 @@ struct buffer {
 
 #define SCOPED_BUFFER CLEANUP(buffer_free)
 
+/* Makes room for that many more bytes, to spare a buffer of known size its growing. */
+void buffer_reserve(struct buffer *buffer, size_t length);
 void buffer_add(struct buffer *buffer, const void *data, size_t length);
 void buffer_add_text(struct buffer *buffer, const char *text);
 /* Adds each text, up to a NULL. */

@@ -6,6 +6,8 @@
 
 /* Monotonic: for deadlines and rates. */
 int64_t clock_now(void);
+/* The same clock in nanoseconds: to tell which of two things came first. */
+int64_t clock_fine(void);
 /* Since the epoch: for what is stored. */
 int64_t clock_wall(void);
 /* How long ago a stored time was. One from the future counts as very old. */

@@ -11,6 +11,10 @@ enum log_level {
 
 void log_enable(enum log_level level);
 
+/* Between these two, the calling thread's lines go out together, in few writes. */
+void log_gather(void);
+void log_flush(void);
+
 PRINTF_LIKE(1) void log_info(const char *format, ...);
 PRINTF_LIKE(1) void log_warning(const char *format, ...);
 void log_error(const struct error *error);

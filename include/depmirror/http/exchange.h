@@ -22,6 +22,7 @@ struct request {
     char *proxy_authorization; /* its own, or that CONNECT's; or NULL */
     bool tls;
     int64_t began;
+    int64_t received_at; /* by clock_fine(); the client sent it before then */
     /* The same for requests that differ only in who sent them; NULL if the body is large. */
     char *fingerprint;
 };

@@ -17,6 +17,7 @@ struct stream {
     int fd;
     SSL *session; /* NULL while plain */
     struct evbuffer *input;
+    int64_t received_at; /* by clock_fine(): all of the input was here by then */
     struct evbuffer *output;
     struct {
         int fd; /* borrowed */
