@@ -39,6 +39,7 @@ $(BUILD)/objects/%.o: src/%.c | $(BUILD)/.libraries-found
 	$(CC) $(COMPILE) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/objects/server/client_setup.o: src/server/client_setup.sh
+$(BUILD)/objects/server/status_page.o: src/server/status_page.css
 
 $(BUILD)/.libraries-found:
 	@pkg-config --print-errors --exists $(PACKAGES) || \

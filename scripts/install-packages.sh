@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: install-packages.sh GROUP...
-# Installs the Debian or Ubuntu packages of each group (build, test, lint, fuzz, bench) that are
-# missing.
+# Installs the Debian or Ubuntu packages of each group (build, test, pages, lint, fuzz, bench)
+# that are missing.
 set -eu
 
 packages_of() {
@@ -11,6 +11,7 @@ packages_of() {
         libarchive-dev ;;
     test) echo python3 python3-pytest python3-pytest-xdist python3-pip cmake wget openssl \
         iproute2 ;;
+    pages) echo chromium prometheus ;;
     lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;
     fuzz) echo clang libclang-rt-dev ;;
     bench) echo nginx-light fcgiwrap squid-openssl wrk ;;
@@ -42,9 +43,9 @@ if test "$(id -u)" != 0; then
 fi
 $as_root apt-get update -qq || echo "warning: apt-get update failed; using the old lists" >&2
 
-# Debian starts a server when it installs one, and at every boot. The bench starts its own.
+# Debian starts a server when it installs one, and at every boot. We start our own.
 services=
-for service in nginx fcgiwrap squid; do
+for service in nginx fcgiwrap squid prometheus; do
     case $missing in
     *" $service"*) test -e "/etc/init.d/$service" || services="$services $service" ;;
     esac

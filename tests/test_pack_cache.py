@@ -79,6 +79,29 @@ def test_a_dropped_repository_is_mirrored_again_despite_its_cached_answers(depmi
     assert depmirror.restart("--offline").client().fetch_commit(lib.url, commit).head == commit
 
 
+def test_a_cached_answer_does_not_hide_history_that_the_mirror_lacks(depmirror, client, lib):
+    client.clone(lib.url, "--single-branch")
+    depmirror.stop()
+    for place in ("git", "staging", "records"):
+        shutil.rmtree(depmirror.data / place)
+    client = depmirror.serve(settings={"git.backfill": "off"}).client()
+    client.clone(lib.url, "--depth=1")
+    client.clone(lib.url, "--single-branch")
+    shutil.rmtree(depmirror.data / "packs")
+    assert depmirror.restart("--offline").client().clone(lib.url, "--single-branch").depth == 6
+
+
+def test_a_fetch_into_a_clone_does_not_wait_behind_clones(spy, depmirror, lib):
+    server = depmirror.serve(settings={"git.builds": "1"})
+    checkout = server.client().clone(lib.url)
+    spy.hold()
+    server.client().start_clone(lib.url, "--depth=1")
+    spy.wait_for_builds(2)
+    lib.commit()
+    checkout.client.start("git", "fetch", cwd=checkout.path)
+    spy.wait_for_builds(3)
+
+
 def test_clients_that_ask_together_share_one_build(spy, depmirror, big):
     depmirror.sync(big.url)
     server = depmirror.serve(settings={"git.cache": "0"})
@@ -160,8 +183,16 @@ def test_sync_prepares_what_the_first_client_of_a_lock_asks_for(
     assert client.clone(lib.url).verified_head() == lib.id("main~")
     assert client.clone(lib.url, "--depth=1").verified_head() == lib.id("main~")
     assert client.clone(lib.url, "--depth=1", "--branch=v2").head == lib.id("v2^{}")
+    assert client.clone(lib.url, "--depth=1", "--no-single-branch").head == lib.id("main~")
     assert client.fetch_commit(lib.url, lib.id("main~5"), "--depth=1").depth == 1
     assert spy.builds == prepared
+
+
+def test_sync_does_not_build_again_and_again_what_the_cache_cannot_hold(spy, depmirror, deep):
+    lock = depmirror.write_lock(pin_ref(deep.url, "refs/heads/main", deep.id()))
+    for _ in range(2):
+        depmirror.sync("--lock", lock, settings={"git.cache": "1M"})
+    assert spy.builds == len(answers(depmirror)) == 1
 
 
 def test_sync_prepares_nothing_when_told_not_to(spy, depmirror, lib):

@@ -97,6 +97,15 @@ def test_refs_that_another_process_moves_are_advertised_at_once(depmirror, lib):
     assert f"{commit} refs/heads/main" in get(server, REFS).text
 
 
+def test_a_mistyped_repository_costs_no_replay(depmirror, archive):
+    server = depmirror.serve(settings=LONG)
+    until_replayed(server, FILE)
+    assert get(server, REFS).status == 404
+    before = server.metrics()["depmirror_replays_total"]
+    get(server, FILE)
+    assert server.metrics()["depmirror_replays_total"] == before + 1
+
+
 def test_a_clone_that_was_replayed_still_warns_once_upstream_fails(depmirror, origin, lib):
     client = depmirror.serve().client()
     for _ in range(3):

@@ -155,6 +155,12 @@ bool config_load(struct config *config, const char *file, const struct strings *
     return true;
 }
 
+void config_copy(struct config *copy, const struct config *config)
+{
+    *copy = *config;
+    config_keys_unshare(copy);
+}
+
 void config_free(struct config *config)
 {
     config_keys_clear(config);

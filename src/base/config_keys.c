@@ -52,6 +52,22 @@ static bool check_host(const char *value, struct error *error)
     return address_pattern_check(value, true, error);
 }
 
+static bool check_port(const char *value, struct error *error)
+{
+    uint64_t port;
+    return (text_to_number(value, &port) && *value != '0' && port <= UINT16_MAX) ||
+           error_set(error, ERROR_INPUT, "'%s' is not a port, from 1 to 65535", value);
+}
+
+/* It must stand in a URL as it is. The message never repeats it. */
+static bool check_token(const char *value, struct error *error)
+{
+    if (strlen(value) >= 16 && !value[strspn(value, CONFIG_TOKEN_CHARACTERS)])
+        return true;
+    error_set(error, ERROR_INPUT, "a token is 16 or more letters, digits and ._-~");
+    return error_hint(error, "make one with `openssl rand -hex 16`, and give each its own line");
+}
+
 static bool check_proxy(const char *value, struct error *error)
 {
     static const char *const schemes[] = {"http", "socks5", "socks5h", NULL};
@@ -100,11 +116,22 @@ static const struct config_key keys[] = {
     KEY(store.data,            .type = TYPE_PATH),
     KEY(serve.listen,          TYPE_TEXT, "127.0.0.1:8417", .check = check_listen),
     KEY(serve.allow,           TYPE_WORDS, .check = check_network),
+    KEY(serve.docker,          TYPE_SWITCH, .preset = "off"),
+    KEY(serve.loopback,        TYPE_SWITCH, .preset = "on"),
+    KEY(serve.token,           TYPE_LINES, .check = check_token),
     KEY(serve.tunnel,          TYPE_WORDS, .check = check_host),
+    KEY(serve.tunnel_ports,    TYPE_WORDS, .check = check_port),
+    KEY(serve.certificate,     .type = TYPE_PATH),
+    KEY(serve.key,             .type = TYPE_PATH),
     KEY(serve.threads,         TYPE_NUMBER, "0", .maximum = 256),
     KEY(serve.connections,     TYPE_NUMBER, "4096", .minimum = 1, .maximum = 1000000),
     KEY(serve.timeout,         TYPE_DURATION, "60s", .minimum = 1),
+    KEY(serve.drain,           TYPE_DURATION, .preset = "30s"),
     KEY(serve.replay,          TYPE_SIZE, .preset = "32M"),
+    KEY(ca.certificate,        .type = TYPE_PATH),
+    KEY(ca.key,                .type = TYPE_PATH),
+    KEY(ca.hosts,              TYPE_WORDS, .check = check_host),
+    KEY(log.format,            TYPE_CHOICE, "text", .choices = "text json"),
     KEY(refresh.after,         TYPE_DURATION, .preset = "10s"),
     KEY(refresh.wait,          TYPE_DURATION, .preset = "3s"),
     KEY(git.backfill,          TYPE_SWITCH, .preset = "on"),
@@ -119,6 +146,8 @@ static const struct config_key keys[] = {
     KEY(upstream.parent_proxy, TYPE_TEXT, .check = check_proxy),
     KEY(upstream.ca,           .type = TYPE_PATH),
     KEY(upstream.allow,        TYPE_WORDS, .check = check_host),
+    KEY(upstream.only,         TYPE_WORDS, .check = check_host),
+    KEY(upstream.deny,         TYPE_WORDS, .check = check_host),
     KEY(upstream.stall,        TYPE_DURATION, "15s", .minimum = 1),
     KEY(upstream.attempts,     TYPE_NUMBER, "5", .minimum = 1, .maximum = 1000),
     KEY(upstream.backoff,      TYPE_DURATION, .preset = "250ms"),
@@ -138,8 +167,12 @@ _Static_assert(COUNT_OF(keys) <= CONFIG_KEY_LIMIT, "raise CONFIG_KEY_LIMIT");
 const struct config_key *config_key_find(const char *name, struct error *error)
 {
     SCOPED_BUFFER struct buffer siblings = {0};
+    SCOPED_BUFFER struct buffer sections = {0};
     size_t section_length = strcspn(name, ".") + 1;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        size_t length = strcspn(keys[i].name, ".");
+        if (i == 0 || strncmp(keys[i].name, keys[i - 1].name, length + 1) != 0)
+            buffer_format(&sections, "%s%.*s", i ? ", " : "", (int)length, keys[i].name);
         if (strcasecmp(keys[i].name, name) == 0)
             return &keys[i];
         if (strncasecmp(keys[i].name, name, section_length) == 0)
@@ -148,8 +181,7 @@ const struct config_key *config_key_find(const char *name, struct error *error)
     error_set(error, ERROR_INPUT, "unknown key '%s'", name);
     if (siblings.length)
         error_hint(error, "that section has %s", siblings.data);
-    error_hint(error,
-               "the sections are store, serve, refresh, git, lock, upstream, fallback, sync");
+    error_hint(error, "the sections are %s", sections.data);
     return NULL;
 }
 
@@ -322,6 +354,21 @@ void config_keys_set_defaults(struct config *config)
     *config = (struct config){0};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         INVARIANT(!keys[i].preset || set_value(&keys[i], config, keys[i].preset, NULL, &error));
+}
+
+void config_keys_unshare(struct config *config)
+{
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        void *field = (char *)config + keys[i].offset;
+        if (keys[i].type == TYPE_TEXT || keys[i].type == TYPE_PATH)
+            *(char **)field = text_copy(*(char **)field);
+        if (!config_key_is_list(&keys[i]))
+            continue;
+        struct strings shared = *(struct strings *)field;
+        *(struct strings *)field = (struct strings){0};
+        for (size_t j = 0; j < shared.count; j++)
+            strings_add(field, shared.items[j]);
+    }
 }
 
 void config_keys_clear(struct config *config)

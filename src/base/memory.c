@@ -1,7 +1,19 @@
 #include "depmirror/base/memory.h"
 
+#include <stdatomic.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define RESERVE_SIZE ((size_t)32 << 20)
+#define WAIT_MICROSECONDS 10000
+#define WAIT_LIMIT 2000
+
+/* It is never touched, so it takes address space and no RAM. */
+static void *_Atomic reserve;
+static atomic_bool keeps_reserve;
 
 void invariant_failed(const char *condition, const char *file, int line)
 {
@@ -9,13 +21,48 @@ void invariant_failed(const char *condition, const char *file, int line)
     abort();
 }
 
-static void *or_abort(void *memory)
+static void *map(void)
 {
-    if (!memory) {
+    void *memory =
+        mmap(NULL, RESERVE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static void unmap(void *memory)
+{
+    if (memory)
+        munmap(memory, RESERVE_SIZE);
+}
+
+void memory_keep_reserve(void)
+{
+    keeps_reserve = true;
+    memory_is_short();
+}
+
+bool memory_is_short(void)
+{
+    if (!keeps_reserve || reserve)
+        return false;
+    /* Taking it back must leave as much again to work with. */
+    void *spare = map();
+    void *regained = spare ? map() : NULL;
+    unmap(spare);
+    unmap(atomic_exchange(&reserve, regained));
+    return !regained;
+}
+
+/* After an allocation has failed: returns once it is worth another try. */
+static void find_memory(unsigned failures)
+{
+    void *given_up = atomic_exchange(&reserve, NULL);
+    unmap(given_up);
+    if (!keeps_reserve || failures == WAIT_LIMIT) {
         fputs("depmirror: out of memory\n", stderr);
         abort();
     }
-    return memory;
+    if (!given_up)
+        usleep(WAIT_MICROSECONDS);
 }
 
 void memory_release(void *pointer_to_pointer)
@@ -25,7 +72,18 @@ void memory_release(void *pointer_to_pointer)
 
 void *memory_alloc(size_t size)
 {
-    return or_abort(calloc(1, MAX(size, 1)));
+    void *memory;
+    for (unsigned failures = 0; !(memory = calloc(1, MAX(size, 1))); failures++)
+        find_memory(failures);
+    return memory;
+}
+
+void *memory_resize(void *memory, size_t size)
+{
+    void *resized;
+    for (unsigned failures = 0; !(resized = realloc(memory, MAX(size, 1))); failures++)
+        find_memory(failures);
+    return resized;
 }
 
 void *memory_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
@@ -33,5 +91,6 @@ void *memory_grow(void *items, size_t *capacity, size_t needed, size_t item_size
     if (items && needed <= *capacity)
         return items;
     *capacity = MAX(MAX(needed, 8), *capacity * 2);
-    return or_abort(reallocarray(items, *capacity, item_size));
+    INVARIANT(*capacity <= SIZE_MAX / item_size);
+    return memory_resize(items, *capacity * item_size);
 }

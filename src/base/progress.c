@@ -1,12 +1,18 @@
 #include "depmirror/base/progress.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/base/metrics.h"
 #include "depmirror/base/task.h"
+#include "depmirror/base/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 /* How soon a pause notices that the process is stopping. */
 #define STOP_CHECK_MS 100
+
+static pthread_mutex_t announced_mutex = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, progress) announced = LIST_HEAD_INITIALIZER(announced);
 
 void progress_init(struct progress *progress)
 {
@@ -19,8 +25,43 @@ void progress_init(struct progress *progress)
 
 void progress_destroy(struct progress *progress)
 {
+    progress_withdraw(progress);
     pthread_cond_destroy(&progress->changed);
     pthread_mutex_destroy(&progress->mutex);
+}
+
+void progress_announce(struct progress *progress, const char *doing, const char *url)
+{
+    progress_withdraw(progress);
+    pthread_mutex_lock(&announced_mutex);
+    progress->title = text_format("%s %s", doing, url);
+    progress->announced_at = clock_now();
+    LIST_INSERT_HEAD(&announced, progress, link);
+    pthread_mutex_unlock(&announced_mutex);
+}
+
+void progress_withdraw(struct progress *progress)
+{
+    if (!progress->title)
+        return;
+    pthread_mutex_lock(&announced_mutex);
+    LIST_REMOVE(progress, link);
+    pthread_mutex_unlock(&announced_mutex);
+    text_replace(&progress->title, NULL);
+}
+
+void progress_each(void (*visit)(void *context, const char *title, int64_t age,
+                                 const struct progress_report *report),
+                   void *context)
+{
+    pthread_mutex_lock(&announced_mutex);
+    for (struct progress *each = LIST_FIRST(&announced); each; each = LIST_NEXT(each, link)) {
+        struct progress_report report = {0};
+        progress_watch(each, &report, 0);
+        if (report.phase != PHASE_DONE)
+            visit(context, each->title, clock_now() - each->announced_at, &report);
+    }
+    pthread_mutex_unlock(&announced_mutex);
 }
 
 static struct progress_report *begin_change(struct progress *progress)
@@ -56,6 +97,7 @@ void progress_enter_upstream(struct progress *progress, const char *place)
 void progress_add_bytes(struct progress *progress, size_t bytes)
 {
     struct progress_report *report = begin_change(progress);
+    metric_add(METRIC_UPSTREAM_BYTES, (int64_t)bytes);
     report->bytes += bytes;
     report->since = clock_now();
     end_change(progress);
@@ -64,6 +106,7 @@ void progress_add_bytes(struct progress *progress, size_t bytes)
 void progress_add_retry(struct progress *progress, const char *trouble)
 {
     struct progress_report *report = begin_change(progress);
+    metric_add(METRIC_UPSTREAM_RETRIES, 1);
     report->retries++;
     snprintf(report->trouble, sizeof(report->trouble), "%s", trouble);
     end_change(progress);
@@ -92,6 +135,13 @@ void progress_watch(struct progress *progress, struct progress_report *report, i
         clock_wait(&progress->changed, &progress->mutex, deadline);
     *report = progress->report;
     pthread_mutex_unlock(&progress->mutex);
+}
+
+unsigned progress_retries(struct progress *progress)
+{
+    struct progress_report report = {0};
+    progress_watch(progress, &report, 0);
+    return report.retries;
 }
 
 void progress_cancel(struct progress *progress)

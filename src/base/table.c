@@ -72,6 +72,14 @@ void table_remove(struct table *table, const char *key)
     }
 }
 
+void table_each(const struct table *table,
+                void (*visit)(void *context, const char *key, void *value), void *context)
+{
+    for (size_t i = 0; i < table->bucket_count; i++)
+        for (struct table_entry *entry = table->buckets[i]; entry; entry = entry->next)
+            visit(context, entry->key, entry->value);
+}
+
 void table_free(struct table *table, void (*release)(void *value))
 {
     for (size_t i = 0; i < table->bucket_count; i++) {

@@ -14,6 +14,7 @@
 struct worker {
     task_function *function; /* NULL while idle */
     void *argument;
+    int64_t idle_until;
     pthread_cond_t assigned;
     LIST_ENTRY(worker) link;
 };
@@ -23,16 +24,18 @@ static pthread_cond_t worker_ended = PTHREAD_COND_INITIALIZER;
 /* The most recently used comes first, so that the surplus after a burst times out. */
 static LIST_HEAD(, worker) idle = LIST_HEAD_INITIALIZER(idle);
 static size_t worker_count;
+static size_t busy_count;
 static atomic_bool stopping;
 
 static bool wait_for_task(struct worker *worker)
 {
-    int64_t deadline = clock_now() + IDLE_LIFETIME_MS;
     pthread_mutex_lock(&mutex);
+    busy_count--;
+    worker->idle_until = clock_now() + IDLE_LIFETIME_MS;
     worker->function = NULL;
     LIST_INSERT_HEAD(&idle, worker, link);
-    while (!worker->function && !stopping && clock_now() < deadline)
-        clock_wait(&worker->assigned, &mutex, deadline);
+    while (!worker->function && !stopping && clock_now() < worker->idle_until)
+        clock_wait(&worker->assigned, &mutex, worker->idle_until);
     if (!worker->function)
         LIST_REMOVE(worker, link);
     pthread_mutex_unlock(&mutex);
@@ -85,9 +88,28 @@ bool task_start(task_function *function, void *argument, struct error *error)
     } else {
         failure = start_worker(function, argument);
     }
+    busy_count += !failure;
     pthread_mutex_unlock(&mutex);
     errno = failure;
     return !failure || error_errno(error, "cannot start a thread");
+}
+
+bool task_all_idle(void)
+{
+    pthread_mutex_lock(&mutex);
+    bool all_idle = busy_count == 0;
+    pthread_mutex_unlock(&mutex);
+    return all_idle;
+}
+
+void task_end_idle(void)
+{
+    pthread_mutex_lock(&mutex);
+    for (struct worker *worker = LIST_FIRST(&idle); worker; worker = LIST_NEXT(worker, link)) {
+        worker->idle_until = 0;
+        pthread_cond_signal(&worker->assigned);
+    }
+    pthread_mutex_unlock(&mutex);
 }
 
 size_t task_core_count(void)

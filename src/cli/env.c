@@ -5,25 +5,28 @@
 #include "depmirror/server/client_setup.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static bool print_exports(const struct invocation *invocation, struct error *error)
 {
     CLEANUP(store_close) struct store store = {0};
-    SCOPED char *lock = NULL;
-    SCOPED char *proxy = invocation_proxy_url(invocation, &lock, error);
-    if (!proxy || !store_open(&store, invocation->config.store.data, error))
+    SCOPED_CONTACT struct contact contact = {0};
+    if (!invocation_contact(invocation, &contact, error) ||
+        !store_open(&store, invocation->config.store.data, error))
         return false;
-    SCOPED char *ca = authority_read_pem(&store, error);
+    SCOPED char *ca = authority_read_pem(&invocation->config, &store, error);
     if (!ca)
         return error_what(error, "cannot read the CA");
 
-    SCOPED char *script = client_setup_script(
-        proxy, lock || !invocation->config.lock.named.count ? lock : CONFIG_DEFAULT_LOCK, ca,
-        CLIENT_SETUP_PRINT);
-    const char *arguments[] = {"/bin/sh", "-c", script, NULL};
+    if (!contact.lock && invocation->config.lock.named.count)
+        contact.lock = text_copy(CONFIG_DEFAULT_LOCK);
+    SCOPED char *script = client_setup_script(&contact, ca, CLIENT_SETUP_PRINT);
+    /* Not on the command line, where any user could see a token. */
+    const char *arguments[] = {"/bin/sh", NULL};
+    struct buffer input = {script, .length = strlen(script)};
     SCOPED_BUFFER struct buffer exports = {0};
     SCOPED_BUFFER struct buffer notes = {0};
-    if (child_run(&(struct command){.arguments = arguments}, &exports, &notes, error) != 0)
+    if (child_run(&(struct command){arguments, .input = &input}, &exports, &notes, error) != 0)
         return error_what(error, "cannot work out the exports");
     fputs(buffer_text(&notes), stderr);
     fputs(buffer_text(&exports), stdout);

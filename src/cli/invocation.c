@@ -33,6 +33,8 @@ struct option {
 static const struct option options[] = {
     {"--listen", "HOST:PORT", TAKES_LISTEN, "where to listen; 127.0.0.1:8417 by default",
      KEY("serve.listen")},
+    {"--docker", NULL, TAKES_LISTEN, "also serve this machine's Docker and Podman containers",
+     KEY("serve.docker")},
     {"--proxy", "URL", TAKES_PROXY, "where clients reach depmirror; from serve.listen by default",
      MEMBER(OPTION_TEXT, proxy)},
     {"--undo", NULL, TAKES_UNDO, "remove the rules again", MEMBER(OPTION_FLAG, undo)},
@@ -65,7 +67,6 @@ struct parser {
     struct invocation *invocation;
     const struct cli_command *command;
     char **words; /* the first is the one being read */
-    struct strings overrides;
 };
 
 static bool applies(const struct option *option, const struct cli_command *command)
@@ -78,11 +79,11 @@ static void apply(struct parser *parser, const struct option *option, const char
     void *member = (char *)parser->invocation + option->offset;
     switch (option->type) {
     case OPTION_KEY:
-        strings_add_owned(&parser->overrides,
+        strings_add_owned(&parser->invocation->overrides,
                           text_format("%s=%s", option->key, value ? value : "on"));
         break;
     case OPTION_SET:
-        strings_add(&parser->overrides, value);
+        strings_add(&parser->invocation->overrides, value);
         break;
     case OPTION_FLAG:
         *(bool *)member = true;
@@ -155,8 +156,7 @@ bool invocation_parse(struct invocation *invocation, const struct cli_command *c
     bool valid =
         read_words(&parser, error) || error_hint(error, "see `depmirror %s --help`", command->name);
     valid = valid && (invocation->help || config_load(&invocation->config, invocation->config_file,
-                                                      &parser.overrides, error));
-    strings_free(&parser.overrides);
+                                                      &invocation->overrides, error));
     if (!valid)
         error->kind = ERROR_INPUT;
     return valid;
@@ -165,6 +165,7 @@ bool invocation_parse(struct invocation *invocation, const struct cli_command *c
 void invocation_free(struct invocation *invocation)
 {
     config_free(&invocation->config);
+    strings_free(&invocation->overrides);
     strings_free(&invocation->operands);
     strings_free(&invocation->command);
     strings_free(&invocation->definitions);
@@ -180,25 +181,35 @@ void invocation_print_options(const struct cli_command *command)
     }
 }
 
-char *invocation_proxy_url(const struct invocation *invocation, char **lock, struct error *error)
+static bool read_contact(struct contact *contact, const struct url *url, struct error *error)
 {
-    SCOPED char *configured = listener_url(invocation->config.serve.listen, 0);
+    const char *name = url->user_info ? url->user_info : "";
+    size_t length = strspn(name, CONFIG_TOKEN_CHARACTERS);
+    const char *token = name + length + (name[length] == ':');
+    if (token[strspn(token, CONFIG_TOKEN_CHARACTERS)] || url->query || !text_equal(url->path, "/"))
+        return error_set(error, ERROR_INPUT, "it is more than http://[LOCK[:TOKEN]@]HOST:PORT");
+    contact->lock = length ? text_slice(name, length) : NULL;
+    contact->token = *token && !text_equal(token, "x") ? text_copy(token) : NULL;
+    contact->url = text_format(strchr(url->host, ':') ? "%s://[%s]:%d" : "%s://%s:%d",
+                               url->tls ? "https" : "http", url->host, url->port);
+    return true;
+}
+
+bool invocation_contact(const struct invocation *invocation, struct contact *contact,
+                        struct error *error)
+{
+    const struct config *config = &invocation->config;
+    SCOPED char *configured = listener_url(config->serve.listen, 0);
     const char *given = invocation->proxy ? invocation->proxy : configured;
     SCOPED char *text = text_format("%s%s", strstr(given, "://") ? "" : "http://", given);
     SCOPED_URL struct url url = {0};
-    if (url_parse(&url, text, error)) {
-        const char *name = url.user_info ? url.user_info : "";
-        size_t length = strspn(name, CONFIG_LOCK_NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-        *lock = length ? text_slice(name, length) : NULL;
-        if (!url.tls && (!name[length] || name[length] == ':') && !url.query &&
-            text_equal(url.path, "/"))
-            return text_format(strchr(url.host, ':') ? "http://[%s]:%d" : "http://%s:%d", url.host,
-                               url.port);
-        error_set(error, ERROR_INPUT, "it is more than http://[LOCK@]HOST:PORT");
+    if (!url_parse(&url, text, error) || !read_contact(contact, &url, error)) {
+        error_hint(error, "name it as in --proxy http://127.0.0.1:8417");
+        return error_what(error, "cannot use that address for depmirror");
     }
-    error_hint(error, "name it as in --proxy http://127.0.0.1:8417");
-    error_what(error, "cannot use that address for depmirror");
-    return NULL;
+    if (!invocation->proxy && !config->serve.loopback && config->serve.token.count)
+        contact->token = text_copy(config->serve.token.items[0]);
+    return true;
 }
 
 char *invocation_lock_path(const struct invocation *invocation)

@@ -27,7 +27,7 @@ bool launch_set_environment(const struct server *server, const char *scratch, st
 {
     /* CMake writes the CA's path into a build tree, so it has to outlast this run. */
     SCOPED char *lasting = store_path(&server->mirror->store, "ca/clients");
-    SCOPED char *script = client_setup_script(server->listener->url, NULL,
+    SCOPED char *script = client_setup_script(&(struct contact){.url = server->listener->url},
                                               authority_pem(server->authority), CLIENT_SETUP_RUN);
     const char *arguments[] = {"/bin/sh", "-c", script, "sh", lasting, scratch, NULL};
     SCOPED_BUFFER struct buffer settings = {0};

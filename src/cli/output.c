@@ -1,5 +1,6 @@
 #include "depmirror/cli/output.h"
 
+#include "depmirror/base/json.h"
 #include "depmirror/base/task.h"
 
 #include <stdio.h>
@@ -19,14 +20,7 @@ enum exit_status output_failure(const struct error *error)
 
 json_t *output_json_text(const char *text)
 {
-    json_t *string = json_string(text);
-    if (string)
-        return string;
-    SCOPED char *plain = text_copy(text);
-    for (char *at = plain; *at; at++)
-        if ((unsigned char)*at > '~')
-            *at = '?';
-    return json_string(plain);
+    return json_text(text);
 }
 
 void output_json(json_t *document)

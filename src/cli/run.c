@@ -6,6 +6,7 @@
 #include "depmirror/cli/remote_helper.h"
 #include "depmirror/cli/summary.h"
 #include "depmirror/jobs/recording.h"
+#include "depmirror/server/frontend.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -20,6 +21,7 @@ struct session {
     struct listener listener;
     struct mirror mirror;
     struct server server;
+    struct frontend frontend;
     struct claim scratch;
     struct linker linker; /* closed without --link */
 };
@@ -82,6 +84,9 @@ static bool open_session(struct session *session, struct error *error)
     struct config *config = &session->config;
     *config = invocation->config;
     config->serve.listen = "127.0.0.1:0";
+    config->serve.loopback = true;
+    config->serve.docker = false;
+    config->serve.certificate = config->serve.key = NULL;
     config->git.backfill = false; /* nobody would be left to finish it */
     config->lock.named = (struct strings){0};
     config->lock.file = config->lock.frozen ? session->lock_path : NULL;
@@ -137,16 +142,16 @@ static enum exit_status run(const struct invocation *invocation)
         return (enum exit_status)status;
     }
     log_enable(LOG_WARNINGS);
-    if (!server_start(&session.server, &error) ||
+    if (!frontend_start(&session.frontend, &session.server, &error) ||
         (invocation->link && !linker_start(&session.linker, &error))) {
         kill(child, SIGKILL);
-        server_stop(&session.server);
+        frontend_stop(&session.frontend);
         return output_failure(&error);
     }
 
     status = launch_wait(child);
     linker_stop(&session.linker);
-    bool stopped = server_stop(&session.server);
+    bool stopped = frontend_stop(&session.frontend);
     if (!stopped) /* keep what is still running out of the journal */
         pthread_mutex_lock(&session.recording.journal.mutex);
     status = conclude(&session, status);

@@ -1,49 +1,196 @@
 #include "depmirror/cli/output.h"
 
+#include "depmirror/base/clock.h"
 #include "depmirror/base/log.h"
+#include "depmirror/base/metrics.h"
+#include "depmirror/base/task.h"
 #include "depmirror/base/version.h"
-#include "depmirror/server/server.h"
+#include "depmirror/server/bridges.h"
+#include "depmirror/server/frontend.h"
+#include "depmirror/server/resources.h"
+#include "depmirror/server/traffic.h"
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-static void announce(const struct listener *listener)
+#define TICK_MS 1000
+#define DRAIN_TICK_MS 20
+
+/* One reading of the config and the locks. */
+struct edition {
+    struct config config;
+    struct mirror mirror;
+    struct server server;
+    struct edition *earlier; /* kept while some task may be using it */
+};
+
+struct daemon {
+    const struct invocation *invocation;
+    struct listener listener;
+    struct edition *current;
+    struct frontend frontend;
+    sigset_t signals;
+};
+
+static void free_editions(struct edition **latest)
 {
+    for (struct edition *edition; (edition = *latest); free(edition)) {
+        *latest = edition->earlier;
+        server_close(&edition->server);
+        mirror_close(&edition->mirror);
+        config_free(&edition->config);
+    }
+}
+
+static void daemon_free(struct daemon *daemon)
+{
+    free_editions(&daemon->current);
+    listener_close(&daemon->listener);
+}
+
+static void keep_fixed_settings(struct config *config, const struct daemon *daemon)
+{
+    const struct config *first = &daemon->invocation->config;
+    if (!text_equal(config->serve.listen, first->serve.listen) ||
+        !text_equal(config->store.data, first->store.data) ||
+        config->serve.threads != first->serve.threads ||
+        (config->serve.docker && !daemon->listener.beyond_loopback))
+        log_warning(
+            "a change to serve.listen, serve.docker, serve.threads or store.data takes a restart");
+    text_replace(&config->serve.listen, first->serve.listen);
+    text_replace(&config->store.data, first->store.data);
+}
+
+/* The config comes to the edition, which is NULL on failure. */
+static struct edition *open_edition(const struct daemon *daemon, struct config *config,
+                                    struct error *error)
+{
+    struct edition *edition = NEW(struct edition);
+    edition->config = *config;
+    *config = (struct config){0};
+    if (!listener_check_rules(&daemon->listener, &edition->config, error) ||
+        !mirror_open(&edition->mirror, &edition->config, daemon->listener.port, error) ||
+        !server_open(&edition->server, &edition->mirror, &daemon->listener, error))
+        free_editions(&edition);
+    return edition;
+}
+
+static void reload(struct daemon *daemon)
+{
+    const struct invocation *invocation = daemon->invocation;
+    CLEANUP(config_free) struct config config = {0};
+    struct edition *edition = NULL;
+    struct error error;
+    if (config_load(&config, invocation->config_file, &invocation->overrides, &error)) {
+        keep_fixed_settings(&config, daemon);
+        edition = open_edition(daemon, &config, &error);
+    }
+    metric_add(edition ? METRIC_RELOADS : METRIC_FAILED_RELOADS, 1);
+    if (!edition) {
+        SCOPED char *cause = error_line(&error);
+        error_set(&error, ERROR_INPUT, "%s", cause);
+        error_what(&error, "cannot reload, so the old config and locks stay");
+        error_hint(&error, "mend that, and send SIGHUP again");
+        log_error(&error);
+        return;
+    }
+    struct edition *old = edition->earlier = daemon->current;
+    daemon->current = edition;
+    frontend_switch(&daemon->frontend, &edition->server);
+    old->mirror.successor = &edition->mirror;
+    for (size_t i = 0; i < old->server.named.count; i++)
+        old->server.named.items[i].mirror.successor = &edition->mirror;
+    log_set_format(edition->config.log.format);
+    log_info("reloaded the config and the locks");
+}
+
+/* Gives the signal's number, or -1 after that time. */
+static int await_signal(const struct daemon *daemon, long milliseconds)
+{
+    struct timespec patience = {milliseconds / 1000, milliseconds % 1000 * 1000000};
+    return sigtimedwait(&daemon->signals, NULL, &patience);
+}
+
+/* Gives the signal that ends it. */
+static int serve(struct daemon *daemon)
+{
+    for (;;) {
+        int number = await_signal(daemon, TICK_MS);
+        if (number == SIGTERM || number == SIGINT)
+            return number;
+        if (task_all_idle())
+            free_editions(&daemon->current->earlier);
+        if (number == SIGHUP)
+            reload(daemon);
+        traffic_sample();
+    }
+}
+
+static void drain(struct daemon *daemon)
+{
+    const atomic_size_t *count = &daemon->frontend.service.connection_count;
+    int64_t patience = daemon->current->config.serve.drain;
+    listener_drain(daemon->frontend.acceptor);
+    if (*count && patience)
+        log_info("draining %s, for up to %s", text_count(*count, "connection", "connections").text,
+                 text_duration(patience).text);
+    int number = 0;
+    for (int64_t deadline = clock_now() + patience;
+         *count && clock_now() < deadline && number != SIGTERM && number != SIGINT;)
+        number = await_signal(daemon, DRAIN_TICK_MS);
+}
+
+static void announce(const struct listener *listener, const struct config *config)
+{
+    SCOPED char *url =
+        text_format("%s%s", listener->url, config->serve.loopback ? "" : "/-/token/TOKEN");
     printf("To send a shell's or a container's fetches through depmirror:\n"
            "  eval \"$(curl -fsS %s/-/setup.sh)\"\n"
            "which trusts its CA, and sets:\n"
            "  export http_proxy=%s https_proxy=%s\n"
            "Or for git alone, with no CA:\n"
            "  git config --global url.%s/.insteadOf https://\n",
-           listener->url, listener->url, listener->url, listener->url);
+           url, listener->url, listener->url, url);
+    struct address bridge;
+    if (config->serve.docker && bridges_own_address(&bridge))
+        printf("In a container on a bridge:\n  eval \"$(curl -fsS http://%s:%d/-/setup.sh)\"\n",
+               address_text(&bridge).text, listener->port);
+    else if (config->serve.docker)
+        log_warning(
+            "there is no Docker or Podman bridge yet; its containers are let in once there is");
     fflush(stdout);
+    log_info("the mirror is in %s%s%s", config->store.data,
+             config->upstream.offline ? ", offline" : "", config->lock.frozen ? ", frozen" : "");
     log_info("depmirror " DEPMIRROR_VERSION " is listening on %s", listener->url);
 }
 
 static enum exit_status run(const struct invocation *invocation)
 {
-    const struct config *config = &invocation->config;
-    CLEANUP(listener_close) struct listener listener = {0};
-    CLEANUP(mirror_close) struct mirror mirror = {0};
-    CLEANUP(server_close) struct server server = {0};
-    struct error error;
-    sigset_t stop_signals;
-    sigemptyset(&stop_signals);
-    sigaddset(&stop_signals, SIGTERM);
-    sigaddset(&stop_signals, SIGINT);
-    sigprocmask(SIG_BLOCK, &stop_signals, NULL);
+    CLEANUP(daemon_free) struct daemon daemon = {.invocation = invocation};
+    sigemptyset(&daemon.signals);
+    sigaddset(&daemon.signals, SIGTERM);
+    sigaddset(&daemon.signals, SIGINT);
+    sigaddset(&daemon.signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &daemon.signals, NULL);
+    resources_share_allocator();
     log_enable(LOG_ALL);
-    if (!listener_open(&listener, config, &error) ||
-        !mirror_open(&mirror, config, listener.port, &error) ||
-        !server_open(&server, &mirror, &listener, &error) || !server_start(&server, &error))
+    log_set_format(invocation->config.log.format);
+
+    CLEANUP(config_free) struct config config = {0};
+    struct error error;
+    config_copy(&config, &invocation->config);
+    if (!listener_open(&daemon.listener, &config, &error) ||
+        !(daemon.current = open_edition(&daemon, &config, &error)) ||
+        !frontend_start(&daemon.frontend, &daemon.current->server, &error))
         return output_failure(&error);
 
-    log_info("the mirror is in %s%s%s", mirror.store.root,
-             config->upstream.offline ? ", offline" : "", config->lock.frozen ? ", frozen" : "");
-    announce(&listener);
-    sigwait(&stop_signals, &(int){0});
-    if (!server_stop(&server))
+    traffic_sample();
+    announce(&daemon.listener, &daemon.current->config);
+    if (serve(&daemon) == SIGTERM)
+        drain(&daemon);
+    if (!frontend_stop(&daemon.frontend))
         _exit(EXIT_OK);
     return EXIT_OK;
 }

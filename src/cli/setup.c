@@ -105,10 +105,10 @@ static bool set_up(const struct invocation *invocation, struct error *error)
         error_set(error, ERROR_INPUT, "setup takes one argument, which is git");
         return error_hint(error, "run `depmirror setup git`");
     }
-    SCOPED char *lock = NULL;
-    SCOPED char *address = invocation->undo ? NULL : invocation_proxy_url(invocation, &lock, error);
-    SCOPED char *proxy = address && lock ? text_format("%s" DOOR_LOCK_PREFIX "%s", address, lock)
-                                         : text_copy(address);
+    SCOPED_CONTACT struct contact contact = {0};
+    SCOPED char *proxy = !invocation->undo && invocation_contact(invocation, &contact, error)
+                             ? contact_gateway(&contact)
+                             : NULL;
     size_t removed;
     if ((!invocation->undo && !proxy) || !remove_rules(&removed, error) ||
         (proxy && !add_rules(proxy, error)))

@@ -90,11 +90,12 @@ static enum exit_status run(const struct invocation *invocation)
         !sync_run(&mirror, &items, output_sync_observer(), &results, &error))
         return output_failure(&error);
 
+    uint64_t prepared = 0;
     for (size_t i = 0; i < results.count; i++) {
         SCOPED char *line = text_format("preparing %s", results.items[i].url);
         if (interactive)
             output_status_line(line);
-        sync_warm_up(&mirror, &results.items[i]);
+        sync_warm_up(&mirror, &results.items[i], &prepared);
     }
     if (interactive)
         output_status_line(NULL);

@@ -157,6 +157,8 @@ static bool run(void *job, struct progress *progress, struct error *error)
     struct download *download = job;
     const struct store *store = &download->mirror->store;
     struct partial *partial = &download->attempts.partial;
+    SCOPED char *display = url_display(&download->request.url);
+    progress_announce(progress, "downloading", display);
     download->progress = progress;
     progress_enter(progress, PHASE_QUEUED);
     if (!partial_open(partial, store, download->key, error))

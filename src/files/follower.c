@@ -81,6 +81,7 @@ bool follower_run(struct exchange *exchange, const struct file_request *request,
     struct download_picture *picture = &follower.picture;
     for (struct progress_report report = {0}; !exchange_is_abandoned(exchange);) {
         progress_watch(&flight->progress, &report, WATCH_MS);
+        exchange_note_retries(exchange, report.retries);
         bool done = report.phase == PHASE_DONE;
         if ((done && !flight_result(flight, error)) || !download_look(flight, picture, error))
             return false;

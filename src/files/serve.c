@@ -42,6 +42,7 @@ static bool fetch_and_send(const struct mirror *mirror, struct exchange *exchang
         text_replace(&variant, NULL);
         enum wait_result waited =
             stored ? health_await(mirror, &request->url, flight, patience, error) : WAIT_SUCCEEDED;
+        exchange_note_retries(exchange, progress_retries(&flight->progress));
         if (waited == WAIT_FAILED ||
             (waited == WAIT_BUSY && good && !is_different(flight, stored, error)))
             return false;

@@ -41,6 +41,11 @@ static struct entry *next_entry(int64_t *wait)
     return first;
 }
 
+static bool is_allowed(const struct config *config)
+{
+    return config->git.backfill && !config->upstream.offline && !config->lock.frozen;
+}
+
 static bool complete(const struct mirror *mirror, const struct repo_name *name,
                      struct progress *progress, struct error *error)
 {
@@ -49,7 +54,7 @@ static bool complete(const struct mirror *mirror, const struct repo_name *name,
     update_resolve(&repository, mirror, name);
     if (!repository_load_view(&repository, &view, error))
         return false;
-    if (view_is_complete(&view))
+    if (view_is_complete(&view) || !is_allowed(mirror->config))
         return true;
     if (!update_run(mirror, name, &(struct update){.refresh = true, .complete = true}, progress,
                     error))
@@ -63,6 +68,7 @@ static void work_on(const struct mirror *mirror, struct entry *entry, struct pro
 {
     struct error error;
     bool done = complete(mirror, &entry->name, progress, &error);
+    progress_withdraw(progress);
     if (!done && error.kind == ERROR_CANCELLED)
         return;
     SCOPED char *display = repo_name_display(&entry->name);
@@ -90,7 +96,7 @@ static void run(void *mirror)
         if (wait > 0)
             progress_pause(&progress, wait, &error);
         else
-            work_on(mirror, entry, &progress);
+            work_on(mirror_latest(mirror), entry, &progress);
     }
     progress_destroy(&progress);
 }
@@ -98,9 +104,7 @@ static void run(void *mirror)
 void backfill_consider(const struct mirror *mirror, const struct repository *repository,
                        const struct view *view)
 {
-    const struct config *config = mirror->config;
-    if (!config->git.backfill || config->upstream.offline || config->lock.frozen ||
-        !view->checked || view_is_complete(view))
+    if (!is_allowed(mirror->config) || !view->checked || view_is_complete(view))
         return;
 
     pthread_mutex_lock(&mutex);

@@ -14,24 +14,28 @@
 
 /* So that one large build does not hold up all the small ones. */
 #define FEWEST_BUILDS 2
-/* By this many bytes the pack has begun, and git's searching is over. */
-#define PACK_BEGUN (256 << 10)
+/* By this many bytes git's searching is over, and no write has had to wait for the client yet. */
+#define PACK_BEGUN (64 << 10)
 /* Followers are woken for this many bytes at a time. */
 #define ANNOUNCE_STEP (1 << 20)
 
-static struct turnstile builds = TURNSTILE_INITIALIZER(builds);
+/* A fetch into an existing clone is mostly a few quick rounds, which should not wait for clones. */
+static struct turnstile clones = TURNSTILE_INITIALIZER(clones);
+static struct turnstile updates = TURNSTILE_INITIALIZER(updates);
 
 struct turn {
-    bool held;
-    bool ends_early; /* once the pack has begun, because the rest is up to a client */
+    struct turnstile *held; /* or NULL */
+    bool ends_early;        /* once the pack has begun, because the rest is up to a client */
 };
 
-static bool take_turn(struct turn *turn, const struct mirror *mirror,
+static bool take_turn(struct turn *turn, const struct mirror *mirror, const struct recipe *recipe,
                       const struct build_reader *reader, struct error *error)
 {
     int64_t wanted = mirror->config->git.builds;
     size_t limit = wanted ? (size_t)wanted : MAX(task_core_count(), FEWEST_BUILDS);
-    turn->held = turnstile_enter(&builds, limit, reader->has_left, reader->context);
+    struct turnstile *turnstile = recipe->common ? &clones : &updates;
+    if (turnstile_enter(turnstile, limit, reader->has_left, reader->context))
+        turn->held = turnstile;
     return turn->held ||
            error_set(error, ERROR_CANCELLED, "%s",
                      task_stopping() ? "depmirror is shutting down" : "the client left");
@@ -40,8 +44,8 @@ static bool take_turn(struct turn *turn, const struct mirror *mirror,
 static void end_turn(struct turn *turn)
 {
     if (turn->held)
-        turnstile_leave(&builds);
-    turn->held = false;
+        turnstile_leave(turn->held);
+    turn->held = NULL;
 }
 
 static bool upload_pack(const struct recipe *recipe, const struct build_reader *reader,
@@ -85,7 +89,8 @@ bool build_directly(const struct mirror *mirror, const struct recipe *recipe,
                     const struct build_reader *reader, struct error *error)
 {
     CLEANUP(end_turn) struct turn turn = {.ends_early = true};
-    return take_turn(&turn, mirror, reader, error) && upload_pack(recipe, reader, &turn, error);
+    return take_turn(&turn, mirror, recipe, reader, error) &&
+           upload_pack(recipe, reader, &turn, error);
 }
 
 struct build {
@@ -101,9 +106,18 @@ struct build {
     atomic_bool unwritable;
 };
 
+static bool is_deserted(void *context)
+{
+    const struct build *build = context;
+    return flight_disband_if_deserted(build->progress);
+}
+
 static bool spool(void *context, const char *data, size_t length, struct error *error)
 {
     struct build *build = context;
+    bool to_be_kept = build->recipe.common && build->mirror->config->git.cache;
+    if (!to_be_kept && is_deserted(build))
+        return error_set(error, ERROR_CANCELLED, "the client left");
     build->unwritable = !pack_draft_append(&build->draft, data, length, error);
     build->length = build->draft.length;
     if (!build->announced || build->length - build->announced >= ANNOUNCE_STEP) {
@@ -111,12 +125,6 @@ static bool spool(void *context, const char *data, size_t length, struct error *
         progress_touch(build->progress);
     }
     return !build->unwritable;
-}
-
-static bool is_deserted(void *context)
-{
-    const struct build *build = context;
-    return flight_disband_if_deserted(build->progress);
 }
 
 static bool share(struct build *build, int fd, struct error *error)
@@ -130,8 +138,9 @@ static bool make(struct build *build, struct error *error)
     const struct recipe *recipe = &build->recipe;
     const struct build_reader reader = {spool, is_deserted, build};
     CLEANUP(end_turn) struct turn turn = {0};
+    progress_announce(build->progress, "building a pack of", recipe->repository.display);
     progress_enter(build->progress, PHASE_QUEUED);
-    if (!take_turn(&turn, build->mirror, &reader, error))
+    if (!take_turn(&turn, build->mirror, recipe, &reader, error))
         return false;
     progress_enter(build->progress, PHASE_WORKING);
     build->unwritable = !pack_draft_open(&build->draft, &recipe->repository, error);

@@ -87,6 +87,7 @@ bool git_client_refresh(struct git_client *client, const struct scope *scope, st
         servable ? health_await(mirror, &url, flight, (struct patience){.through_pauses = !sure},
                                 error) == WAIT_SUCCEEDED
                  : await_patiently(client, flight, error);
+    exchange_note_retries(client->exchange, progress_retries(&flight->progress));
     struct error failure; /* even a refresh that failed may have brought some refs */
     bool loaded = git_client_load(client, refreshed ? error : &failure);
     return refreshed && loaded;

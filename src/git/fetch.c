@@ -98,12 +98,29 @@ static bool holds_all(struct walk *walk, const struct need *need)
     return true;
 }
 
-/* The cache may outlive a repository, and must not hide that the mirror has to fetch it again. */
-static bool has_tips(struct objects *objects, const struct need *need)
+static bool is_held_in(const struct view_refs *refs, const struct oid *tip, uint32_t depth)
 {
-    for (size_t i = 0; i < need->wants.count; i++)
-        if (objects_find(objects, &need->wants.items[i]) == OBJECT_ABSENT)
+    for (size_t i = 0; i < refs->count; i++)
+        if (refs->items[i].held >= depth && oid_equal(&refs->items[i].oid, tip))
+            return true;
+    return false;
+}
+
+/*
+ * Whether nothing is missing, as far as can be told without a walk. A cached answer is no proof: it
+ * may outlive a repository, and must not hide that the mirror has to fetch that again.
+ */
+static bool is_known_whole(const struct view *view, struct objects *objects,
+                           const struct need *need)
+{
+    for (size_t i = 0; i < need->wants.count; i++) {
+        const struct oid *want = &need->wants.items[i];
+        enum object_place place = objects_find(objects, want);
+        if (place == OBJECT_ABSENT ||
+            (place == OBJECT_STAGED && !is_held_in(&view->refs, want, need->depth) &&
+             !is_held_in(&view->kept, want, need->depth)))
             return false;
+    }
     return true;
 }
 
@@ -153,11 +170,12 @@ static bool take_survey(struct survey *survey, const struct git_client *client,
                           config->lock.frozen};
     if (!recipe_init(&survey->recipe, &stock, request, body, error))
         return false;
-    bool plausible =
-        filled || (view_agrees(client, &survey->need) && has_tips(walk.objects, &survey->need));
-    bool cached = plausible && survey->recipe.common && config->git.cache &&
+    const struct need *need = &survey->need;
+    bool agreed = filled || view_agrees(client, need);
+    bool cached = agreed && survey->recipe.common && config->git.cache &&
                   pack_cache_lookup(&survey->cached, &client->repository, &survey->recipe.key);
-    survey->ready = filled || cached || (plausible && holds_all(&walk, &survey->need));
+    survey->ready = filled || (cached && is_known_whole(&client->view, walk.objects, need)) ||
+                    (agreed && holds_all(&walk, need));
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "depmirror/git/prepare.h"
 
+#include "depmirror/base/fs.h"
 #include "depmirror/git/advertise.h"
 #include "depmirror/git/build.h"
 #include "depmirror/git/walk.h"
@@ -14,6 +15,7 @@ struct preparer {
     struct walk walk;
     struct stock stock;
     bool v2;
+    bool has_room_for_all; /* for answers as large as the repository */
     struct {
         struct recipe *items;
         size_t count;
@@ -70,7 +72,10 @@ static void plan_all(struct preparer *preparer)
     for (size_t i = 0; i < shown.refs.count; i++)
         if (view_name_is_standard(shown.refs.items[i].name))
             oids_add(&tips, &shown.refs.items[i].oid);
-    plan(preparer, &tips, 0, false);
+    if (preparer->has_room_for_all) {
+        plan(preparer, &tips, 0, false);
+        plan(preparer, &tips, 1, false); /* as for CMake's GIT_SHALLOW */
+    }
 
     const struct view_ref *head = view_refs_find(&shown.refs, "HEAD");
     if (head && (stock->frozen || pins->head))
@@ -81,8 +86,9 @@ static void plan_all(struct preparer *preparer)
         plan_shallow(preparer, &pins->commits.items[i], false);
 }
 
-static void build_all(const struct preparer *preparer)
+static void build_all(const struct preparer *preparer, uint64_t *used)
 {
+    struct table counted = {0};
     size_t count = preparer->recipes.count;
     SCOPED struct flight **flights = memory_alloc(count * sizeof(struct flight *));
     for (size_t i = 0; i < count; i++)
@@ -90,18 +96,24 @@ static void build_all(const struct preparer *preparer)
     for (size_t i = 0; i < count; i++) {
         for (struct progress_report report = {0}; report.phase != PHASE_DONE;)
             progress_watch(&flights[i]->progress, &report, 1000);
+        const char *key = preparer->recipes.items[i].key.hex;
+        *used += table_get(&counted, key) ? 0 : build_look(flights[i]).length;
+        table_set(&counted, key, used);
         flight_leave(&flights[i]);
     }
+    table_free(&counted, NULL);
 }
 
 void prepare_answers(const struct mirror *mirror, const struct repository *repository,
-                     const struct repo_pins *pins)
+                     const struct repo_pins *pins, uint64_t *used)
 {
     const struct config *config = mirror->config;
-    struct preparer preparer = {.mirror = mirror};
+    uint64_t room = (uint64_t)config->git.cache / 2;
+    struct preparer preparer = {mirror, .has_room_for_all =
+                                            *used + fs_tree_size(repository->objects) < room};
     SCOPED_VIEW struct view view = {0};
     struct error ignored;
-    bool readable = config->sync.prepare != PREPARE_OFF && config->git.cache &&
+    bool readable = config->sync.prepare != PREPARE_OFF && *used < room &&
                     repository_load_view(repository, &view, &ignored) &&
                     walk_begin(&preparer.walk, repository, &ignored);
     /* Nothing says whether the server is frozen. Where it makes no difference, the keys agree. */
@@ -113,7 +125,7 @@ void prepare_answers(const struct mirror *mirror, const struct repository *repos
         }
     }
     walk_free(&preparer.walk);
-    build_all(&preparer);
+    build_all(&preparer, used);
     for (size_t i = 0; i < preparer.recipes.count; i++)
         recipe_free(&preparer.recipes.items[i]);
     free(preparer.recipes.items);

@@ -241,14 +241,12 @@ void git_request_format(const struct git_request *request, struct buffer *body)
         pkt_add_flush(body);
 }
 
-bool git_request_gunzip(struct buffer *body, struct error *error)
+bool git_request_gunzip(struct buffer *body, const struct buffer *packed, size_t limit,
+                        struct error *error)
 {
-    SCOPED_BUFFER struct buffer packed = *body;
-    *body = (struct buffer){0};
-    z_stream zlib = {.next_in = (Bytef *)packed.data, .avail_in = (uInt)packed.length};
-    INVARIANT(inflateInit2(&zlib, MAX_WBITS + 16) == Z_OK);
-    int status = Z_OK;
-    while (status == Z_OK && body->length <= GIT_REQUEST_LIMIT) {
+    z_stream zlib = {.next_in = (Bytef *)packed->data, .avail_in = (uInt)packed->length};
+    int status = inflateInit2(&zlib, MAX_WBITS + 16);
+    while (status == Z_OK && body->length <= limit) {
         unsigned char block[16384];
         zlib.next_out = block;
         zlib.avail_out = sizeof(block);
@@ -256,6 +254,6 @@ bool git_request_gunzip(struct buffer *body, struct error *error)
         buffer_add(body, block, sizeof(block) - zlib.avail_out);
     }
     inflateEnd(&zlib);
-    return status == Z_STREAM_END || body->length > GIT_REQUEST_LIMIT ||
+    return status == Z_STREAM_END || body->length > limit ||
            error_set(error, ERROR_INPUT, "the request's body is not valid gzip");
 }

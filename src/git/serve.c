@@ -3,6 +3,7 @@
 #include "depmirror/base/log.h"
 #include "depmirror/git/advertise.h"
 #include "depmirror/git/backfill.h"
+#include "depmirror/git/body.h"
 #include "depmirror/git/fetch.h"
 #include "depmirror/git/record.h"
 #include "depmirror/git/standing.h"
@@ -180,29 +181,6 @@ static void list_refs(struct git_client *client, const struct git_request *reque
                OUTCOME_HIT, due ? NULL : &client->evidence);
 }
 
-static bool read_body(struct exchange *exchange, struct buffer *body, struct error *error)
-{
-    const struct request_head *head = &exchange_request(exchange)->head;
-    bool too_large = head->body_length > GIT_REQUEST_LIMIT;
-    char block[16384];
-    for (ssize_t length; !too_large && (length = exchange_read(exchange, block, sizeof(block)));) {
-        if (length < 0)
-            return error_set(error, ERROR_INPUT, "the request's body was cut short");
-        buffer_add(body, block, (size_t)length);
-        too_large = body->length > GIT_REQUEST_LIMIT;
-    }
-    bool gzipped = headers_have_member(&head->headers, "Content-Encoding", "gzip") ||
-                   headers_have_member(&head->headers, "Content-Encoding", "x-gzip");
-    if (!too_large && gzipped && !git_request_gunzip(body, error))
-        return false;
-    if (!too_large && body->length <= GIT_REQUEST_LIMIT)
-        return true;
-    error_set(error, ERROR_INPUT, "the request's body is larger than %s",
-              text_size(GIT_REQUEST_LIMIT).text);
-    error->status = 413;
-    return error_hint(error, "fetch fewer refs at a time");
-}
-
 static bool answer(struct git_client *client, struct talk *talk, const struct buffer *body,
                    struct error *error)
 {
@@ -230,12 +208,12 @@ static bool serve_upload_pack(struct git_client *client)
             : must_pass(client, &error))
         return false;
 
-    SCOPED_BUFFER struct buffer body = {0};
+    SCOPED_GIT_BODY struct git_body body = {0};
     SCOPED_GIT_REQUEST struct git_request request = {0};
     struct talk talk = {client->exchange, .request = &request};
-    if (read_body(client->exchange, &body, &error) &&
-        git_request_parse(&request, &body, speaks_v2(client->exchange), &error) &&
-        answer(client, &talk, &body, &error))
+    if (git_body_read(&body, client->exchange, &error) &&
+        git_request_parse(&request, &body.content, speaks_v2(client->exchange), &error) &&
+        answer(client, &talk, &body.content, &error))
         return true;
     mirror_blame(client->repository.display, &error);
     record_failure(client, &request, &error);

@@ -29,7 +29,7 @@ void standing_set(const struct repository *repository, const struct error *failu
         table_set(&failures, repository->key, copy);
     }
     pthread_mutex_unlock(&mutex);
-    if (was_bad != is_bad)
+    if (was_bad != is_bad && repository_exists(repository))
         replay_forget();
 }
 

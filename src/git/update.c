@@ -192,6 +192,8 @@ bool update_run(const struct mirror *mirror, const struct repo_name *name,
     SCOPED_VIEW struct view view = {0};
     SCOPED_VIEW struct view listing = {0};
     update_resolve(&repository, mirror, name);
+    progress_announce(progress, progress->background ? "completing" : "fetching",
+                      repository.display);
     CLEANUP(fill_free)
     struct fill fill = {mirror, &repository, &view, progress, .impatient = update->impatient};
     if (!repository_load_view(&repository, &view, error) ||

@@ -1,5 +1,6 @@
 #include "depmirror/git/upkeep.h"
 
+#include "depmirror/base/clock.h"
 #include "depmirror/base/flight.h"
 #include "depmirror/base/log.h"
 #include "depmirror/base/task.h"
@@ -8,6 +9,9 @@
 
 #include <stdlib.h>
 
+#define PAUSE_AFTER_FAILURE_MS 600000
+
+static _Atomic int64_t paused_until;
 static struct turnstile one_at_a_time = TURNSTILE_INITIALIZER(one_at_a_time);
 
 void upkeep_run(const struct mirror *mirror, const struct repository *repository)
@@ -15,10 +19,12 @@ void upkeep_run(const struct mirror *mirror, const struct repository *repository
     struct error error;
     if (!mirror->config->git.bitmaps || !indexes_are_due(repository))
         return;
-    if (indexes_update(repository, &error))
+    if (indexes_update(repository, &error)) {
         log_info("indexed %s", repository->display);
-    else if (!task_stopping())
+    } else if (!task_stopping()) {
         log_warning("cannot index %s: %s", repository->display, error.cause);
+        paused_until = clock_now() + PAUSE_AFTER_FAILURE_MS;
+    }
 }
 
 struct job {
@@ -46,7 +52,8 @@ static void release(void *argument)
 void upkeep_consider(const struct mirror *mirror, const struct repository *repository)
 {
     static const struct flight_type type = {run, release};
-    if (!mirror->config->git.bitmaps || mirror->journal || !indexes_are_due(repository))
+    if (!mirror->config->git.bitmaps || mirror->journal || clock_now() < paused_until ||
+        !indexes_are_due(repository))
         return;
     struct job *job = NEW(struct job);
     job->mirror = mirror;

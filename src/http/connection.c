@@ -10,17 +10,23 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define LINGER_MS 2000
+/* While draining: long enough for the next request of a clone. */
+#define DRAIN_IDLE_MS 1000
+/* A body must bring this much in each `serve.timeout`, or it could drip for ever. */
+#define BODY_PACE (16 << 10)
 #define RELAY_IDLE_MS 3600000
 #define TLS_HANDSHAKE_RECORD 0x16
 /* A body up to this size is read before the handler is called, so the loop may answer it. */
 #define GATHER_LIMIT (64 << 10)
 
 enum state {
+    STATE_NEW,      /* TLS, or plain HTTP? */
     STATE_HEAD,     /* waiting for a request's head */
     STATE_EXCHANGE, /* its body is coming in, or the response is going out */
-    STATE_SNIFF,    /* after CONNECT: TLS, or plain HTTP? */
+    STATE_SNIFF,    /* the same question after CONNECT */
     STATE_RELAY,    /* after CONNECT: a tunnel */
     STATE_LINGER, /* reading what is left, since closing on unread input would lose the response */
     STATE_CLOSED,
@@ -43,7 +49,11 @@ struct connection {
     struct exchange *exchange;
     bool handled;    /* the service has been given it */
     bool in_request; /* its end has yet to be parsed */
-    bool had_tls_request;
+    size_t body_since_deadline;
+    bool in_head;
+    bool encrypted;   /* to the listener itself */
+    bool intercepted; /* TLS has begun inside the CONNECT */
+    bool had_request; /* in the innermost TLS */
 };
 
 static void set_deadline(struct connection *connection, int64_t milliseconds)
@@ -54,8 +64,17 @@ static void set_deadline(struct connection *connection, int64_t milliseconds)
 
 static enum state await_client(struct connection *connection, enum state state)
 {
+    connection->body_since_deadline = 0;
     set_deadline(connection, connection->set->service->timeout);
     return state;
+}
+
+static enum state await_request(struct connection *connection)
+{
+    await_client(connection, STATE_HEAD);
+    if (connection->set->draining)
+        set_deadline(connection, DRAIN_IDLE_MS);
+    return STATE_HEAD;
 }
 
 static enum state linger(struct connection *connection)
@@ -89,11 +108,13 @@ static void begin_exchange(struct connection *connection, const struct request_h
                               connection->address,
                               text_copy(connection->tunnel),
                               text_copy(authorization),
-                              .tls = connection->client.session != NULL,
+                              connection->intercepted,
+                              connection->encrypted,
                               .received_at = connection->client.received_at};
     connection->exchange = exchange_new(&request, connection->wake);
     connection->handled = false;
-    connection->had_tls_request = request.tls;
+    connection->had_request = true;
+    connection->in_head = false;
 }
 
 static void end_exchange(struct connection *connection)
@@ -125,6 +146,7 @@ static enum state refuse(struct connection *connection, struct error *error)
 static enum state step_head(struct connection *connection)
 {
     struct error error;
+    connection->in_head |= evbuffer_get_length(connection->client.input) > strlen("\r\n");
     enum parser_event event = parse(connection, NULL, &error);
     if (event == PARSER_FAULT)
         return refuse(connection, &error);
@@ -137,6 +159,8 @@ static enum state step_head(struct connection *connection)
         evbuffer_add_printf(connection->client.output, "HTTP/1.1 100 Continue\r\n\r\n");
     begin_exchange(connection, &head);
     connection->in_request = true;
+    if (head.body_length)
+        await_client(connection, STATE_EXCHANGE);
     return STATE_EXCHANGE;
 }
 
@@ -165,11 +189,13 @@ static enum state receive_body(struct connection *connection)
                                                           : refuse(connection, &error);
     connection->in_request = event != PARSER_END;
     exchange_feed(connection->exchange, &body, event == PARSER_END);
+    connection->body_since_deadline += body.length;
     if (!connection->in_request)
         evtimer_del(connection->deadline);
     else if (connection->client.ended)
         return STATE_CLOSED;
-    else if (body.length || !evtimer_pending(connection->deadline, NULL))
+    else if (connection->body_since_deadline >= BODY_PACE ||
+             !evtimer_pending(connection->deadline, NULL))
         await_client(connection, STATE_EXCHANGE);
     return STATE_EXCHANGE;
 }
@@ -190,7 +216,7 @@ static enum state after_response(struct connection *connection)
     }
     if (sequel.close || connection->in_request)
         return linger(connection);
-    return await_client(connection, sequel.session ? STATE_SNIFF : STATE_HEAD);
+    return sequel.session ? await_client(connection, STATE_SNIFF) : await_request(connection);
 }
 
 static enum state step_exchange(struct connection *connection)
@@ -218,13 +244,33 @@ static enum state step_exchange(struct connection *connection)
     return STATE_CLOSED;
 }
 
+static void start_tls(struct connection *connection, SSL *session)
+{
+    connection->had_request = false;
+    stream_start_tls(&connection->client, session);
+}
+
+static enum state step_new(struct connection *connection)
+{
+    const struct service *service = connection->set->service;
+    unsigned char first;
+    if (evbuffer_copyout(connection->client.input, &first, 1) != 1)
+        return connection->client.ended ? STATE_CLOSED : STATE_NEW;
+    SSL *session = first == TLS_HANDSHAKE_RECORD ? service->offer_tls(service->context) : NULL;
+    connection->encrypted = session != NULL;
+    if (session)
+        start_tls(connection, session);
+    return STATE_HEAD;
+}
+
 static enum state step_sniff(struct connection *connection)
 {
     unsigned char first;
     if (evbuffer_copyout(connection->client.input, &first, 1) != 1)
         return connection->client.ended ? STATE_CLOSED : STATE_SNIFF;
-    if (first == TLS_HANDSHAKE_RECORD)
-        stream_start_tls(&connection->client, connection->offered);
+    connection->intercepted = first == TLS_HANDSHAKE_RECORD;
+    if (connection->intercepted)
+        start_tls(connection, connection->offered);
     else
         SSL_free(connection->offered);
     connection->offered = NULL;
@@ -256,6 +302,14 @@ static void explain_tls_failure(const struct connection *connection)
                     reason == SSL_R_SSLV3_ALERT_BAD_CERTIFICATE ||
                     reason == SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN;
     const char *detail = client->tls_error ? ERR_reason_error_string(client->tls_error) : NULL;
+    if (!connection->intercepted) {
+        if (detail)
+            log_warning(
+                "TLS with %s failed (%s): see that it trusts serve.certificate, by the name "
+                "that it uses for us",
+                address_text(&connection->address).text, detail);
+        return;
+    }
     log_warning("%s hung up on %s (%s): it %sdoes not trust our CA; give it /-/ca.pem, or run "
                 "eval \"$(depmirror env)\" or /-/setup.sh there",
                 address_text(&connection->address).text, connection->tunnel,
@@ -281,8 +335,8 @@ static void destroy(struct connection *connection)
 static void on_wake(evutil_socket_t fd, short what, void *argument)
 {
     static enum state (*const steps[])(struct connection *) = {
-        [STATE_HEAD] = step_head,   [STATE_EXCHANGE] = step_exchange, [STATE_SNIFF] = step_sniff,
-        [STATE_RELAY] = step_relay, [STATE_LINGER] = step_linger,
+        [STATE_HEAD] = step_head, [STATE_EXCHANGE] = step_exchange, [STATE_SNIFF] = step_sniff,
+        [STATE_NEW] = step_new,   [STATE_RELAY] = step_relay,       [STATE_LINGER] = step_linger,
     };
     struct connection *connection = argument;
     struct stream *client = &connection->client;
@@ -296,7 +350,7 @@ static void on_wake(evutil_socket_t fd, short what, void *argument)
         stream_pace(client);
         return;
     }
-    if (client->session && !connection->had_tls_request)
+    if (client->session && !connection->had_request)
         explain_tls_failure(connection);
     destroy(connection);
 }
@@ -304,6 +358,17 @@ static void on_wake(evutil_socket_t fd, short what, void *argument)
 static void on_deadline(evutil_socket_t fd, short what, void *argument)
 {
     struct connection *connection = argument;
+    bool unanswered =
+        connection->exchange ? !exchange_has_started(connection->exchange) : connection->in_head;
+    if (unanswered) {
+        struct error error;
+        error_set(&error, ERROR_INPUT, "its request took too long to arrive");
+        error_hint(&error, "if the link is that slow, raise serve.timeout");
+        error.status = 408;
+        connection->state = refuse(connection, &error);
+        event_active(connection->wake, 0, 0);
+        return;
+    }
     if (connection->state == STATE_HEAD)
         stream_shut(&connection->client);
     destroy(connection);
@@ -319,8 +384,16 @@ void connection_open(struct connection_set *set, int fd, const struct address *c
     connection->deadline = evtimer_new(set->base, on_deadline, connection);
     INVARIANT(connection->wake && connection->deadline);
     LIST_INSERT_HEAD(&set->members, connection, link);
-    connection->state = await_client(connection, STATE_HEAD);
+    connection->state = await_client(connection, STATE_NEW);
     stream_open(&connection->client, fd, connection->wake);
+}
+
+void connection_drain_all(struct connection_set *set)
+{
+    set->draining = true;
+    for (struct connection *each = LIST_FIRST(&set->members); each; each = LIST_NEXT(each, link))
+        if (!each->in_head && (each->state == STATE_NEW || each->state == STATE_HEAD))
+            set_deadline(each, DRAIN_IDLE_MS);
 }
 
 void connection_close_all(struct connection_set *set)

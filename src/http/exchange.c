@@ -40,6 +40,7 @@ struct exchange {
 
     int status; /* 0 until the response starts */
     enum outcome outcome;
+    unsigned retries;
     enum framing framing;
     int64_t length;
     struct buffer head; /* and framing: what goes out as it is */
@@ -53,12 +54,6 @@ struct exchange {
     bool terminated; /* the last chunk is out */
     bool delivered;
     struct sequel sequel;
-};
-
-static const char *const outcome_names[] = {
-    [OUTCOME_ERROR] = "error",         [OUTCOME_HIT] = "hit",     [OUTCOME_MISS] = "miss",
-    [OUTCOME_REFRESHED] = "refreshed", [OUTCOME_STALE] = "stale", [OUTCOME_PASS] = "pass",
-    [OUTCOME_TUNNEL] = "tunnel",       [OUTCOME_PAGE] = "page",
 };
 
 struct exchange *exchange_new(struct request *request, struct event *wake)
@@ -207,7 +202,7 @@ void exchange_start(struct exchange *exchange, const struct response *response)
             buffer_join(&exchange->head, field->name, ": ", field->value, "\r\n", NULL);
     }
     choose_framing(exchange, response);
-    buffer_join(&exchange->head, "X-Depmirror: ", outcome_names[response->outcome], "\r\n\r\n",
+    buffer_join(&exchange->head, "X-Depmirror: ", outcome_name(response->outcome), "\r\n\r\n",
                 NULL);
     unlock_and_wake(exchange);
 }
@@ -216,6 +211,13 @@ void exchange_set_outcome(struct exchange *exchange, enum outcome outcome)
 {
     lock(exchange);
     exchange->outcome = outcome;
+    unlock(exchange);
+}
+
+void exchange_note_retries(struct exchange *exchange, unsigned retries)
+{
+    lock(exchange);
+    exchange->retries = MAX(exchange->retries, retries);
     unlock(exchange);
 }
 
@@ -330,20 +332,28 @@ void exchange_hand_over(struct exchange *exchange)
     request->fingerprint = buffer_take(&text);
 }
 
-void exchange_detach(struct exchange *exchange, uint64_t unsent)
+static void account_for(const struct exchange *exchange, uint64_t bytes)
 {
     const struct request *request = &exchange->request;
+    enum outcome outcome = exchange->delivered ? exchange->outcome : OUTCOME_ERROR;
+    struct address_text client = address_text(&request->client);
+    int64_t elapsed = clock_now() - request->began;
+    tally_add(outcome, bytes, elapsed);
+    log_request(&(struct logged_request){
+        client.text, request->head.method, exchange->subject ? exchange->subject : "-",
+        exchange->status, outcome_name(outcome), bytes, elapsed, exchange->retries});
+}
+
+void exchange_detach(struct exchange *exchange, uint64_t unsent)
+{
     lock(exchange);
     /* A client that has all of a known length may be gone before the handler says it is done. */
     bool all_given =
         exchange->framing == FRAMING_LENGTH && exchange->sent == (uint64_t)exchange->length;
-    bool whole = exchange->delivered = (exchange->terminated || all_given) && !unsent;
+    exchange->delivered = (exchange->terminated || all_given) && !unsent;
     /* An intercepted CONNECT is left out: the requests inside it say all. */
     if (exchange->subject || exchange->outcome != OUTCOME_TUNNEL)
-        log_info("%s %s %s %03d %s %" PRIu64 " %" PRId64, address_text(&request->client).text,
-                 request->head.method, exchange->subject ? exchange->subject : "-",
-                 exchange->status, outcome_names[whole ? exchange->outcome : OUTCOME_ERROR],
-                 exchange->sent - MIN(unsent, exchange->sent), clock_now() - request->began);
+        account_for(exchange, exchange->sent - MIN(unsent, exchange->sent));
     exchange->wake = NULL;
     bool last = exchange->released;
     unlock_and_signal(exchange);

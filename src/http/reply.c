@@ -76,6 +76,8 @@ void reply_error_with(struct exchange *exchange, const struct error *error,
     headers_add(&all, "Content-Type", "text/plain; charset=utf-8");
     headers_add(&all, "X-Content-Type-Options", "nosniff");
     headers_add(&all, "Cache-Control", "no-store");
+    if (error->status == 503 && error->kind == ERROR_LOCAL)
+        headers_add(&all, "Retry-After", "1");
     struct response response = {status_for(error), reason, &all, (int64_t)strlen(body),
                                 OUTCOME_ERROR};
     reply(exchange, &response, body);

@@ -81,7 +81,8 @@ static bool has_room(const struct stream *stream)
 /* TLS reads ahead, and the socket knows nothing of what it has taken. */
 static bool has_hidden_input(const struct stream *stream)
 {
-    return stream->session && SSL_has_pending(stream->session);
+    return (stream->session && SSL_has_pending(stream->session)) ||
+           (stream->outer && SSL_has_pending(stream->outer));
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *argument)
@@ -122,9 +123,20 @@ void stream_open(struct stream *stream, int fd, struct event *wake)
     stream_pace(stream);
 }
 
+static BIO *new_transport(const struct stream *stream)
+{
+    if (!stream->outer)
+        return BIO_new_socket(stream->fd, BIO_NOCLOSE);
+    BIO *transport = BIO_new(BIO_f_ssl());
+    if (transport)
+        BIO_set_ssl(transport, stream->outer, BIO_NOCLOSE);
+    return transport;
+}
+
 /* Runs the handshake over what was already read, then leaves the rest to the socket. */
 void stream_start_tls(struct stream *stream, SSL *session)
 {
+    stream->outer = stream->session;
     stream->session = session;
     /* A write that must wait is repeated from the file, so no copy is kept for a slow client. */
     SSL_set_mode(session, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
@@ -132,8 +144,9 @@ void stream_start_tls(struct stream *stream, SSL *session)
     int length = (int)evbuffer_get_length(stream->input);
     BIO *early = BIO_new(BIO_s_mem());
     SSL_set0_rbio(session, early);
-    if (!early || BIO_write(early, evbuffer_pullup(stream->input, -1), length) != length ||
-        !SSL_set_wfd(session, stream->fd)) {
+    SSL_set0_wbio(session, new_transport(stream));
+    if (!early || !SSL_get_wbio(session) ||
+        BIO_write(early, evbuffer_pullup(stream->input, -1), length) != length) {
         fail(stream);
         return;
     }
@@ -141,7 +154,8 @@ void stream_start_tls(struct stream *stream, SSL *session)
     ERR_clear_error();
     tls_result(stream, SSL_accept(session));
     stream->read_needs_room = SSL_want_write(session);
-    if (!SSL_set_rfd(session, stream->fd))
+    SSL_set0_rbio(session, new_transport(stream));
+    if (!SSL_get_rbio(session))
         fail(stream);
     watch_for_room(stream);
 }
@@ -224,6 +238,8 @@ void stream_shut(struct stream *stream)
         return;
     if (stream->session && SSL_is_init_finished(stream->session))
         SSL_shutdown(stream->session);
+    if (stream->outer)
+        SSL_shutdown(stream->outer);
     ERR_clear_error();
     shutdown(stream->fd, SHUT_WR);
     stream->shut = true;
@@ -244,6 +260,8 @@ void stream_close(struct stream *stream)
     evbuffer_free(stream->input);
     evbuffer_free(stream->output);
     SSL_free(stream->session);
+    SSL_free(stream->outer);
+    ERR_clear_error();
     fs_close(&stream->fd);
     *stream = (struct stream){0};
 }

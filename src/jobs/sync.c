@@ -284,7 +284,7 @@ void sync_results_free(struct sync_results *results)
     *results = (struct sync_results){0};
 }
 
-void sync_warm_up(const struct mirror *mirror, const struct sync_result *result)
+void sync_warm_up(const struct mirror *mirror, const struct sync_result *result, uint64_t *used)
 {
     SCOPED_REPO_NAME struct repo_name name = {0};
     SCOPED_REPOSITORY struct repository repository = {0};
@@ -295,5 +295,5 @@ void sync_warm_up(const struct mirror *mirror, const struct sync_result *result)
     upkeep_run(mirror, &repository);
     const struct repo_pins *pins = lock_find_repo(&mirror->lock, &name);
     if (pins)
-        prepare_answers(mirror, &repository, pins);
+        prepare_answers(mirror, &repository, pins, used);
 }

@@ -11,15 +11,19 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <stdlib.h>
 
+#define CERTIFICATE_PATH "ca/ca.pem"
+#define KEY_PATH "ca/ca.key"
 #define PEM_LIMIT 65536
 #define LEAF_CACHE_LIMIT 1024
 #define LEAF_CACHE_MS ((int64_t)CERTIFICATE_LEAF_DAYS / 3 * 86400000)
 
 struct authority {
     char *pem;
-    X509 *certificate;
+    STACK_OF(X509) * chain;
+    X509 *certificate; /* the first of those */
     EVP_PKEY *key;
     EVP_PKEY *leaf_key; /* one for all hosts, and never stored */
     SSL_CTX *context;
@@ -45,9 +49,10 @@ static bool publish_pem(const struct store *store, const char *path, BIO *pem, m
 }
 
 /* The certificate comes last, so that it marks a CA that is whole. */
-static bool create(const struct store *store, const char *certificate_path, const char *key_path,
-                   struct error *error)
+static bool create(const struct config *config, const struct store *store, struct error *error)
 {
+    SCOPED char *certificate_path = store_path(store, CERTIFICATE_PATH);
+    SCOPED char *key_path = store_path(store, KEY_PATH);
     SCOPED_CLAIM struct claim claim = {0};
     if (!claim_take(&claim, store, CLAIM_PUBLISH, "ca", error))
         return false;
@@ -55,7 +60,7 @@ static bool create(const struct store *store, const char *certificate_path, cons
         return true;
 
     EVP_PKEY *key = certificate_new_key();
-    X509 *certificate = key ? certificate_new_authority(key) : NULL;
+    X509 *certificate = key ? certificate_new_authority(key, &config->ca.hosts) : NULL;
     BIO *key_pem = BIO_new(BIO_s_secmem());
     BIO *certificate_pem = BIO_new(BIO_s_mem());
     bool made = certificate && key_pem && certificate_pem &&
@@ -71,54 +76,115 @@ static bool create(const struct store *store, const char *certificate_path, cons
     return made;
 }
 
-char *authority_read_pem(const struct store *store, struct error *error)
+/* Writes the PEM anew, since the user's file may hold the key as well. */
+static bool read_chain(struct authority *authority, const struct config *config,
+                       const struct store *store, struct error *error)
 {
-    SCOPED char *certificate_path = store_path(store, "ca/ca.pem");
-    SCOPED char *key_path = store_path(store, "ca/ca.key");
-    SCOPED_BUFFER struct buffer pem = {0};
-    if ((fs_exists(certificate_path) || create(store, certificate_path, key_path, error)) &&
-        fs_read(certificate_path, PEM_LIMIT, &pem, error))
-        return buffer_take(&pem);
-    return NULL;
+    SCOPED char *own = store_path(store, CERTIFICATE_PATH);
+    const char *path = config->ca.certificate ? config->ca.certificate : own;
+    SCOPED_BUFFER struct buffer text = {0};
+    if ((path == own && !fs_exists(own) && !create(config, store, error)) ||
+        !fs_read(path, PEM_LIMIT, &text, error))
+        return false;
+    BIO *input = BIO_new_mem_buf(buffer_text(&text), -1);
+    BIO *output = BIO_new(BIO_s_mem());
+    authority->chain = sk_X509_new_null();
+    for (X509 *each; (each = PEM_read_bio_X509(input, NULL, NULL, ""));) {
+        PEM_write_bio_X509(output, each);
+        sk_X509_push(authority->chain, each);
+    }
+    ERR_clear_error();
+    char *data;
+    long length = BIO_get_mem_data(output, &data);
+    authority->pem = length > 0 ? text_slice(data, (size_t)length) : NULL;
+    authority->certificate = sk_X509_value(authority->chain, 0);
+    BIO_free(input);
+    BIO_free(output);
+    return authority->pem ||
+           error_set(error, ERROR_LOCAL, "%s holds no certificate in PEM form", path);
 }
 
-static bool load(struct authority *authority, const struct store *store, struct error *error)
+char *authority_read_pem(const struct config *config, const struct store *store,
+                         struct error *error)
 {
-    SCOPED char *key_path = store_path(store, "ca/ca.key");
-    SCOPED_BUFFER struct buffer key_text = {0};
-    authority->pem = authority_read_pem(store, error);
-    if (!authority->pem || !fs_read(key_path, PEM_LIMIT, &key_text, error))
+    struct authority authority = {0};
+    read_chain(&authority, config, store, error);
+    sk_X509_pop_free(authority.chain, X509_free);
+    return authority.pem;
+}
+
+static bool read_key(struct authority *authority, const struct config *config,
+                     const struct store *store, struct error *error)
+{
+    SCOPED char *own = store_path(store, KEY_PATH);
+    const char *named = config->ca.key ? config->ca.key : config->ca.certificate;
+    SCOPED_BUFFER struct buffer text = {0};
+    if (!fs_read(named ? named : own, PEM_LIMIT, &text, error))
         return false;
-    BIO *certificate_pem = BIO_new_mem_buf(authority->pem, -1);
-    BIO *key_pem = BIO_new_mem_buf(buffer_text(&key_text), -1);
-    authority->certificate = PEM_read_bio_X509(certificate_pem, NULL, NULL, NULL);
-    authority->key = PEM_read_bio_PrivateKey(key_pem, NULL, NULL, "");
-    BIO_free(certificate_pem);
-    BIO_free(key_pem);
-    return (authority->certificate && authority->key &&
-            X509_check_private_key(authority->certificate, authority->key)) ||
-           library_failure("use its certificate with its key", error);
+    BIO *input = BIO_new_mem_buf(buffer_text(&text), -1);
+    authority->key = PEM_read_bio_PrivateKey(input, NULL, NULL, "");
+    BIO_free(input);
+    bool fits = authority->key && X509_check_private_key(authority->certificate, authority->key);
+    ERR_clear_error();
+    return fits || error_set(error, ERROR_LOCAL, "%s",
+                             authority->key ? "the key is not that certificate's"
+                                            : "there is no key in PEM form without a passphrase");
+}
+
+static bool check_fitness(const struct authority *authority, const struct config *config,
+                          struct error *error)
+{
+    if (X509_check_ca(authority->certificate) != 1)
+        return error_set(error, ERROR_LOCAL, "the first certificate is not a CA's");
+    if (X509_cmp_current_time(X509_get0_notAfter(authority->certificate)) < 0)
+        return error_set(error, ERROR_LOCAL, "its certificate has expired");
+    if (config->ca.certificate ||
+        certificate_is_limited_to(authority->certificate, &config->ca.hosts))
+        return true;
+    error_set(error, ERROR_INPUT, "it was made for other hosts than those in ca.hosts");
+    return error_hint(error,
+                      "put ca.hosts back, or remove that directory and set the clients up again");
+}
+
+SSL_CTX *authority_new_context(void)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_server_method());
+    if (!context)
+        return NULL;
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    return context;
 }
 
 static bool make_context(struct authority *authority, struct error *error)
 {
     authority->leaf_key = certificate_new_key();
-    authority->context = SSL_CTX_new(TLS_server_method());
-    if (!authority->leaf_key || !authority->context)
-        return library_failure("set up TLS", error);
-    SSL_CTX_set_min_proto_version(authority->context, TLS1_2_VERSION);
-    SSL_CTX_set_options(authority->context, SSL_OP_NO_RENEGOTIATION);
-    SSL_CTX_set_mode(authority->context, SSL_MODE_RELEASE_BUFFERS);
-    return true;
+    authority->context = authority_new_context();
+    bool made = authority->leaf_key && authority->context;
+    /* A client that trusts only the root needs what lies between. */
+    for (int i = 0; made && i < sk_X509_num(authority->chain); i++) {
+        X509 *link = sk_X509_value(authority->chain, i);
+        made = X509_self_signed(link, 0) == 1 ||
+               (X509_up_ref(link) && SSL_CTX_add_extra_chain_cert(authority->context, link));
+    }
+    return made || library_failure("set up TLS", error);
 }
 
-struct authority *authority_open(const struct store *store, struct error *error)
+struct authority *authority_open(const struct config *config, const struct store *store,
+                                 struct error *error)
 {
     struct authority *authority = NEW(struct authority);
     pthread_mutex_init(&authority->mutex, NULL);
-    if (load(authority, store, error) && make_context(authority, error))
+    if (read_chain(authority, config, store, error) && read_key(authority, config, store, error) &&
+        check_fitness(authority, config, error) && make_context(authority, error))
         return authority;
     authority_close(authority);
+    if (config->ca.certificate || config->ca.key) {
+        error->kind = ERROR_INPUT;
+        error_hint(error, "ca.certificate and ca.key name a CA's certificate and its key, in PEM");
+        error_what(error, "cannot use the CA that the config names");
+    }
     error_hint(error, "restore it, or remove that directory and set the clients up again");
     error_what(error, "cannot use the CA in %s/ca", store->root);
     return NULL;
@@ -137,7 +203,7 @@ void authority_close(struct authority *authority)
     SSL_CTX_free(authority->context);
     EVP_PKEY_free(authority->leaf_key);
     EVP_PKEY_free(authority->key);
-    X509_free(authority->certificate);
+    sk_X509_pop_free(authority->chain, X509_free);
     free(authority->pem);
     pthread_mutex_destroy(&authority->mutex);
     free(authority);

@@ -5,14 +5,12 @@
 #
 # As root it also adds depmirror's CA to the system's, unless DEPMIRROR_SYSTEM_CA=off.
 
-# Takes the proxy's URL, its CA and perhaps a lock's name, and prints `export` and `unset` lines.
+# Takes the proxy's URL, its CA and the gateway's URL, and prints `export` and `unset` lines.
 # `depmirror run` adds a lasting and a scratch directory, and gets a list with NULs between.
 depmirror_exports() (
     set +eu
     set -f
-    address=$1 ca=$2 lock=$3 lasting=$4 scratch=$5
-    proxy=http://${lock:+$lock:x@}${address#http://}
-    gateway=$address${lock:+/-/lock/$lock}
+    proxy=$1 ca=$2 gateway=$3 lasting=$4 scratch=$5
     ca_variables='SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT
         NODE_EXTRA_CA_CERTS'
 
@@ -61,7 +59,7 @@ depmirror_exports() (
     }
 
     set_proxies() {
-        host=${address#*://} && host=${host%:*} && host=${host#\[} && host=${host%\]}
+        host=${proxy#*://} && host=${host#*@} && host=${host%:*} && host=${host#\[} && host=${host%\]}
         direct=localhost,127.0.0.1,::1
         case ,$direct, in *,"$host",*) ;; *) direct=$direct,$host ;; esac
         for name in http_proxy https_proxy all_proxy no_proxy; do
@@ -79,7 +77,8 @@ depmirror_exports() (
         put NO_PROXY "$direct"
         drop all_proxy
         drop ALL_PROXY
-        test -z "$lock" || put GIT_HTTP_PROXY_AUTHMETHOD basic
+        case $proxy in *@*) put GIT_HTTP_PROXY_AUTHMETHOD basic ;; esac
+        case $proxy in https://*) put GIT_PROXY_SSL_CAINFO "$trusted" ;; esac
     }
 
     # Every git reads this form, where GIT_CONFIG_COUNT needs 2.31.

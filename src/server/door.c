@@ -10,6 +10,8 @@
 void destination_free(struct destination *destination)
 {
     free(destination->lock);
+    free(destination->token);
+    free(destination->query);
     free(destination->page);
     url_free(&destination->url);
 }
@@ -17,7 +19,7 @@ void destination_free(struct destination *destination)
 bool door_is_own(const struct url *url, int own_port)
 {
     struct address address;
-    if (url->tls || url->port != own_port)
+    if (url->port != own_port)
         return false;
     if (address_of_host(&address, url->host))
         return address_is_this_machine(&address);
@@ -44,19 +46,41 @@ static char *gateway_url(const char *target)
     return scp || ssh ? repo_name_https_spelling(spelled) : text_format("https:/%s", target);
 }
 
+static bool take_prefix(const char **target, const char *prefix, char **value)
+{
+    const char *start = *value ? NULL : text_after(*target, prefix);
+    if (!start)
+        return false;
+    *value = text_slice(start, strcspn(start, "/?"));
+    *target = start[strlen(*value)] == '/' ? strchr(start, '/') : "/";
+    return true;
+}
+
+/* Gives the rest of the path. */
+static const char *take_prefixes(const char *target, char **lock, char **token)
+{
+    while (take_prefix(&target, DOOR_LOCK_PREFIX, lock) ||
+           take_prefix(&target, DOOR_TOKEN_PREFIX, token))
+        continue;
+    return target;
+}
+
+char *door_prefix(const char *lock, const char *token)
+{
+    return text_format("%s%s%s%s", token ? DOOR_TOKEN_PREFIX : "", token ? token : "",
+                       lock ? DOOR_LOCK_PREFIX : "", lock ? lock : "");
+}
+
 static bool through_gateway(struct destination *destination, const char *target,
                             struct error *error)
 {
-    const char *name = text_after(target, DOOR_LOCK_PREFIX);
-    if (name) {
-        destination->lock = text_slice(name, strcspn(name, "/?"));
-        target = name[strlen(destination->lock)] == '/' ? strchr(name, '/') : "/";
-    }
+    target = take_prefixes(target, &destination->lock, &destination->token);
     size_t path_length = strcspn(target, "?");
     bool ours = text_after(target, "/-/") && !text_after(target, DOOR_SCP_PREFIX) &&
                 !text_after(target, DOOR_SSH_PREFIX);
     if (ours || path_length == 1) {
         destination->page = text_slice(target, path_length);
+        destination->query = target[path_length] ? text_copy(target + path_length + 1) : NULL;
         return true;
     }
     destination->by_gateway = true;
@@ -112,13 +136,32 @@ bool door_find_destination(struct destination *destination, const struct request
            (destination->page || check_dot_segments(&destination->url, error));
 }
 
-char *door_proxy_user(const struct request *request)
+/* "name:password", or an empty text. */
+static char *proxy_credentials(const struct request *request)
 {
     const char *value = request->proxy_authorization;
     const char *encoded = value ? text_after_nocase(value, "Basic ") : NULL;
-    if (!encoded)
-        return NULL;
-    SCOPED char *pair = memory_alloc(strlen(encoded) + 1);
-    EVP_DecodeBlock((unsigned char *)pair, (const unsigned char *)encoded, (int)strlen(encoded));
+    char *pair = memory_alloc(encoded ? strlen(encoded) + 1 : 1);
+    if (encoded)
+        EVP_DecodeBlock((unsigned char *)pair, (const unsigned char *)encoded,
+                        (int)strlen(encoded));
+    return pair;
+}
+
+char *door_proxy_user(const struct request *request)
+{
+    SCOPED char *pair = proxy_credentials(request);
     return *pair && *pair != ':' ? text_slice(pair, strcspn(pair, ":")) : NULL;
+}
+
+char *door_token(const struct request *request)
+{
+    const char *target = request->head.target;
+    SCOPED char *pair = proxy_credentials(request);
+    SCOPED char *lock = NULL;
+    char *token = NULL;
+    if (!request->tunnel)
+        take_prefixes(target, &lock, &token);
+    const char *colon = strchr(pair, ':');
+    return token || !colon ? token : text_copy(colon + 1);
 }

@@ -1,7 +1,9 @@
 #include "depmirror/server/listener.h"
 
+#include "depmirror/base/clock.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
+#include "depmirror/base/metrics.h"
 #include "depmirror/base/task.h"
 #include "depmirror/base/url.h"
 
@@ -15,6 +17,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define COMPLAINT_INTERVAL_MS 1000
 #define ACCEPT_PAUSE_MICROSECONDS 100000
 
 struct loop {
@@ -24,8 +27,8 @@ struct loop {
 };
 
 struct acceptor {
-    const struct config *config;
     struct service *service;
+    int64_t complained_at;
     struct event *readable;
     struct event *pause;
     struct loop *loops;
@@ -53,16 +56,27 @@ char *listener_url(const char *listen, int port)
     return text_format("http://%s", authority);
 }
 
+bool listener_check_rules(const struct listener *listener, const struct config *config,
+                          struct error *error)
+{
+    bool has_rule = config->serve.allow.count || config->serve.token.count || config->serve.docker;
+    if (has_rule || (!listener->beyond_loopback && config->serve.loopback))
+        return true;
+    error_set(error, ERROR_INPUT, "%s, and no rule says who may use it",
+              listener->beyond_loopback ? "other machines could reach it"
+                                        : "serve.loopback is off");
+    return error_hint(error, "for containers, add --docker; for a network, add "
+                             "--set serve.allow=10.0.0.0/8; or set serve.token");
+}
+
 static bool bind_to(struct listener *listener, const struct addrinfo *place,
                     const struct config *config, struct error *error)
 {
     struct address address;
     address_from_socket(&address, &listener->port, place->ai_addr);
-    if (!address_is_loopback(&address) && !config->serve.allow.count) {
-        error_set(error, ERROR_INPUT, "other machines could reach it, and serve.allow is empty");
-        return error_hint(error, "name the clients' network: for Docker's default bridge, add "
-                                 "--set serve.allow=172.17.0.0/16");
-    }
+    listener->beyond_loopback = !address_is_loopback(&address);
+    if (!listener_check_rules(listener, config, error))
+        return false;
     SCOPED_FD int fd = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (place->ai_family == AF_INET6)
@@ -89,6 +103,10 @@ bool listener_open(struct listener *listener, const struct config *config, struc
     SCOPED char *service = text_format("%d", port);
     struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     struct addrinfo *places;
+    struct address address;
+    /* Bridges come and go, so for containers we listen everywhere, and choose among the clients. */
+    if (config->serve.docker && address_of_host(&address, host) && address_is_loopback(&address))
+        text_replace(&host, strchr(host, ':') ? "::" : "0.0.0.0");
     int failure =
         getaddrinfo(text_equal(host, "localhost") ? "127.0.0.1" : host, service, &hints, &places);
     if (failure) {
@@ -127,13 +145,17 @@ static void on_arrival(evutil_socket_t unused, short what, void *argument)
     connection_open(&arrival->loop->connections, arrival->fd, &arrival->address);
 }
 
-static void turn_away(int fd)
+static void turn_away(struct acceptor *acceptor, int fd)
 {
     static const char answer[] = "HTTP/1.1 503 depmirror: too many connections; raise "
                                  "serve.connections\r\nContent-Length: 0\r\nRetry-After: 1\r\n"
                                  "Connection: close\r\n\r\n";
     char request[8192];
-    log_warning("turned a client away: serve.connections is reached");
+    metric_add(METRIC_TURNED_AWAY, 1);
+    if (clock_now() - acceptor->complained_at >= COMPLAINT_INTERVAL_MS) {
+        acceptor->complained_at = clock_now();
+        log_warning("turned a client away: serve.connections is reached");
+    }
     recv(fd, request, sizeof(request), 0); /* closing on unread input would lose the answer */
     send(fd, answer, sizeof(answer) - 1, MSG_NOSIGNAL);
     close(fd);
@@ -141,8 +163,8 @@ static void turn_away(int fd)
 
 static void deal(struct acceptor *acceptor, int fd, const struct sockaddr *peer)
 {
-    if (acceptor->service->connection_count >= (size_t)acceptor->config->serve.connections) {
-        turn_away(fd);
+    if (acceptor->service->connection_count >= acceptor->service->connection_limit) {
+        turn_away(acceptor, fd);
         return;
     }
     acceptor->service->connection_count++;
@@ -180,9 +202,8 @@ static void on_pause_over(evutil_socket_t unused, short what, void *argument)
     event_add(acceptor->readable, NULL);
 }
 
-static bool start_loops(struct acceptor *acceptor, struct error *error)
+static bool start_loops(struct acceptor *acceptor, int64_t wanted, struct error *error)
 {
-    int64_t wanted = acceptor->config->serve.threads;
     acceptor->loop_count = wanted ? (size_t)wanted : task_core_count();
     acceptor->loops = memory_alloc(acceptor->loop_count * sizeof(struct loop));
     for (size_t i = 0; i < acceptor->loop_count; i++) {
@@ -195,6 +216,30 @@ static bool start_loops(struct acceptor *acceptor, struct error *error)
             return error_errno(error, "cannot start an event loop");
     }
     return true;
+}
+
+static void on_drain(evutil_socket_t unused, short what, void *argument)
+{
+    struct loop *loop = argument;
+    connection_drain_all(&loop->connections);
+}
+
+/* A socket that is shut no longer listens, so a successor may take the port at once. */
+static void on_last_call(evutil_socket_t unused, short what, void *argument)
+{
+    struct acceptor *acceptor = argument;
+    event_del(acceptor->pause);
+    event_del(acceptor->readable);
+    shutdown(event_get_fd(acceptor->readable), SHUT_RDWR);
+    for (size_t i = 0; i < acceptor->loop_count; i++)
+        event_base_once(acceptor->loops[i].connections.base, -1, EV_TIMEOUT, on_drain,
+                        &acceptor->loops[i], NULL);
+}
+
+void listener_drain(struct acceptor *acceptor)
+{
+    event_base_once(acceptor->loops[0].connections.base, -1, EV_TIMEOUT, on_last_call, acceptor,
+                    NULL);
 }
 
 void listener_stop(struct acceptor *acceptor)
@@ -222,8 +267,8 @@ struct acceptor *listener_start(const struct listener *listener, const struct co
 {
     INVARIANT(evthread_use_pthreads() == 0);
     struct acceptor *acceptor = NEW(struct acceptor);
-    *acceptor = (struct acceptor){config, .service = service};
-    if (!start_loops(acceptor, error)) {
+    *acceptor = (struct acceptor){.service = service};
+    if (!start_loops(acceptor, config->serve.threads, error)) {
         listener_stop(acceptor);
         return NULL;
     }

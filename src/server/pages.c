@@ -4,67 +4,122 @@
 #include "depmirror/http/reply.h"
 #include "depmirror/server/client_setup.h"
 #include "depmirror/server/exposition.h"
+#include "depmirror/server/status_page.h"
 
 #include <string.h>
 
+#define HTML "text/html; charset=utf-8"
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
+struct visit {
+    const struct server *server;
+    const struct destination *destination;
+    struct contact contact;
+};
+
 /* The address at which this client found us, which behind a port mapping only it knows. */
-static char *url_for_client(const struct server *server, const struct exchange *exchange)
+static char *url_for_client(const struct server *server, const struct request *request)
 {
-    const char *host = headers_get(&exchange_request(exchange)->head.headers, "Host");
-    SCOPED_URL struct url url = {.port = 80};
+    const char *host = headers_get(&request->head.headers, "Host");
+    SCOPED_URL struct url url = {.port = request->encrypted ? 443 : 80};
     struct error ignored;
     if (!host || !url_parse_authority(host, &url.host, &url.port, &ignored))
         return text_copy(server->listener->url);
-    return text_format(strchr(url.host, ':') ? "http://[%s]:%d" : "http://%s:%d", url.host,
-                       url.port);
+    return text_format(strchr(url.host, ':') ? "%s://[%s]:%d" : "%s://%s:%d",
+                       request->encrypted ? "https" : "http", url.host, url.port);
 }
 
-static char *overview(const struct server *server, const char *url, const char *lock)
+/* A client is only ever shown the token that it came with. */
+static struct contact contact_for(const struct server *server, const struct request *request,
+                                  const struct destination *destination)
 {
+    struct contact contact = {url_for_client(server, request), text_copy(destination->lock),
+                              destination->token ? text_copy(destination->token)
+                                                 : door_token(request)};
+    if (!contact.token || !strings_contain(&server->mirror->config->serve.token, contact.token))
+        text_replace(&contact.token, NULL);
+    return contact;
+}
+
+static char *overview(struct visit *visit)
+{
+    SCOPED char *url = contact_gateway(&visit->contact);
     return text_format("depmirror " DEPMIRROR_VERSION "\n\n"
                        "Set up a shell or a container:\n"
                        "  eval \"$(curl -fsS %s/-/setup.sh)\"\n\n"
                        "Or only git, which then needs no CA:\n"
-                       "  git config --global url.%s/.insteadOf https://\n",
-                       url, url);
+                       "  git config --global url.%s/.insteadOf https://\n\n"
+                       "The status page is %s/-/\n",
+                       url, url, url);
 }
 
-static char *health(const struct server *server, const char *url, const char *lock)
+static char *status(struct visit *visit)
+{
+    return status_page(visit->server, &visit->contact, visit->destination->query);
+}
+
+static char *health(struct visit *visit)
 {
     return text_copy("ok\n");
 }
 
-static char *metrics(const struct server *server, const char *url, const char *lock)
+static char *metrics(struct visit *visit)
 {
-    return exposition_text();
+    return exposition_text(visit->server);
 }
 
-static char *ca(const struct server *server, const char *url, const char *lock)
+static char *ca(struct visit *visit)
 {
-    return text_copy(authority_pem(server->authority));
+    return text_copy(authority_pem(visit->server->authority));
 }
 
-static char *setup(const struct server *server, const char *url, const char *lock)
+static char *setup(struct visit *visit)
 {
-    return client_setup_script(url, lock || !server->named.count ? lock : CONFIG_DEFAULT_LOCK,
-                               authority_pem(server->authority), CLIENT_SETUP_APPLY);
+    if (!visit->contact.lock && visit->server->named.count)
+        visit->contact.lock = text_copy(CONFIG_DEFAULT_LOCK);
+    return client_setup_script(&visit->contact, authority_pem(visit->server->authority),
+                               CLIENT_SETUP_APPLY);
+}
+
+static const struct page {
+    const char *path;
+    const char *type;
+    char *(*make)(struct visit *visit);
+} pages[] = {
+    {"/-/", HTML, status},
+    {"/-/health", PLAIN_TEXT, health},
+    {"/-/metrics", EXPOSITION_TYPE, metrics},
+    {"/-/ca.pem", "application/x-pem-file", ca},
+    {"/-/setup.sh", PLAIN_TEXT, setup},
+    {"/", PLAIN_TEXT, overview},
+};
+
+static void send_page(const struct server *server, struct exchange *exchange,
+                      const struct destination *destination, const struct page *page)
+{
+    struct visit visit = {server, destination,
+                          contact_for(server, exchange_request(exchange), destination)};
+    SCOPED char *body = page->make(&visit);
+    contact_free(&visit.contact);
+    SCOPED_HEADERS struct headers headers = {0};
+    headers_add(&headers, "Content-Type", page->type);
+    headers_add(&headers, "Cache-Control", "no-store");
+    headers_add(
+        &headers, "Content-Security-Policy",
+        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'");
+    headers_add(&headers, "Referrer-Policy", "no-referrer");
+    exchange_start(exchange,
+                   &(struct response){200, NULL, &headers, (int64_t)strlen(body), OUTCOME_PAGE});
+    exchange_write(exchange, body, strlen(body));
+    exchange_finish(exchange);
 }
 
 void pages_serve(const struct server *server, struct exchange *exchange,
                  const struct destination *destination)
 {
-    const char *path = destination->page;
-    static const struct {
-        const char *path;
-        const char *type;
-        char *(*make)(const struct server *server, const char *url, const char *lock);
-    } pages[] = {
-        {"/", PLAIN_TEXT, overview},        {"/-/", PLAIN_TEXT, overview},
-        {"/-/health", PLAIN_TEXT, health},  {"/-/ca.pem", "application/x-pem-file", ca},
-        {"/-/setup.sh", PLAIN_TEXT, setup}, {"/-/metrics", EXPOSITION_TYPE, metrics},
-    };
+    const char *accepted = headers_get(exchange_headers(exchange), "Accept");
+    bool is_browser = accepted && strstr(accepted, "text/html");
+    const char *path = is_browser && text_equal(destination->page, "/") ? "/-/" : destination->page;
     const char *method = exchange_request(exchange)->head.method;
     size_t found = 0;
     while (found < COUNT_OF(pages) && !text_equal(pages[found].path, path))
@@ -83,9 +138,7 @@ void pages_serve(const struct server *server, struct exchange *exchange,
         error.status = 405;
         headers_add(&headers, "Allow", "GET, HEAD");
     } else {
-        SCOPED char *url = url_for_client(server, exchange);
-        SCOPED char *body = pages[found].make(server, url, destination->lock);
-        reply_text(exchange, pages[found].type, body, strlen(body), OUTCOME_PAGE, NULL);
+        send_page(server, exchange, destination, &pages[found]);
         return;
     }
     reply_error_with(exchange, &error, &headers);

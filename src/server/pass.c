@@ -31,15 +31,15 @@ static ssize_t read_from_client(void *exchange, void *data, size_t size)
  * the gateway are one, so it would send its credentials on to another.
  */
 static void rewrite_location(struct headers *headers, const struct transfer *transfer,
-                             const char *lock)
+                             const struct destination *destination)
 {
     SCOPED_URL struct url target = {0};
     if (!transfer_location(transfer, &target))
         return;
     SCOPED char *absolute = url_text(&target);
+    SCOPED char *prefix = door_prefix(destination->lock, destination->token);
     if (url_same_origin(&target, &transfer->url))
-        headers_set(headers, "Location", "%s%s%s", lock ? DOOR_LOCK_PREFIX : "", lock ? lock : "",
-                    text_after(absolute, "https:/"));
+        headers_set(headers, "Location", "%s%s", prefix, text_after(absolute, "https:/"));
     else
         headers_set(headers, "Location", "%s", absolute);
 }
@@ -53,7 +53,7 @@ static bool relay_response(struct exchange *exchange, const struct destination *
     if (moved)
         headers_remove(&headers, "Set-Cookie");
     if (destination->by_gateway && !moved)
-        rewrite_location(&headers, transfer, destination->lock);
+        rewrite_location(&headers, transfer, destination);
     exchange_start(exchange, &(struct response){transfer->status, NULL, &headers, transfer->length,
                                                 OUTCOME_PASS});
     /* A client that has all of a known length may leave before upstream's end is seen. */

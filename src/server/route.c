@@ -6,8 +6,10 @@
 #include "depmirror/git/serve.h"
 #include "depmirror/http/replay.h"
 #include "depmirror/http/reply.h"
+#include "depmirror/server/access.h"
 #include "depmirror/server/pages.h"
 #include "depmirror/server/pass.h"
+#include "depmirror/server/resources.h"
 #include "depmirror/upstream/dial.h"
 #include "depmirror/upstream/guard.h"
 #include "depmirror/upstream/journal.h"
@@ -41,10 +43,28 @@ static const struct mirror *choose_lock(const struct server *server, const struc
     return NULL;
 }
 
+static bool is_tunnelled(const struct config *config, const char *host)
+{
+    return host_matches(&config->serve.tunnel, host) ||
+           (config->ca.hosts.count && !host_matches(&config->ca.hosts, host));
+}
+
+static bool check_tunnel_port(const struct config *config, int port, struct error *error)
+{
+    const struct strings *ports = &config->serve.tunnel_ports;
+    SCOPED char *text = text_format("%d", port);
+    if (ports->count ? strings_contain(ports, text) : port == 443)
+        return true;
+    error_set(error, ERROR_FORBIDDEN, "a tunnel may not lead to port %d", port);
+    return error_hint(error, "if that is meant, list it in serve.tunnel_ports");
+}
+
 static bool open_tunnel(const struct mirror *mirror, struct exchange *exchange,
                         const struct url *url, struct error *error)
 {
-    int fd = pass_is_allowed(mirror, error) ? dial_tunnel(mirror, url, error) : -1;
+    int fd = check_tunnel_port(mirror->config, url->port, error) && pass_is_allowed(mirror, error)
+                 ? dial_tunnel(mirror, url, error)
+                 : -1;
     if (fd >= 0)
         exchange_relay(exchange, fd);
     SCOPED char *subject = text_format("tunnel %s", url->host);
@@ -73,7 +93,7 @@ static bool route_connect(const struct server *server, struct exchange *exchange
     bool own = door_is_own(&url, mirror->own_port);
     if (!choose_lock(server, request, NULL, !own, error))
         return false;
-    bool tunnel = !own && host_matches(&mirror->config->serve.tunnel, url.host);
+    bool tunnel = !own && is_tunnelled(mirror->config, url.host);
     url.tls = url.port != 80;
     SSL *session = NULL;
     if (!tunnel && (own || guard_check_name(mirror, &url, error)) &&
@@ -186,28 +206,19 @@ static bool is_quick(const struct server *server, const struct request *request)
     int port = 0;
     struct error ignored;
     return url_parse_authority(request->head.target, &host, &port, &ignored) &&
-           port != mirror->own_port && !host_matches(&mirror->config->serve.tunnel, host);
+           port != mirror->own_port && !is_tunnelled(mirror->config, host);
 }
 
-static bool admit(const struct config *config, const struct address *client, struct error *error)
+void route_request(const struct server *server, struct exchange *exchange)
 {
-    if (address_is_loopback(client) || address_matches(&config->serve.allow, client))
-        return true;
-    error_set(error, ERROR_FORBIDDEN, "%s is not an allowed client", address_text(client).text);
-    return error_hint(error, "add it, or its network, to serve.allow");
-}
-
-void route_request(void *context, struct exchange *exchange)
-{
-    const struct server *server = context;
     const struct request *request = exchange_request(exchange);
     struct error error;
-    bool admitted = admit(server->mirror->config, &request->client, &error);
+    bool admitted = access_admit(server->mirror->config, request, &error);
     if (admitted && replay_answer(exchange)) {
         exchange_release(exchange);
     } else if (admitted && is_quick(server, request)) {
         answer(server, exchange);
-    } else if (!admitted || !start_job(server, exchange, &error)) {
+    } else if (!admitted || !resources_allow_work(&error) || !start_job(server, exchange, &error)) {
         reply_error(exchange, &error);
         exchange_release(exchange);
     }

@@ -1,14 +1,9 @@
 #include "depmirror/server/server.h"
 
-#include "depmirror/base/task.h"
-#include "depmirror/http/replay.h"
-#include "depmirror/server/route.h"
-
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-
-#define STOP_PATIENCE_MS 3000
 
 static bool load_named_locks(struct server *server, struct error *error)
 {
@@ -25,45 +20,42 @@ static bool load_named_locks(struct server *server, struct error *error)
     return true;
 }
 
+static int no_passphrase(char *buffer, int size, int writing, void *context)
+{
+    return -1;
+}
+
+static bool load_listener_certificate(struct server *server, struct error *error)
+{
+    const char *certificate = server->mirror->config->serve.certificate;
+    const char *key = server->mirror->config->serve.key;
+    if (!certificate && !key)
+        return true;
+    server->tls = authority_new_context();
+    if (server->tls)
+        SSL_CTX_set_default_passwd_cb(server->tls, no_passphrase);
+    const char *fault = !certificate ? "serve.key is set, and serve.certificate is not" : NULL;
+    if (!fault && (!server->tls || !SSL_CTX_use_certificate_chain_file(server->tls, certificate)))
+        fault = "serve.certificate is missing, or holds no certificate in PEM form";
+    if (!fault &&
+        (!SSL_CTX_use_PrivateKey_file(server->tls, key ? key : certificate, SSL_FILETYPE_PEM) ||
+         !SSL_CTX_check_private_key(server->tls)))
+        fault = "serve.key is missing, has a passphrase, or is not that certificate's";
+    ERR_clear_error();
+    if (!fault)
+        return true;
+    error_set(error, ERROR_INPUT, "%s", fault);
+    error_hint(error, "name two PEM files that depmirror may read: the chain, and its key");
+    return error_what(error, "cannot listen with TLS");
+}
+
 bool server_open(struct server *server, const struct mirror *mirror,
                  const struct listener *listener, struct error *error)
 {
-    *server = (struct server){mirror, listener, .authority = authority_open(&mirror->store, error)};
-    return server->authority && load_named_locks(server, error);
-}
-
-static void allow_many_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
-bool server_start(struct server *server, struct error *error)
-{
-    const struct mirror *mirror = server->mirror;
-    SCOPED char *port = text_format("%d", server->listener->port);
-    struct error ignored; /* it only spares a sync from taking us for its parent proxy */
-    if (!claim_is_held(&mirror->store, CLAIM_SERVER, port))
-        claim_take(&server->presence, &mirror->store, CLAIM_SERVER, port, &ignored);
-    allow_many_descriptors();
-    /* A journal must hear of every request. */
-    replay_reset(mirror->journal ? 0 : (size_t)mirror->config->serve.replay);
-    server->service =
-        (struct service){route_request, server, .timeout = mirror->config->serve.timeout};
-    server->acceptor = listener_start(server->listener, mirror->config, &server->service, error);
-    return server->acceptor != NULL;
-}
-
-bool server_stop(struct server *server)
-{
-    if (server->acceptor)
-        listener_stop(server->acceptor);
-    server->acceptor = NULL;
-    claim_release(&server->presence);
-    return task_stop_all(STOP_PATIENCE_MS);
+    *server = (struct server){mirror, listener,
+                              .authority = authority_open(mirror->config, &mirror->store, error)};
+    return server->authority && load_listener_certificate(server, error) &&
+           load_named_locks(server, error);
 }
 
 void server_close(struct server *server)
@@ -73,7 +65,7 @@ void server_close(struct server *server)
         lock_free(&server->named.items[i].mirror.lock);
     }
     free(server->named.items);
-    claim_release(&server->presence);
+    SSL_CTX_free(server->tls);
     authority_close(server->authority);
     *server = (struct server){0};
 }

@@ -1,5 +1,11 @@
 #include "depmirror/upstream/guard.h"
 
+static bool denied(const struct url *url, struct error *error)
+{
+    error_set(error, ERROR_FORBIDDEN, "%s is refused by upstream.deny", url->host);
+    return error_hint(error, "if it is needed, take it off that list in depmirror's config");
+}
+
 bool guard_check_address(const struct mirror *mirror, const struct url *url,
                          const struct address *address, struct error *error)
 {
@@ -9,6 +15,8 @@ bool guard_check_address(const struct mirror *mirror, const struct url *url,
                   url->port);
         return error_hint(error, "name the upstream host in the URL");
     }
+    if (address_matches(&mirror->config->upstream.deny, address))
+        return denied(url, error);
     const struct strings *allowed = &mirror->config->upstream.allow;
     if ((!local && !address_is_link_local(address)) || host_matches(allowed, url->host) ||
         address_matches(allowed, address))
@@ -20,6 +28,13 @@ bool guard_check_address(const struct mirror *mirror, const struct url *url,
 
 bool guard_check_name(const struct mirror *mirror, const struct url *url, struct error *error)
 {
+    const struct strings *only = &mirror->config->upstream.only;
+    if (host_matches(&mirror->config->upstream.deny, url->host))
+        return denied(url, error);
+    if (only->count && !host_matches(only, url->host)) {
+        error_set(error, ERROR_FORBIDDEN, "%s is not in upstream.only", url->host);
+        return error_hint(error, "if it is needed, add it to that list in depmirror's config");
+    }
     struct address address;
     return !address_of_host(&address, url->host) ||
            guard_check_address(mirror, url, &address, error);

@@ -27,6 +27,8 @@ struct account {
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct table accounts;
+/* When each place last answered. */
+static struct table answers_at;
 /* How many places have used up their wait since any answered: perhaps the cable is out. */
 static unsigned silent_places;
 
@@ -71,6 +73,11 @@ void health_note_answer_at(const char *place)
 {
     struct account account = begin(place);
     silent_places = 0;
+    if (answers_at.count >= ACCOUNT_LIMIT)
+        table_free(&answers_at, free);
+    int64_t *when = table_get(&answers_at, place);
+    table_set(&answers_at, place, when = when ? when : NEW(int64_t));
+    *when = clock_now();
     end(place, (struct account){.probed = account.probed});
     if (account.probed && (account.wasted || account.down))
         log_info("%.*s answers again", (int)strcspn(place, " "), place);
@@ -113,7 +120,8 @@ static void run_probe(void *argument)
     for (int64_t pause = PROBE_FIRST_MS; progress_pause(&progress, pause, &error);
          pause = MIN(pause * 2, PROBE_SLOWEST_MS)) {
         struct account account = look_up(&probe->url);
-        if ((!account.wasted && !account.down) || clock_now() > deadline)
+        if ((!account.wasted && !account.down) || clock_now() > deadline ||
+            probe->mirror->successor)
             break;
         if (account.not_before <= clock_now() && answers(probe, &progress)) {
             health_note_answer_at(place);
@@ -155,6 +163,59 @@ void health_note_down(const struct mirror *mirror, const struct url *url)
 bool health_is_down(const struct url *url)
 {
     return look_up(url).down;
+}
+
+static struct host_health *entry_for(struct host_healths *hosts, const char *place)
+{
+    struct url url = {.port = (int)strtol(strchr(place, ' '), NULL, 10)};
+    SCOPED char *host = url.host = text_slice(place, strcspn(place, " "));
+    url.tls = url.port != 80;
+    SCOPED char *name = url_authority(&url);
+    for (size_t i = 0; i < hosts->count; i++)
+        if (text_equal(hosts->items[i].host, name))
+            return &hosts->items[i];
+    ARRAY_PUSH(hosts, (struct host_health){.host = text_copy(name)});
+    return &hosts->items[hosts->count - 1];
+}
+
+static void list_trouble(void *hosts, const char *place, void *value)
+{
+    const struct account *account = value;
+    if (account->not_before > clock_now())
+        entry_for(hosts, place)->trouble = "has asked for a pause";
+    else if (account->down || account->wasted)
+        entry_for(hosts, place)->trouble = account->down ? "is down" : "has failed to answer";
+}
+
+static void list_answer(void *hosts, const char *place, void *when)
+{
+    struct host_health *entry = entry_for(hosts, place);
+    entry->answered_at = MAX(entry->answered_at, *(const int64_t *)when);
+}
+
+static int troubled_first(const void *a, const void *b)
+{
+    const struct host_health *left = a;
+    const struct host_health *right = b;
+    int order = !left->trouble - !right->trouble;
+    return order ? order : strcmp(left->host, right->host);
+}
+
+void health_list(struct host_healths *hosts)
+{
+    pthread_mutex_lock(&mutex);
+    table_each(&accounts, list_trouble, hosts);
+    table_each(&answers_at, list_answer, hosts);
+    pthread_mutex_unlock(&mutex);
+    if (hosts->count)
+        qsort(hosts->items, hosts->count, sizeof(*hosts->items), troubled_first);
+}
+
+void host_healths_free(struct host_healths *hosts)
+{
+    for (size_t i = 0; i < hosts->count; i++)
+        free(hosts->items[i].host);
+    free(hosts->items);
 }
 
 static bool is_spent(const struct mirror *mirror, const struct account *account)

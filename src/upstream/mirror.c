@@ -42,6 +42,13 @@ void mirror_close(struct mirror *mirror)
     store_close(&mirror->store);
 }
 
+const struct mirror *mirror_latest(const struct mirror *mirror)
+{
+    while (mirror->successor)
+        mirror = mirror->successor;
+    return mirror;
+}
+
 bool mirror_may_go_upstream(const struct mirror *mirror, struct error *error)
 {
     return !mirror->config->upstream.offline ||

@@ -1,6 +1,7 @@
 #include "depmirror/upstream/transfer.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/base/metrics.h"
 #include "depmirror/base/version.h"
 #include "depmirror/upstream/dial.h"
 #include "depmirror/upstream/health.h"
@@ -193,6 +194,7 @@ static bool send_request(struct transfer *transfer, struct error *error)
     free(state->place);
     state->place = health_place(&transfer->url, state->request.kind ? state->request.kind : "");
     progress_enter_upstream(state->progress, state->place);
+    metric_add(METRIC_UPSTREAM_REQUESTS, 1);
     INVARIANT(curl_multi_add_handle(state->multi, easy) == CURLM_OK);
     return true;
 }

@@ -58,10 +58,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error = {0};
     SCOPED_BUFFER struct buffer whole = gzipped(&body);
     SCOPED_BUFFER struct buffer cut = fuzz_buffer(whole.data, whole.length - 1);
-    INVARIANT(git_request_gunzip(&whole, &error) && fuzz_same(&whole, &body));
-    INVARIANT(!git_request_gunzip(&cut, &error) && error.kind == ERROR_INPUT);
+    SCOPED_BUFFER struct buffer plain = {0};
+    INVARIANT(git_request_gunzip(&plain, &whole, SIZE_MAX, &error) && fuzz_same(&plain, &body));
+    INVARIANT(!git_request_gunzip(&plain, &cut, SIZE_MAX, &error) && error.kind == ERROR_INPUT);
 
-    if (git_request_gunzip(&body, &error))
-        INVARIANT(body.length <= GIT_REQUEST_LIMIT + (64 << 10));
+    buffer_clear(&plain);
+    if (git_request_gunzip(&plain, &body, 1 << 20, &error))
+        INVARIANT(plain.length <= (1 << 20) + (64 << 10));
     return 0;
 }

@@ -21,13 +21,14 @@ SANITIZED = os.environ.get("DEPMIRROR_SANITIZED") == "1"
 DOORS = ("proxy", "tls", "gateway")
 
 # With these, what a test sees does not depend on how fast the machine is.
-STEADY_SETTINGS = {"refresh.after": "0s", "refresh.wait": "30s", "upstream.backoff": "10ms"}
+STEADY_SETTINGS = {"refresh.after": "0s", "refresh.wait": "30s", "upstream.backoff": "10ms",
+                   "serve.drain": "0s"}
 
 INSTRUMENTATION = ("ASAN_", "UBSAN_", "LSAN_", "TSAN_", "GCOV_", "LLVM_PROFILE_")
 SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|runtime error:")
 REQUEST_LINE = re.compile(
     r"\S+ (\S+) ([A-Z]+) (\S+) (\d{3}) (hit|miss|refreshed|stale|pass|tunnel|page|error)"
-    r" (\d+) (\d+(?:\.\d+)?)(?: ?ms)?$")
+    r" (\d+) (\d+) (\d+)$")
 
 Settings = Mapping[str, str | Sequence[str]]
 
@@ -48,7 +49,8 @@ class LoggedRequest:
     status: int
     outcome: str
     size: int
-    milliseconds: float
+    milliseconds: int
+    retries: int
 
 
 class Server:
@@ -93,7 +95,7 @@ class Server:
 
     def requests(self) -> list[LoggedRequest]:
         matches = filter(None, map(REQUEST_LINE.search, self.process.lines()))
-        return [LoggedRequest(m[1], m[2], m[3], int(m[4]), m[5], int(m[6]), float(m[7]))
+        return [LoggedRequest(m[1], m[2], m[3], int(m[4]), m[5], int(m[6]), int(m[7]), int(m[8]))
                 for m in matches]
 
     def metrics(self) -> dict[str, float]:

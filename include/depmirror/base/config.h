@@ -2,11 +2,13 @@
 #pragma once
 
 #include "depmirror/base/error.h"
+#include "depmirror/base/log.h"
 #include "depmirror/base/text.h"
 
 /* The name by which a client asks for `lock.file`, or for no lock. */
 #define CONFIG_DEFAULT_LOCK "default"
 #define CONFIG_LOCK_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
+#define CONFIG_TOKEN_CHARACTERS CONFIG_LOCK_NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ~"
 
 enum submodule_scope {
     SUBMODULES_OFF,
@@ -29,12 +31,27 @@ struct config {
     struct {
         char *listen;
         struct strings allow;
+        bool docker;
+        bool loopback;
+        struct strings token;
         struct strings tunnel;
+        struct strings tunnel_ports;
+        char *certificate;
+        char *key;
         int64_t threads;
         int64_t connections;
         int64_t timeout;
+        int64_t drain;
         int64_t replay;
     } serve;
+    struct {
+        char *certificate;
+        char *key;
+        struct strings hosts;
+    } ca;
+    struct {
+        enum log_format format;
+    } log;
     struct {
         int64_t after;
         int64_t wait;
@@ -56,6 +73,8 @@ struct config {
         char *parent_proxy;
         char *ca;
         struct strings allow;
+        struct strings only;
+        struct strings deny;
         int64_t stall;
         int64_t attempts;
         int64_t backoff;
@@ -83,4 +102,5 @@ bool config_load(struct config *config, const char *file, const struct strings *
 /* Applies the defaults and the content of a file, whose absolute path is `name`. */
 bool config_parse(struct config *config, const char *name, const char *data, size_t length,
                   struct error *error);
+void config_copy(struct config *copy, const struct config *config);
 void config_free(struct config *config);

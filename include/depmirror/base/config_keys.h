@@ -3,7 +3,7 @@
 
 #include "depmirror/base/config.h"
 
-#define CONFIG_KEY_LIMIT 64
+#define CONFIG_KEY_LIMIT 128
 
 struct config_key;
 
@@ -17,6 +17,8 @@ bool config_key_set(const struct config_key *key, struct config *config, const c
 void config_key_clear(const struct config_key *key, struct config *config);
 
 void config_keys_set_defaults(struct config *config);
+/* Gives a shallow copy of a config its own texts and lists. */
+void config_keys_unshare(struct config *config);
 void config_keys_clear(struct config *config);
 
 /* A `fallback.source` value. The prefix has no scheme, and neither ends in a slash. */

@@ -9,7 +9,13 @@ enum log_level {
     LOG_ALL,
 };
 
+enum log_format {
+    LOG_TEXT,
+    LOG_JSON,
+};
+
 void log_enable(enum log_level level);
+void log_set_format(enum log_format format);
 
 /* Between these two, the calling thread's lines go out together, in few writes. */
 void log_gather(void);
@@ -18,3 +24,16 @@ void log_flush(void);
 PRINTF_LIKE(1) void log_info(const char *format, ...);
 PRINTF_LIKE(1) void log_warning(const char *format, ...);
 void log_error(const struct error *error);
+
+struct logged_request {
+    const char *client;
+    const char *method;
+    const char *url;
+    int status;
+    const char *outcome;
+    uint64_t bytes;
+    int64_t milliseconds;
+    unsigned retries;
+};
+
+void log_request(const struct logged_request *request);

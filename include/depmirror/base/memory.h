@@ -2,11 +2,13 @@
  * Allocation, and the ownership convention of the whole program.
  *
  * Out-parameters and returned non-const pointers are owned by the caller; const pointers are
- * borrowed. Allocation does not fail: whatever input can grow has a cap, and running out of memory
- * ends the process, which the store is built to survive.
+ * borrowed. Allocation does not fail: whatever input can grow has a cap, and a server that runs out
+ * of memory turns new work away and waits for some. If none comes free the process ends, which the
+ * store is built to survive.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -22,6 +24,13 @@ _Noreturn void invariant_failed(const char *condition, const char *file, int lin
 #define SCOPED CLEANUP(memory_release)
 void memory_release(void *pointer_to_pointer);
 
+/* Sets memory aside, to be given up when an allocation fails. */
+void memory_keep_reserve(void);
+/* Whether that has happened, and the reserve cannot be had back yet. */
+bool memory_is_short(void);
+
+/* Like realloc(), and so also for libraries that are to share our way of running short. */
+__attribute__((returns_nonnull)) void *memory_resize(void *memory, size_t size);
 /* Zeroed memory. */
 __attribute__((returns_nonnull)) void *memory_alloc(size_t size);
 #define NEW(type) ((type *)memory_alloc(sizeof(type)))

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 enum phase {
     PHASE_WORKING,  /* on this machine: indexing, walking, hashing */
@@ -30,10 +31,22 @@ struct progress {
     struct progress_report report;
     atomic_bool cancelled;
     bool background; /* nobody waits for it, so it gives way to other transfers */
+
+    char *title; /* while it is announced */
+    int64_t announced_at;
+    LIST_ENTRY(progress) link;
 };
 
 void progress_init(struct progress *progress);
 void progress_destroy(struct progress *progress);
+
+/* Lists it among the work in progress, until it is withdrawn or destroyed. `url` has no secret. */
+void progress_announce(struct progress *progress, const char *doing, const char *url);
+void progress_withdraw(struct progress *progress);
+/* The visitor must be quick, and call none of these. */
+void progress_each(void (*visit)(void *context, const char *title, int64_t age,
+                                 const struct progress_report *report),
+                   void *context);
 
 void progress_enter(struct progress *progress, enum phase phase);
 void progress_enter_upstream(struct progress *progress, const char *place);
@@ -46,6 +59,8 @@ void progress_touch(struct progress *progress);
 
 /* Refreshes `report` once it is out of date, or after `timeout` milliseconds. */
 void progress_watch(struct progress *progress, struct progress_report *report, int64_t timeout);
+
+unsigned progress_retries(struct progress *progress);
 
 void progress_cancel(struct progress *progress);
 /* Fails if the fetch was cancelled or the process is stopping. */

@@ -12,5 +12,8 @@ struct table {
 void *table_get(const struct table *table, const char *key);
 void table_set(struct table *table, const char *key, void *value);
 void table_remove(struct table *table, const char *key);
+/* In no order. The visitor must not change the table. */
+void table_each(const struct table *table,
+                void (*visit)(void *context, const char *key, void *value), void *context);
 /* Calls `release`, unless it is NULL, on every value. */
 void table_free(struct table *table, void (*release)(void *value));

@@ -12,6 +12,11 @@ typedef void task_function(void *argument);
 
 bool task_start(task_function *function, void *argument, struct error *error);
 
+/* Whether no task is running. */
+bool task_all_idle(void);
+/* Lets the threads that have no task go, with their stacks. */
+void task_end_idle(void);
+
 /* How many cores this process may use. */
 size_t task_core_count(void);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "depmirror/base/config.h"
+#include "depmirror/server/client_setup.h"
 
 enum exit_status {
     EXIT_OK,
@@ -25,6 +26,7 @@ enum {
 
 struct invocation {
     struct config config;
+    struct strings overrides; /* of the config, as config_load() takes them */
     struct strings operands;
     struct strings command;     /* the words after "--", for a command that runs one */
     struct strings definitions; /* "NAME=VALUE", from -D */
@@ -70,11 +72,9 @@ bool invocation_parse(struct invocation *invocation, const struct cli_command *c
 void invocation_free(struct invocation *invocation);
 void invocation_print_options(const struct cli_command *command);
 
-/*
- * The URL that clients are to use: --proxy, or else the configured listener's. NULL on failure.
- * `lock` is the name in its user info, or NULL.
- */
-char *invocation_proxy_url(const struct invocation *invocation, char **lock, struct error *error);
+/* How clients are to reach the server: --proxy, or else the configured listener. */
+bool invocation_contact(const struct invocation *invocation, struct contact *contact,
+                        struct error *error);
 /* The lock's path: --lock, or else depmirror.lock in the working directory. */
 char *invocation_lock_path(const struct invocation *invocation);
 /* The one operand, or NULL with an error that calls it `name`. */

@@ -1,4 +1,4 @@
-/* Has `git upload-pack` make the answer to a recipe. At most `git.builds` do so at once. */
+/* Has `git upload-pack` make the answer to a recipe. `git.builds` bounds how many do so. */
 #pragma once
 
 #include "depmirror/base/flight.h"

@@ -55,5 +55,6 @@ bool git_request_is_common(const struct git_request *request);
 /* Writes such a fetch in one normal form: with only what changes the answer, and no progress. */
 void git_request_format(const struct git_request *request, struct buffer *body);
 
-/* Replaces a gzipped body with its content, of which it stops just past the limit. */
-bool git_request_gunzip(struct buffer *body, struct error *error);
+/* Adds the content of a gzipped body to `body`, and stops just past `limit`. */
+bool git_request_gunzip(struct buffer *body, const struct buffer *packed, size_t limit,
+                        struct error *error);

@@ -9,6 +9,7 @@
 
 #include "depmirror/base/address.h"
 #include "depmirror/http/parser.h"
+#include "depmirror/http/tally.h"
 
 #include <openssl/types.h>
 #include <sys/types.h>
@@ -20,22 +21,12 @@ struct request {
     struct address client;
     char *tunnel;              /* "host:port" of the CONNECT that this came through, or NULL */
     char *proxy_authorization; /* its own, or that CONNECT's; or NULL */
-    bool tls;
+    bool tls;                  /* inside that CONNECT */
+    bool encrypted;            /* the client speaks TLS to the listener itself */
     int64_t began;
     int64_t received_at; /* by clock_fine(); the client sent it before then */
     /* The same for requests that differ only in who sent them; NULL if the body is large. */
     char *fingerprint;
-};
-
-enum outcome {
-    OUTCOME_ERROR,
-    OUTCOME_HIT,       /* from the mirror, without asking */
-    OUTCOME_MISS,      /* fetched for this request */
-    OUTCOME_REFRESHED, /* from the mirror, after asking */
-    OUTCOME_STALE,     /* from the mirror, because upstream failed */
-    OUTCOME_PASS,
-    OUTCOME_TUNNEL,
-    OUTCOME_PAGE,
 };
 
 struct exchange;
@@ -60,6 +51,8 @@ struct response {
 void exchange_start(struct exchange *exchange, const struct response *response);
 /* Corrects the log, for a response that turned out otherwise than it began. */
 void exchange_set_outcome(struct exchange *exchange, enum outcome outcome);
+/* For the log: how often the fetch that it waited for was tried again. */
+void exchange_note_retries(struct exchange *exchange, unsigned retries);
 bool exchange_has_started(struct exchange *exchange);
 /* Blocks while much is unsent, so never for a first write. False once the client is gone. */
 bool exchange_write(struct exchange *exchange, const void *data, size_t length);

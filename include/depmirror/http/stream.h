@@ -16,6 +16,7 @@ struct event;
 struct stream {
     int fd;
     SSL *session; /* NULL while plain */
+    SSL *outer;   /* the one that carries it, after a CONNECT over TLS */
     struct evbuffer *input;
     int64_t received_at; /* by clock_fine(): all of the input was here by then */
     struct evbuffer *output;

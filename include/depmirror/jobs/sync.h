@@ -40,5 +40,5 @@ bool sync_choose(const struct mirror *mirror, const struct strings *urls, struct
 /* Takes `items`, and works through them and the submodules that it finds. `observe` may be NULL. */
 bool sync_run(const struct mirror *mirror, struct sync_items *items, sync_observer *observe,
               struct sync_results *results, struct error *error);
-/* Makes a synced repository quick to serve: its bitmap, and the answers for its pins. */
-void sync_warm_up(const struct mirror *mirror, const struct sync_result *result);
+/* Makes a repository quick to serve: its bitmap, and the answers for its pins. Adds to `used`. */
+void sync_warm_up(const struct mirror *mirror, const struct sync_result *result, uint64_t *used);

@@ -8,10 +8,14 @@
 #define DOOR_SCP_PREFIX "/-/scp/" /* host:path */
 #define DOOR_SSH_PREFIX "/-/ssh/" /* host[:port]/path, where the port is not the web server's */
 
-#define DOOR_LOCK_PREFIX "/-/lock/" /* a lock's name, and then any other path */
+/* A lock's name or a token, and then any other path. */
+#define DOOR_LOCK_PREFIX "/-/lock/"
+#define DOOR_TOKEN_PREFIX "/-/token/"
 
 struct destination {
     char *lock;     /* the name in the path, or NULL */
+    char *token;    /* the same */
+    char *query;    /* of a page, or NULL */
     char *page;     /* the path of one of our own pages; or NULL, and then: */
     struct url url; /* upstream's */
     bool by_gateway;
@@ -26,3 +30,7 @@ bool door_find_destination(struct destination *destination, const struct request
 bool door_is_own(const struct url *url, int own_port);
 /* The user name in the client's proxy URL, or NULL. */
 char *door_proxy_user(const struct request *request);
+/* The token in the request's path, or else the password in that URL; or NULL. */
+char *door_token(const struct request *request);
+/* The start of a gateway path that carries these, either of which may be NULL. */
+char *door_prefix(const char *lock, const char *token);

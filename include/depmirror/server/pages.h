@@ -1,4 +1,4 @@
-/* Our own pages, under /-/. They never block. */
+/* Our own pages, under /-/. Only /-/health is quick enough for the loop. */
 #pragma once
 
 #include "depmirror/server/door.h"

@@ -1,7 +1,7 @@
-/* Decides who may ask, which door a request came through, and what answers it. */
+/* Decides which door a request came through, and what answers it. */
 #pragma once
 
-#include "depmirror/http/exchange.h"
+#include "depmirror/server/server.h"
 
-/* A `struct service` handler, whose context is a `struct server`. */
-void route_request(void *context, struct exchange *exchange);
+/* Called on the loop. Takes care of exchange_release(). */
+void route_request(const struct server *server, struct exchange *exchange);

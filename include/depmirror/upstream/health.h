@@ -24,6 +24,22 @@ void health_note_answer(const struct url *url);
 void health_note_down(const struct mirror *mirror, const struct url *url);
 bool health_is_down(const struct url *url);
 
+struct host_health {
+    char *host;          /* with its port, unless that is the usual one */
+    const char *trouble; /* static; NULL if there is none */
+    int64_t answered_at; /* by clock_now(); 0 if it never has */
+};
+
+struct host_healths {
+    struct host_health *items; /* those in trouble first */
+    size_t count;
+    size_t capacity;
+};
+
+/* The hosts that have been asked lately. */
+void health_list(struct host_healths *hosts);
+void host_healths_free(struct host_healths *hosts);
+
 /* Whether to start a refresh at all. A failing host is asked only a few times a second. */
 bool health_may_ask(const struct mirror *mirror, const struct url *url, struct error *error);
 

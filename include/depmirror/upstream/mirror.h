@@ -6,7 +6,7 @@
 #include "depmirror/store/store.h"
 #include "depmirror/upstream/parent.h"
 
-/* It does not change once requests are served, so all threads share it. */
+/* Only `successor` changes once requests are served, so all threads share it. */
 struct mirror {
     const struct config *config;
     struct store store;
@@ -14,13 +14,17 @@ struct mirror {
     const char *lock_path;   /* NULL without a lock */
     struct journal *journal; /* NULL unless a build is being recorded */
     struct parent parent;
-    int own_port; /* where this process listens; 0 if it does not */
+    int own_port;                           /* where this process listens; 0 if it does not */
+    const struct mirror *_Atomic successor; /* set by a reload */
 };
 
 /* Close the mirror whether or not this succeeds. */
 bool mirror_open(struct mirror *mirror, const struct config *config, int own_port,
                  struct error *error);
 void mirror_close(struct mirror *mirror);
+
+/* For work in the background, which is to follow a reload. */
+const struct mirror *mirror_latest(const struct mirror *mirror);
 
 /* Fails, saying why, under --offline. */
 bool mirror_may_go_upstream(const struct mirror *mirror, struct error *error);

@@ -1,0 +1,63 @@
+#include "depmirror/server/access.h"
+
+#include "depmirror/base/digest.h"
+#include "depmirror/server/bridges.h"
+#include "depmirror/server/door.h"
+
+#include <openssl/crypto.h>
+#include <string.h>
+
+/* By their hashes, so that the time it takes says nothing of a token, not even its length. */
+static bool is_known(const struct strings *tokens, const char *offered)
+{
+    struct sha256 hash = digest_of_text(offered);
+    bool known = false;
+    for (size_t i = 0; i < tokens->count; i++)
+        known |= CRYPTO_memcmp(hash.hex, digest_of_text(tokens->items[i]).hex, sizeof(hash)) == 0;
+    return known;
+}
+
+static bool check_token(const struct config *config, const struct request *request,
+                        struct error *error)
+{
+    SCOPED char *token = door_token(request);
+    if (token && is_known(&config->serve.token, token))
+        return true;
+    bool by_proxy = request->head.target[0] != '/' && !request->tunnel;
+    error_set(error, token || !by_proxy ? ERROR_FORBIDDEN : ERROR_INPUT,
+              token ? "the token from %s is not known here"
+                    : "%s is not an allowed client, and gave no token",
+              address_text(&request->client).text);
+    /* git sends what is in its proxy URL only once it is asked. */
+    if (!token && by_proxy) {
+        error->status = 407;
+        strcpy(error->challenge, "Basic realm=\"depmirror\"");
+    }
+    return error_hint(
+        error, "use the proxy URL http://" CONFIG_DEFAULT_LOCK ":TOKEN@HOST:PORT, or the "
+               "gateway http://HOST:PORT" DOOR_TOKEN_PREFIX "TOKEN/, with one from serve.token");
+}
+
+static bool decide(const struct config *config, const struct request *request, struct error *error)
+{
+    const struct address *client = &request->client;
+    bool local = address_is_loopback(client);
+    if (local && (config->serve.loopback || text_equal(request->head.target, "/-/health")))
+        return true;
+    if (config->serve.certificate && !request->encrypted) {
+        error_set(error, ERROR_FORBIDDEN, "this depmirror takes only TLS");
+        return error_hint(error, "start its URL with https://");
+    }
+    if (address_matches(&config->serve.allow, client) ||
+        (config->serve.docker && bridges_contain(client)))
+        return true;
+    if (config->serve.token.count)
+        return check_token(config, request, error);
+    error_set(error, ERROR_FORBIDDEN, "%s is not an allowed client", address_text(client).text);
+    return error_hint(error, "add it, or its network, to serve.allow");
+}
+
+bool access_admit(const struct config *config, const struct request *request, struct error *error)
+{
+    return decide(config, request, error) || error_what(error, "access refused");
+}

@@ -1,0 +1,73 @@
+#include "depmirror/server/frontend.h"
+
+#include "depmirror/base/log.h"
+#include "depmirror/base/task.h"
+#include "depmirror/http/replay.h"
+#include "depmirror/server/resources.h"
+#include "depmirror/server/route.h"
+
+#include <openssl/ssl.h>
+
+#define STOP_PATIENCE_MS 3000
+
+static void handle(void *context, struct exchange *exchange)
+{
+    struct frontend *frontend = context;
+    pthread_rwlock_rdlock(&frontend->lock);
+    route_request(frontend->server, exchange);
+    pthread_rwlock_unlock(&frontend->lock);
+}
+
+static SSL *offer_tls(void *context)
+{
+    struct frontend *frontend = context;
+    pthread_rwlock_rdlock(&frontend->lock);
+    SSL *session = frontend->server->tls ? SSL_new(frontend->server->tls) : NULL;
+    pthread_rwlock_unlock(&frontend->lock);
+    return session;
+}
+
+void frontend_switch(struct frontend *frontend, struct server *server)
+{
+    const struct config *config = server->mirror->config;
+    size_t room = resources_connection_limit();
+    if (room < (size_t)config->serve.connections && !server->mirror->journal)
+        log_warning("the limit on open files leaves room for %zu connections, not the %zu of "
+                    "serve.connections",
+                    room, (size_t)config->serve.connections);
+    frontend->service.connection_limit = MIN(room, (size_t)config->serve.connections);
+    frontend->service.timeout = config->serve.timeout;
+    server->service = &frontend->service;
+
+    pthread_rwlock_wrlock(&frontend->lock);
+    frontend->server = server;
+    /* A journal must hear of every request. */
+    replay_reset(server->mirror->journal ? 0 : (size_t)config->serve.replay);
+    pthread_rwlock_unlock(&frontend->lock);
+}
+
+bool frontend_start(struct frontend *frontend, struct server *server, struct error *error)
+{
+    const struct mirror *mirror = server->mirror;
+    *frontend = (struct frontend){.lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                                  .service = {handle, offer_tls, .context = frontend}};
+    SCOPED char *port = text_format("%d", server->listener->port);
+    struct error ignored; /* it only spares a sync from taking us for its parent proxy */
+    if (!claim_is_held(&mirror->store, CLAIM_SERVER, port))
+        claim_take(&frontend->presence, &mirror->store, CLAIM_SERVER, port, &ignored);
+    frontend_switch(frontend, server);
+    frontend->acceptor =
+        listener_start(server->listener, mirror->config, &frontend->service, error);
+    if (!frontend->acceptor)
+        claim_release(&frontend->presence);
+    return frontend->acceptor != NULL;
+}
+
+bool frontend_stop(struct frontend *frontend)
+{
+    if (frontend->acceptor)
+        listener_stop(frontend->acceptor);
+    frontend->acceptor = NULL;
+    claim_release(&frontend->presence);
+    return task_stop_all(STOP_PATIENCE_MS);
+}

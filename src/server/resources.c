@@ -1,0 +1,84 @@
+#include "depmirror/server/resources.h"
+
+#include "depmirror/base/task.h"
+#include "depmirror/http/replay.h"
+
+#include <curl/curl.h>
+#include <event2/event.h>
+#include <malloc.h>
+#include <openssl/crypto.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+/* For the loops, the pool of upstream connections and work in the background. */
+#define OWN_DESCRIPTORS 64
+/* Its socket, and a file or a tunnel's other end; a miss takes more, but not all miss at once. */
+#define DESCRIPTORS_PER_CLIENT 4
+
+static void *allocate(size_t size)
+{
+    return memory_resize(NULL, size);
+}
+
+static void *allocate_zeroed(size_t count, size_t size)
+{
+    return size && count > SIZE_MAX / size ? NULL : memory_alloc(count * size);
+}
+
+static void *allocate_for_tls(size_t size, const char *file, int line)
+{
+    return size ? allocate(size) : NULL;
+}
+
+static void *resize_for_tls(void *memory, size_t size, const char *file, int line)
+{
+    if (size)
+        return memory_resize(memory, size);
+    free(memory);
+    return NULL;
+}
+
+static void free_for_tls(void *memory, const char *file, int line)
+{
+    free(memory);
+}
+
+void resources_share_allocator(void)
+{
+    event_set_mem_functions(allocate, memory_resize, free);
+    CRYPTO_set_mem_functions(allocate_for_tls, resize_for_tls, free_for_tls);
+    INVARIANT(curl_global_init_mem(CURL_GLOBAL_DEFAULT, allocate, free, memory_resize, text_copy,
+                                   allocate_zeroed) == CURLE_OK);
+    /* Left to itself glibc raises this, and then keeps what a few large requests have freed. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 2 << 20);
+    /* Each further arena takes 64 MiB of address space, and never gives it back. */
+    struct rlimit space;
+    if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY)
+        mallopt(M_ARENA_MAX, 1);
+    memory_keep_reserve();
+}
+
+size_t resources_connection_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return SIZE_MAX;
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+    size_t own = OWN_DESCRIPTORS + 4 * task_core_count();
+    return MAX((limit.rlim_cur - MIN(own, limit.rlim_cur)) / DESCRIPTORS_PER_CLIENT, 4);
+}
+
+bool resources_allow_work(struct error *error)
+{
+    if (!memory_is_short())
+        return true;
+    replay_forget();
+    task_end_idle();
+    if (task_all_idle()) /* no more will come free by waiting */
+        return true;
+    error_set(error, ERROR_LOCAL, "depmirror is short of memory");
+    error->status = 503;
+    return error_hint(error, "try again; if it goes on, give it more, or lower serve.connections");
+}
