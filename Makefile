@@ -2,7 +2,7 @@
 # make run               install what is missing, build, and serve from mirror-data/
 # make test              the suite, on a normal build and under ASan and UBSan
 # make test-old-clients  the superbuild with git 2.17 and CMake 3.16
-# make lint, make format, make fuzz, make bench, make install, make uninstall, make clean
+# make lint, make format, make fuzz, make bench, make soak, make install, make uninstall, make clean
 
 PREFIX ?= /usr/local
 BUILD ?= build
@@ -28,7 +28,7 @@ FUZZERS = $(wildcard tests/fuzz/*.c)
 C_FILES = $(SOURCES) $(FUZZERS) $(wildcard include/depmirror/*/*.h tests/fuzz/*.h)
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh src/*/*.sh)
 
-.PHONY: all run test sanitized test-old-clients lint format fuzz fuzzers bench install uninstall clean
+.PHONY: all run test sanitized test-old-clients lint format fuzz fuzzers bench soak install uninstall clean
 all: $(BUILD)/depmirror
 
 $(BUILD)/depmirror: $(OBJECTS)
@@ -101,6 +101,11 @@ bench:
 	@scripts/install-packages.sh build test bench
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTHON) -m bench $(if $(REPOS),--repos $(REPOS)) $(ARGS)
+
+soak:
+	@scripts/install-packages.sh build test
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTHON) -m bench.soak $(ARGS)
 
 install: all
 	install -D -m 755 $(BUILD)/depmirror "$(DESTDIR)$(PREFIX)/bin/depmirror"
