@@ -14,7 +14,7 @@ FUZZ_SECONDS ?= 20
 JOBS := $(shell nproc)
 
 PACKAGES = libevent_core libevent_pthreads libcurl libgit2 openssl jansson zlib \
-	libarchive
+	libarchive sqlite3
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral \
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-unused-parameter
 COMPILE = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread -Iinclude $(WARNINGS) \

@@ -8,7 +8,7 @@ packages_of() {
     case $1 in
     build) echo gcc make libc6-dev pkg-config git ca-certificates curl libevent-dev \
         libcurl4-openssl-dev libgit2-dev libssl-dev libhttp-parser-dev libjansson-dev zlib1g-dev \
-        libarchive-dev ;;
+        libarchive-dev libsqlite3-dev ;;
     test) echo python3 python3-pytest python3-pytest-xdist python3-pip cmake wget openssl \
         iproute2 ;;
     lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;

@@ -10,7 +10,7 @@
 static const struct cli_command *const commands[] = {
     &command_serve,  &command_run,  &command_env,    &command_setup,  &command_sync,
     &command_scan,   &command_lock, &command_check,  &command_repair, &command_export,
-    &command_import, &command_sbom, &command_status,
+    &command_import, &command_sbom, &command_status, &command_verify, &command_gc,
 };
 
 static void print_usage(FILE *stream)

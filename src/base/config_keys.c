@@ -98,6 +98,8 @@ static bool check_download(const char *value, struct error *error)
 /* clang-format off */
 static const struct config_key keys[] = {
     KEY(store.data,            .type = TYPE_PATH),
+    KEY(store.quota,           TYPE_SIZE, .preset = "0"),
+    KEY(store.floor,           TYPE_SIZE, .preset = "0"),
     KEY(serve.listen,          TYPE_TEXT, "127.0.0.1:8417", .check = check_listen),
     KEY(serve.allow,           TYPE_WORDS, .check = check_network),
     KEY(serve.tunnel,          TYPE_WORDS, .check = check_host),
@@ -206,6 +208,7 @@ static double unit_value(enum type type, const char *unit)
         {{"K", "KB", "KiB"}, TYPE_SIZE, 1 << 10},
         {{"M", "MB", "MiB"}, TYPE_SIZE, 1 << 20},
         {{"G", "GB", "GiB"}, TYPE_SIZE, 1 << 30},
+        {{"T", "TB", "TiB"}, TYPE_SIZE, 1LL << 40},
     };
     for (size_t i = 0; i < COUNT_OF(units); i++)
         if (units[i].type == type && text_is_one_of(unit, units[i].names))
@@ -229,7 +232,7 @@ static bool set_quantity(const struct config_key *key, int64_t *field, const cha
         return error_set(error, ERROR_INPUT, "'%s' is too small: it must be above 0", value);
     if (key->maximum && number > (double)key->maximum)
         return error_set(error, ERROR_INPUT, "'%s' is above %d", value, (int)key->maximum);
-    if (number * unit > 1e13)
+    if (number * unit > (key->type == TYPE_SIZE ? 1e16 : 1e13))
         return error_set(error, ERROR_INPUT, "'%s' is too large", value);
     *field = (int64_t)(number * unit);
     return true;

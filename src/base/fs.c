@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 void fs_close(int *fd)
@@ -21,7 +22,7 @@ void fs_close(int *fd)
 
 bool fs_exists(const char *path)
 {
-    return access(path, F_OK) == 0;
+    return access(path, F_OK) == 0 || errno == EIO;
 }
 
 bool fs_read(const char *path, size_t limit, struct buffer *content, struct error *error)
@@ -128,16 +129,47 @@ char *fs_absolute(const char *path, const char *base)
     return text_format("%s/%s", start ? start : ".", path);
 }
 
-void fs_list(const char *path, struct strings *names)
+bool fs_list_checked(const char *path, struct strings *names, struct error *error)
 {
     DIR *directory = opendir(path);
     if (!directory)
-        return;
-    for (const struct dirent *entry; (entry = readdir(directory));)
+        return errno == ENOENT || errno == ENOTDIR || error_errno(error, "cannot list %s", path);
+    errno = 0;
+    for (const struct dirent *entry; (entry = readdir(directory)); errno = 0)
         if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, ".."))
             strings_add(names, entry->d_name);
+    bool whole = !errno || errno == ENOENT || error_errno(error, "cannot list %s", path);
     closedir(directory);
     strings_sort(names);
+    return whole;
+}
+
+void fs_list(const char *path, struct strings *names)
+{
+    struct error ignored;
+    fs_list_checked(path, names, &ignored);
+}
+
+bool fs_each_file(const char *path, fs_visitor *visit, void *context, struct error *error)
+{
+    SCOPED_STRINGS struct strings names = {0};
+    bool going = fs_list_checked(path, &names, error);
+    for (size_t i = 0; going && i < names.count; i++) {
+        SCOPED char *inner = text_format("%s/%s", path, names.items[i]);
+        struct stat status;
+        if (lstat(inner, &status) != 0)
+            going = errno == ENOENT || error_errno(error, "cannot examine %s", inner);
+        else if (S_ISDIR(status.st_mode))
+            going = fs_each_file(inner, visit, context, error);
+        else
+            going = visit(context, inner, &status, error);
+    }
+    return going;
+}
+
+bool fs_remove(const char *path, struct error *error)
+{
+    return unlink(path) == 0 || errno == ENOENT || error_errno(error, "cannot remove %s", path);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *where)
@@ -167,4 +199,43 @@ uint64_t fs_tree_size(const char *path)
         total += fs_tree_size(inner);
     }
     return total;
+}
+
+uint64_t fs_room(const struct stat *status)
+{
+    return MAX((uint64_t)status->st_size, (uint64_t)status->st_blocks * S_BLKSIZE);
+}
+
+static bool add_room(void *total, const char *path, const struct stat *status, struct error *error)
+{
+    *(uint64_t *)total += fs_room(status);
+    return true;
+}
+
+uint64_t fs_tree_room(const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+        return fs_room(&status);
+    uint64_t total = 0;
+    struct error ignored;
+    fs_each_file(path, add_room, &total, &ignored);
+    return total;
+}
+
+uint64_t fs_free_space(const char *path, uint64_t unknown)
+{
+    struct statvfs disk;
+    return statvfs(path, &disk) == 0 ? (uint64_t)disk.f_bavail * disk.f_frsize : unknown;
+}
+
+int64_t fs_milliseconds(const struct timespec *time)
+{
+    return (int64_t)time->tv_sec * 1000 + time->tv_nsec / 1000000;
+}
+
+int64_t fs_modified(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 ? MAX(fs_milliseconds(&status.st_mtim), 1) : 0;
 }

@@ -1,8 +1,10 @@
 #include "depmirror/cli/output.h"
 
 #include "depmirror/base/fs.h"
+#include "depmirror/base/log.h"
 #include "depmirror/jobs/import.h"
 #include "depmirror/lock/draft.h"
+#include "depmirror/store/lock_record.h"
 
 #include <stdio.h>
 
@@ -18,14 +20,17 @@ static bool holds_same_lock(const char *path, const struct buffer *text)
 }
 
 /* A different lock that is there already is the user's, and stays. */
-static bool place_lock(const struct bundle *bundle, const char *path, struct error *error)
+static bool place_lock(const struct store *store, const struct bundle *bundle, const char *path,
+                       struct error *error)
 {
     SCOPED_BUFFER struct buffer text = {0};
     if (!fs_read(bundle_member(bundle, LOCK_DEFAULT_NAME, NULL), LOCK_SIZE_LIMIT, &text, error))
         return false;
     bool taken = fs_exists(path);
     SCOPED char *beside = text_format("%s.imported", path);
-    if (taken && holds_same_lock(path, &text))
+    bool same = taken && holds_same_lock(path, &text);
+    lock_record_save(store, taken && !same ? beside : path, &bundle->lock);
+    if (same)
         return true;
     if (!fs_replace(taken ? beside : path, &text, error)) {
         error_hint(error, "the content is imported; name a place for its lock with --lock FILE");
@@ -51,6 +56,8 @@ static enum exit_status run(const struct invocation *invocation)
     const char *path = invocation_operand(invocation, "FILE", &error);
     if (!path || !mirror_open(&mirror, &config, 0, &error))
         return output_failure(&error);
+    log_enable(LOG_WARNINGS);
+    mirror.store.keeps_holds = true;
     if (!bundle_read(&bundle, &mirror.store, path, true, &error) ||
         !import_run(&mirror, &bundle, &error)) {
         error_what(&error, "cannot import %s", path);
@@ -59,7 +66,7 @@ static enum exit_status run(const struct invocation *invocation)
     printf("imported %s and %s\n",
            text_count(bundle.lock.repos.count, "repository", "repositories").text,
            text_count(bundle.lock.files.count, "file", "files").text);
-    return place_lock(&bundle, lock_path, &error) ? EXIT_OK : output_failure(&error);
+    return place_lock(&mirror.store, &bundle, lock_path, &error) ? EXIT_OK : output_failure(&error);
 }
 
 const struct cli_command command_import = {

@@ -46,6 +46,9 @@ static const struct option options[] = {
     {"-D", "NAME=VALUE", TAKES_DEFINITIONS, "set a CMake variable; repeatable",
      MEMBER(OPTION_LIST, definitions)},
     {"--dry-run", NULL, TAKES_DRY_RUN, "only say what would be done", MEMBER(OPTION_FLAG, dry_run)},
+    {"--repair", NULL, TAKES_REPAIR, "set damage aside, and fetch it again", MEMBER(OPTION_FLAG, repair)},
+    {"--forget", "FILE", TAKES_FORGET, "stop protecting that lock's pins; repeatable",
+     MEMBER(OPTION_LIST, forget)},
     {"--since", "FILE", TAKES_SINCE, "leave out what that earlier export had", MEMBER(OPTION_TEXT, since)},
     {"--json", NULL, TAKES_JSON, "machine-readable output", MEMBER(OPTION_FLAG, json)},
     {"--data", "DIR", 0, "the mirror's directory", KEY("store.data")},
@@ -169,6 +172,7 @@ void invocation_free(struct invocation *invocation)
     strings_free(&invocation->command);
     strings_free(&invocation->definitions);
     strings_free(&invocation->update_urls);
+    strings_free(&invocation->forget);
 }
 
 void invocation_print_options(const struct cli_command *command)

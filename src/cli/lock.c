@@ -1,6 +1,7 @@
 #include "depmirror/cli/output.h"
 
 #include "depmirror/project/pin.h"
+#include "depmirror/store/lock_record.h"
 
 #include <stdio.h>
 
@@ -135,10 +136,13 @@ static enum exit_status run(const struct invocation *invocation)
 
     draft_remove(pins, is_updated, &locking);
     mirror.lock_path = path;
+    mirror.store.keeps_holds = true;
     bool changed = false;
     bool done = draft_to_lock(pins, &mirror.lock, path, &error) &&
                 pin_scan(&locking.pinning, &scan, &error) &&
                 draft_edit_file(path, edit, &locking, &changed, &error);
+    if (done)
+        lock_record_save_file(&mirror.store, path);
     if (interactive)
         output_status_line(NULL);
     enum exit_status status = done ? report(&locking, path, changed) : output_failure(&error);

@@ -6,6 +6,7 @@
 #include "depmirror/cli/remote_helper.h"
 #include "depmirror/cli/summary.h"
 #include "depmirror/jobs/recording.h"
+#include "depmirror/store/lock_record.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -90,6 +91,9 @@ static bool open_session(struct session *session, struct error *error)
         return false;
 
     lock_free(&session->mirror.lock);
+    session->mirror.store.keeps_holds = true;
+    if (!config->lock.frozen)
+        lock_record_save_file(&session->mirror.store, session->lock_path);
     session->mirror.lock_path = session->lock_path;
     session->mirror.journal = &session->recording.journal;
     return recording_open(&session->recording, session->lock_path, invocation->update,
@@ -112,8 +116,10 @@ static int conclude(struct session *session, int status)
     if (invocation->link)
         summary_print_links(&session->linker);
     size_t failed = summary_print(&session->recording.journal);
-    if (changed && saved)
+    if (changed && saved) {
+        lock_record_save_file(&session->mirror.store, session->lock_path);
         fprintf(stderr, "depmirror: wrote %s\n", session->lock_path);
+    }
     if (!saved)
         output_failure(&error);
     return status == 0 && (!saved || (failed && invocation->strict)) ? EXIT_FAILED : status;

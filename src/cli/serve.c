@@ -2,6 +2,7 @@
 
 #include "depmirror/base/log.h"
 #include "depmirror/base/version.h"
+#include "depmirror/jobs/collector.h"
 #include "depmirror/server/server.h"
 
 #include <signal.h>
@@ -27,6 +28,7 @@ static enum exit_status run(const struct invocation *invocation)
     CLEANUP(listener_close) struct listener listener = {0};
     CLEANUP(mirror_close) struct mirror mirror = {0};
     CLEANUP(server_close) struct server server = {0};
+    CLEANUP(collector_stop) struct collector *collector = NULL;
     struct error error;
     sigset_t stop_signals;
     sigemptyset(&stop_signals);
@@ -36,13 +38,15 @@ static enum exit_status run(const struct invocation *invocation)
     log_enable(LOG_ALL);
     if (!listener_open(&listener, config, &error) ||
         !mirror_open(&mirror, config, listener.port, &error) ||
-        !server_open(&server, &mirror, &listener, &error) || !server_start(&server, &error))
+        !server_open(&server, &mirror, &listener, &error) ||
+        !(collector = collector_start(&mirror, &error)) || !server_start(&server, &error))
         return output_failure(&error);
 
     log_info("the mirror is in %s%s%s", mirror.store.root,
              config->upstream.offline ? ", offline" : "", config->lock.frozen ? ", frozen" : "");
     announce(&listener);
     sigwait(&stop_signals, &(int){0});
+    collector_stop(&collector);
     if (!server_stop(&server))
         _exit(EXIT_OK);
     return EXIT_OK;

@@ -6,9 +6,14 @@
 
 static json_t *common_json(const struct inventory_entry *entry)
 {
-    return json_pack("{so sI so}", "url", output_json_text(entry->url), "size",
+    json_t *locks = json_array();
+    for (size_t i = 0; i < entry->locks.count; i++)
+        json_array_append_new(locks, output_json_text(entry->locks.items[i]));
+    return json_pack("{so sI so sI sI so sb}", "url", output_json_text(entry->url), "size",
                      (json_int_t)entry->size, "age",
-                     entry->age < 0 ? json_null() : json_integer(entry->age / 1000));
+                     entry->age < 0 ? json_null() : json_integer(entry->age / 1000), "idle",
+                     (json_int_t)(entry->idle / 1000), "pins", (json_int_t)entry->pins, "locks",
+                     locks, "configured", entry->configured);
 }
 
 static void print_json(const struct inventory *inventory)
@@ -28,7 +33,14 @@ static void print_json(const struct inventory *inventory)
         json_object_set_new(object, "sha256", json_string(inventory->files.items[i].hash.hex));
         json_array_append_new(files, object);
     }
-    output_json(json_pack("{so so}", "repositories", repositories, "files", files));
+    json_t *locks = json_array();
+    for (size_t i = 0; i < inventory->locks.count; i++) {
+        const struct inventory_lock *lock = &inventory->locks.items[i];
+        json_array_append_new(locks, json_pack("{so sb}", "path", output_json_text(lock->path),
+                                               "reachable", lock->reachable));
+    }
+    output_json(
+        json_pack("{so so so}", "repositories", repositories, "files", files, "locks", locks));
 }
 
 static uint64_t print_rows(const struct inventory_entries *entries, const char *kind)
@@ -38,9 +50,11 @@ static uint64_t print_rows(const struct inventory_entries *entries, const char *
         const struct inventory_entry *entry = &entries->items[i];
         SCOPED char *url = text_copy(entry->url);
         text_defang(url);
-        printf("%-4s  %10s  %5s  %s%s\n", kind, text_size(entry->size).text,
-               entry->age < 0 ? "-" : text_duration(MAX(entry->age, 1000)).text, url,
-               entry->path && !entry->complete ? "  (partial)" : "");
+        printf("%-4s  %10s  %5s  %5s  %4zu  %s%s%s\n", kind, text_size(entry->size).text,
+               entry->age < 0 ? "-" : text_duration(MAX(entry->age, 1000)).text,
+               text_duration(MAX(entry->idle, 1000)).text, entry->pins, url,
+               entry->path && !entry->complete ? "  (partial)" : "",
+               entry->configured ? "  (configured)" : "");
         total += entry->size;
     }
     return total;
@@ -51,9 +65,14 @@ static void print_table(const struct inventory *inventory, const struct store *s
     size_t repositories = inventory->repositories.count;
     size_t files = inventory->files.count;
     if (repositories || files)
-        printf("%-4s  %10s  %5s  %s\n", "KIND", "SIZE", "AGE", "URL");
+        printf("%-4s  %10s  %5s  %5s  %4s  %s\n", "KIND", "SIZE", "AGE", "IDLE", "PINS", "URL");
     uint64_t total = print_rows(&inventory->repositories, "git");
     total += print_rows(&inventory->files, "file");
+    for (size_t i = 0; i < inventory->locks.count; i++) {
+        const struct inventory_lock *lock = &inventory->locks.items[i];
+        printf("lock  %s%s\n", lock->path,
+               lock->reachable ? "" : "  (unreachable; its pins are still protected)");
+    }
     printf("%s and %s, %s, in %s\n", text_count(repositories, "repository", "repositories").text,
            text_count(files, "file", "files").text, text_size(total).text, store->root);
 }
@@ -65,7 +84,7 @@ static enum exit_status run(const struct invocation *invocation)
     struct error error;
     if (!store_open_to_read(&store, invocation->config.store.data, &error))
         return output_failure(&error);
-    inventory_take(&inventory, &store);
+    inventory_take(&inventory, &store, &invocation->config);
     if (invocation->json)
         print_json(&inventory);
     else
@@ -74,5 +93,6 @@ static enum exit_status run(const struct invocation *invocation)
 }
 
 const struct cli_command command_status = {
-    "status", "status", "list what is mirrored, with its size and age", TAKES_JSON, run,
+    "status",   "status", "list what is mirrored, with its size, age, last use and pins",
+    TAKES_JSON, run,
 };

@@ -1,5 +1,7 @@
 #include "depmirror/cli/output.h"
 
+#include "depmirror/base/log.h"
+#include "depmirror/jobs/collector.h"
 #include "depmirror/jobs/sync.h"
 
 #include <stdio.h>
@@ -98,9 +100,12 @@ static enum exit_status run(const struct invocation *invocation)
     }
     if (interactive)
         output_status_line(NULL);
+    log_enable(LOG_WARNINGS);
+    bool collected = collector_run_once(&mirror, &error);
     if (invocation->json)
         print_json(&results);
-    return output_finish(report(&results, interactive));
+    enum exit_status status = report(&results, interactive);
+    return output_finish(collected ? status : output_failure(&error));
 }
 
 const struct cli_command command_sync = {

@@ -4,6 +4,7 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
 #include "depmirror/files/attempt.h"
+#include "depmirror/store/hold.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -97,6 +98,7 @@ static bool store_answer(struct download *download, bool whole, struct error *er
         return true;
     if (!request->head_only)
         record->hash = digest_result(partial->digest);
+    SCOPED_HOLD struct hold hold = hold_share(store, record->hash.hex);
     if (!request->head_only && !partial_publish(partial, store, error))
         return false;
     /* What came with fields that we do not know may be private, which a lock cannot vouch for. */

@@ -2,6 +2,7 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/store/blob.h"
+#include "depmirror/store/hold.h"
 #include "depmirror/store/intact.h"
 
 #include <fcntl.h>
@@ -165,5 +166,6 @@ bool partial_has(const struct partial *partial, uint64_t offset, const char *dat
 bool partial_publish(const struct partial *partial, const struct store *store, struct error *error)
 {
     SCOPED char *path = claim_path(&partial->claim, "body");
+    hold_file(partial->fd); /* for those who follow the download */
     return blob_publish(store, path, &partial->record.hash, error);
 }

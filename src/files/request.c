@@ -191,8 +191,19 @@ bool stored_file_save(const struct file_record *record, const struct store *stor
     SCOPED char *variant_key = record_key(request, record->variant);
     /* An error for one variant must not hide the Vary by which the others are found. */
     SCOPED_FILE_RECORD struct file_record latest = {0};
-    bool displaces = record->status != 200 && file_record_load(&latest, store, key, NULL) &&
-                     latest.status == 200 && !file_request_matches(request, &latest);
+    bool was_good = record->status != 200 && file_record_load(&latest, store, key, NULL) &&
+                    latest.status == 200;
+    bool displaces = was_good && !file_request_matches(request, &latest);
+    /* Nor may it replace content that could not be read just now, or that awaits a repair. */
+    if (was_good && !displaces)
+        return true;
     return (!record->variant || file_record_save(record, store, variant_key, error)) &&
            (displaces || file_record_save(record, store, key, error));
+}
+
+char *stored_file_record_path(const struct store *store, const struct file_request *request,
+                              const char *variant)
+{
+    SCOPED char *key = record_key(request, variant);
+    return file_record_path(store, key);
 }

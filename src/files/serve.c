@@ -5,6 +5,7 @@
 #include "depmirror/files/follower.h"
 #include "depmirror/files/response.h"
 #include "depmirror/http/reply.h"
+#include "depmirror/store/usage.h"
 #include "depmirror/upstream/health.h"
 
 #include <string.h>
@@ -67,8 +68,10 @@ static bool is_fresh(const struct mirror *mirror, const struct file_record *reco
 static bool look_up(const struct mirror *mirror, const struct exchange *exchange,
                     struct file_request *request, struct stored_file *stored)
 {
-    if (stored_file_find(stored, &mirror->store, request))
+    if (stored_file_find(stored, &mirror->store, request)) {
+        usage_note(&mirror->store, stored->record.hash.hex);
         return true;
+    }
     request->head_only = exchange_is_head(exchange) && !request->pin && !request->mirror->journal;
     return request->head_only && stored_file_find(stored, &mirror->store, request);
 }

@@ -13,7 +13,7 @@ void git_client_free(struct git_client *client)
 
 bool git_client_load(struct git_client *client, struct error *error)
 {
-    repository_free(&client->repository);
+    SCOPED_REPOSITORY struct repository held_meanwhile = client->repository;
     view_free(&client->view);
     evidence_free(&client->evidence);
     /* The entry of this very name would take over from the public one as soon as it existed. */

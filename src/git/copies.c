@@ -83,7 +83,7 @@ static char *directory_for(const struct copies *copies, const struct git_client 
 static char *find_pack(const char *directory)
 {
     SCOPED_STRINGS struct strings packs = {0};
-    objects_list_packs(directory, &packs);
+    objects_list_packs(directory, &packs, &(struct error){0});
     return packs.count == 1 ? text_copy(packs.items[0]) : NULL;
 }
 

@@ -48,6 +48,7 @@ bool fill_lock(struct fill *fill, struct error *error)
     bool locked =
         claim_take(&fill->claim, fill->repository->store, CLAIM_FILL, fill->repository->key, error);
     progress_enter(fill->progress, PHASE_WORKING);
+    walk_free(&fill->walk); /* a repair may have had the lock, and undone what the walk knows */
     return locked && stage_incoming(fill, &(bool){false}, error);
 }
 

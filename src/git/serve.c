@@ -7,6 +7,7 @@
 #include "depmirror/git/record.h"
 #include "depmirror/git/standing.h"
 #include "depmirror/http/reply.h"
+#include "depmirror/store/usage.h"
 
 #include <string.h>
 
@@ -259,8 +260,11 @@ bool git_serve(const struct mirror *mirror, struct exchange *exchange, const str
     struct error error;
     if (repo_name_from_url(&client.name, &base, &error) && git_client_load(&client, &error) &&
         (client.pins || !mirror->config->lock.frozen ||
-         mirror_refuse_unpinned(mirror, "the repository", &error)))
+         mirror_refuse_unpinned(mirror, "the repository", &error))) {
+        if (git_client_has_content(&client))
+            usage_note(&mirror->store, client.repository.key);
         return for_refs ? serve_refs(&client) : serve_upload_pack(&client);
+    }
     SCOPED char *display = url_display(&base);
     mirror_blame(display, &error);
     record_failure(&client, NULL, &error);

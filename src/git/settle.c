@@ -162,7 +162,7 @@ bool settle(struct fill *fill, const struct view *listing, const struct scope *s
     SCOPED_VIEW struct view old = {0};
     if (!claim_take(&publishing, repository->store, CLAIM_PUBLISH, repository->key, error) ||
         !repository_load_view(repository, &old, error) ||
-        !walk_begin(&fill->walk, repository, error))
+        !walk_begin(&fill->walk, repository, error) || !objects_confirm(fill->walk.objects, error))
         return false;
     /* A listing that was begun later got here first, and covers as much. */
     bool wider = scope->all || scope->prefixes.count;

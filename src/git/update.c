@@ -26,6 +26,7 @@ void update_resolve(struct repository *repository, const struct mirror *mirror,
                     const struct repo_name *name)
 {
     repository_init(repository, &mirror->store, name);
+    repository_hold(repository);
     if (name->tls || repository_exists(repository))
         return;
     const struct repo_pins *pins = lock_find_repo(&mirror->lock, name);
@@ -34,7 +35,9 @@ void update_resolve(struct repository *repository, const struct mirror *mirror,
     if (repository_exists(&other) || (pins && pins->repo.tls)) {
         struct repository plain = *repository;
         *repository = other;
+        repository->hold = plain.hold;
         other = plain;
+        other.hold = (struct hold){0};
     }
 }
 

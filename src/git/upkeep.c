@@ -51,6 +51,7 @@ void upkeep_consider(const struct mirror *mirror, const struct repository *repos
     struct job *job = NEW(struct job);
     job->mirror = mirror;
     repository_init(&job->repository, repository->store, &repository->name);
+    repository_hold(&job->repository);
     SCOPED char *key = text_format("upkeep %s", repository->key);
     SCOPED_FLIGHT struct flight *flight = flight_join(key, &type, job);
 }

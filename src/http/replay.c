@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/queue.h>
 
 /* So that the handlers still see what is in use. */
@@ -187,6 +188,8 @@ static bool send_again(struct replay *replay, struct exchange *exchange)
     SCOPED_FD int fd = replay->path ? open(replay->path, O_RDONLY | O_CLOEXEC) : -1;
     if ((replay->path && fd < 0) || !is_current(replay, exchange_request(exchange)))
         return false;
+    if (fd >= 0)
+        flock(fd, LOCK_SH | LOCK_NB); /* tells a collection that it is being sent */
     metric_add(METRIC_REPLAYS, 1);
     exchange_set_subject(exchange, replay->subject);
     exchange_start(exchange, &replay->response);

@@ -22,6 +22,7 @@ static void init_trial(struct repository *trial, const struct mirror *mirror,
                        const struct bundle *bundle, size_t index)
 {
     repository_init(trial, &mirror->store, &bundle->lock.repos.items[index]->repo);
+    repository_hold(trial);
     free(trial->staging);
     trial->staging = text_format("%s/staging-%zu", bundle->scratch.path, index);
 }
@@ -146,6 +147,7 @@ static bool publish_file(const struct mirror *mirror, const struct bundle *bundl
     record->headers = (struct headers){0};
     headers_add_end_to_end(&record->headers, &given);
     record->checked = clock_wall();
+    SCOPED_HOLD struct hold hold = hold_share(store, pin->hash.hex);
     /* It is gone if another URL has the same content. */
     if ((fs_exists(content) && !blob_publish(store, content, &pin->hash, error)) ||
         !file_record_save_version(record, store, error))

@@ -2,15 +2,39 @@
 
 #include "depmirror/base/clock.h"
 #include "depmirror/base/fs.h"
+#include "depmirror/jobs/known_locks.h"
+#include "depmirror/store/blob.h"
 #include "depmirror/store/file_record.h"
+#include "depmirror/store/lock_record.h"
 #include "depmirror/store/repository.h"
+#include "depmirror/store/usage.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static void add_repository(struct inventory_entries *entries, const struct store *store,
-                           const char *url)
+struct census {
+    struct inventory *inventory;
+    const struct store *store;
+    struct usage usage;
+    struct known_locks locks;
+    struct table configured; /* repositories by name, files by URL */
+};
+
+static int64_t idle_time(const struct census *census, const char *key, int64_t arrived)
 {
+    return MAX(clock_wall() - usage_last(&census->usage, key, arrived), 0);
+}
+
+static void add_pins(struct inventory_entry *entry, const struct known_lock *lock, size_t count)
+{
+    entry->pins = MAX(entry->pins, count);
+    if (!strings_contain(&entry->locks, lock->path))
+        strings_add(&entry->locks, lock->path);
+}
+
+static void add_repository(struct census *census, const char *url)
+{
+    const struct store *store = census->store;
     SCOPED_REPO_NAME struct repo_name name = {0};
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_VIEW struct view view = {0};
@@ -24,23 +48,96 @@ static void add_repository(struct inventory_entries *entries, const struct store
         .url = text_copy(repository.display),
         .size = fs_tree_size(repository.bare) + fs_tree_size(repository.staging),
         .age = view.checked ? clock_age(view.checked) : -1,
+        .idle = idle_time(census, repository.key, repository_arrival(&repository)),
+        .configured = table_get(&census->configured, name.name) != NULL,
         .path = text_copy(repository.bare),
         .complete = view_is_complete(&view),
     };
     for (size_t i = 0; i < view.refs.count; i++)
         entry.refs += view.refs.items[i].held && !text_equal(view.refs.items[i].name, "HEAD");
-    ARRAY_PUSH(entries, entry);
+    for (size_t i = 0; i < census->locks.count; i++) {
+        const struct repo_pins *pins = lock_find_repo(&census->locks.items[i].lock, &name);
+        if (pins)
+            add_pins(&entry, &census->locks.items[i],
+                     MAX(pins->refs.count + pins->commits.count, 1));
+    }
+    ARRAY_PUSH(&census->inventory->repositories, entry);
 }
 
 static void add_file(void *context, const struct file_record *record)
 {
-    struct inventory_entries *entries = context;
+    struct census *census = context;
     SCOPED_URL struct url url = {0};
     struct error ignored;
-    if (record->status == 200 && record->hash.hex[0] && url_parse(&url, record->url, &ignored))
-        ARRAY_PUSH(entries,
-                   (struct inventory_entry){url_display(&url), (uint64_t)record->size,
-                                            clock_age(record->checked), .hash = record->hash});
+    if (record->status != 200 || !record->hash.hex[0] || !url_parse(&url, record->url, &ignored))
+        return;
+    SCOPED char *blob = blob_path(census->store, &record->hash);
+    int64_t arrived = fs_modified(blob);
+    if (!arrived)
+        return;
+    struct inventory_entry entry = {
+        .url = url_display(&url),
+        .size = (uint64_t)record->size,
+        .age = clock_age(record->checked),
+        .idle = idle_time(census, record->hash.hex, arrived),
+        .configured = table_get(&census->configured, record->url) != NULL,
+        .hash = record->hash,
+    };
+    for (size_t i = 0; i < census->locks.count; i++) {
+        const struct file_pin *pin =
+            table_get(&census->locks.items[i].lock.files_by_url, record->url);
+        if (pin && text_equal(pin->hash.hex, record->hash.hex))
+            add_pins(&entry, &census->locks.items[i], 1);
+    }
+    ARRAY_PUSH(&census->inventory->files, entry);
+}
+
+/* A pinned version is listed although upstream has moved on from it. */
+static void add_pinned_files(struct census *census, const struct lock *lock)
+{
+    for (size_t i = 0; i < lock->files.count; i++) {
+        const struct file_pin *pin = lock->files.items[i];
+        SCOPED_FILE_RECORD struct file_record record = {0};
+        if (file_record_load_version(&record, census->store, pin->url, &pin->hash, NULL))
+            add_file(census, &record);
+    }
+}
+
+static void add_locks(struct census *census, const struct config *config)
+{
+    struct inventory *inventory = census->inventory;
+    struct error ignored; /* `verify` reports those that cannot be read */
+    known_locks_add_named(&census->locks, config, &ignored);
+    known_locks_add_remembered(&census->locks, census->store, &ignored);
+    for (size_t i = 0; i < census->locks.count; i++) {
+        struct known_lock *lock = &census->locks.items[i];
+        SCOPED char *identity = lock_record_identify(lock->path);
+        text_replace(&lock->path, identity);
+        size_t at = 0;
+        while (at < inventory->locks.count &&
+               !text_equal(inventory->locks.items[at].path, identity))
+            at++;
+        if (at == inventory->locks.count)
+            ARRAY_PUSH(&inventory->locks,
+                       (struct inventory_lock){text_copy(identity), lock->reachable});
+    }
+}
+
+static void add_configured(struct table *configured, const struct config *config)
+{
+    struct error ignored;
+    for (size_t i = 0; i < config->sync.git.count; i++) {
+        SCOPED_REPO_NAME struct repo_name name = {0};
+        if (repo_name_parse(&name, config->sync.git.items[i], &ignored))
+            table_set(configured, name.name, configured);
+    }
+    for (size_t i = 0; i < config->sync.file.count; i++) {
+        SCOPED_URL struct url url = {0};
+        SCOPED char *text =
+            url_parse(&url, config->sync.file.items[i], &ignored) ? url_unsigned(&url) : NULL;
+        if (text)
+            table_set(configured, text, configured);
+    }
 }
 
 static int compare(const void *left, const void *right)
@@ -56,6 +153,7 @@ static void entry_free(struct inventory_entry *entry)
 {
     free(entry->url);
     free(entry->path);
+    strings_free(&entry->locks);
 }
 
 /* One content may have been fetched under many signatures. */
@@ -75,14 +173,24 @@ static void sort_and_merge(struct inventory_entries *entries)
     entries->count = (size_t)(last - entries->items) + 1;
 }
 
-void inventory_take(struct inventory *inventory, const struct store *store)
+void inventory_take(struct inventory *inventory, const struct store *store,
+                    const struct config *config)
 {
     *inventory = (struct inventory){0};
     SCOPED_STRINGS struct strings urls = {0};
+    struct census census = {inventory, .store = store};
+    usage_load(&census.usage, store);
+    add_locks(&census, config);
+    add_configured(&census.configured, config);
     repository_list(store, &urls);
     for (size_t i = 0; i < urls.count; i++)
-        add_repository(&inventory->repositories, store, urls.items[i]);
-    file_record_each(store, add_file, &inventory->files);
+        add_repository(&census, urls.items[i]);
+    file_record_each(store, add_file, &census);
+    for (size_t i = 0; i < census.locks.count; i++)
+        add_pinned_files(&census, &census.locks.items[i].lock);
+    usage_free(&census.usage);
+    known_locks_free(&census.locks);
+    table_free(&census.configured, NULL);
     sort_and_merge(&inventory->repositories);
     sort_and_merge(&inventory->files);
 }
@@ -98,4 +206,7 @@ void inventory_free(struct inventory *inventory)
 {
     entries_free(&inventory->repositories);
     entries_free(&inventory->files);
+    for (size_t i = 0; i < inventory->locks.count; i++)
+        free(inventory->locks.items[i].path);
+    free(inventory->locks.items);
 }

@@ -119,19 +119,21 @@ static const struct strings *parse(struct reader *reader, const struct oid *blob
     SCOPED_OBJECT struct object file = {0};
     if (!read_present(reader->objects, blob, &file) || file.size > GITMODULES_LIMIT)
         return pairs;
+    /* With a view, it can be made although the disk is full. */
     if (!reader->workspace.path &&
-        !repository_workspace(reader->repository, NULL, &reader->workspace, &reader->environment,
-                              error))
+        !repository_workspace(reader->repository, &(struct view){0}, &reader->workspace,
+                              &reader->environment, error))
         return NULL;
 
     const char *arguments[] = {"git",           "config", "--blob", id.hex,
                                "--no-includes", "-z",     "-l",     NULL};
     SCOPED_BUFFER struct buffer settings = {0};
     struct command command = {arguments, .environment = reader->environment.items};
-    int status = child_run(&command, &settings, NULL, error);
+    SCOPED_BUFFER struct buffer complaint = {0};
+    int status = child_run(&command, &settings, &complaint, error);
     if (status == 0)
         pair_up(reader, &settings, pairs);
-    return status < 0 ? NULL : pairs;
+    return status == 0 || strstr(buffer_text(&complaint), "bad config") ? pairs : NULL;
 }
 
 bool submodules_each(const struct repository *repository, const char *repository_url,
@@ -140,7 +142,9 @@ bool submodules_each(const struct repository *repository, const char *repository
 {
     CLEANUP(reader_free)
     struct reader reader = {repository, repository_url, .objects = objects_open(repository, error)};
-    for (size_t i = 0; reader.objects && i < commits->count; i++) {
+    if (!reader.objects || !objects_confirm(reader.objects, error))
+        return false;
+    for (size_t i = 0; i < commits->count; i++) {
         SCOPED_OBJECT struct object commit = {0};
         enum object_type type;
         struct oid id;
@@ -157,5 +161,5 @@ bool submodules_each(const struct repository *repository, const char *repository
             if (find_path(reader.objects, &root, pairs->items[at], OBJECT_COMMIT, &id))
                 visit(context, pairs->items[at + 1], &id);
     }
-    return reader.objects != NULL;
+    return true;
 }

@@ -58,6 +58,19 @@ static bool download(const struct mirror *mirror, const struct file_request *req
     return flight_result(flight, error);
 }
 
+bool sync_item_restore_file(const struct mirror *mirror, const struct file_pin *pin,
+                            struct progress *progress, struct error *error)
+{
+    SCOPED_URL struct url url = {0};
+    SCOPED_FILE_REQUEST struct file_request request = {0};
+    SCOPED_STORED_FILE struct stored_file file = {0};
+    if (!url_parse(&url, pin->url, error))
+        return false;
+    file_request_init(&request, mirror, &url, &(struct headers){0});
+    request.pin = pin;
+    return download(mirror, &request, progress, &file, error);
+}
+
 /* Redirects that are relayed to a client are stored as such, and so is what they lead to. */
 static bool sync_file(const struct mirror *mirror, const char *text, struct progress *progress,
                       struct error *error)

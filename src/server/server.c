@@ -3,6 +3,7 @@
 #include "depmirror/base/task.h"
 #include "depmirror/http/replay.h"
 #include "depmirror/server/route.h"
+#include "depmirror/store/lock_record.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,7 @@ static bool load_named_locks(struct server *server, struct error *error)
         ARRAY_PUSH(&server->named, named);
         if (!loaded)
             return false;
+        lock_record_save(&named.mirror.store, named.mirror.lock_path, &named.mirror.lock);
     }
     return true;
 }

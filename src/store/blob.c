@@ -2,15 +2,17 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
+#include "depmirror/store/hold.h"
 #include "depmirror/store/intact.h"
 #include "depmirror/store/publish.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 char *blob_path(const struct store *store, const struct sha256 *hash)
 {
-    return store_path(store, "files/sha256/%.2s/%s", hash->hex, hash->hex);
+    return store_path(store, BLOB_DIRECTORY "/%.2s/%s", hash->hex, hash->hex);
 }
 
 bool blob_publish(const struct store *store, const char *path, const struct sha256 *hash,
@@ -24,15 +26,40 @@ bool blob_publish(const struct store *store, const char *path, const struct sha2
     return true;
 }
 
+/* The file may be collected, or replaced by its like, before we have our hold on it. */
+static int open_held(const char *path, struct stat *status)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    hold_file(fd);
+    if (fstat(fd, status) != 0 || (!status->st_nlink && !fs_exists(path)))
+        fs_close(&fd);
+    return fd;
+}
+
 int blob_open(const struct store *store, const struct sha256 *hash, uint64_t size)
 {
     SCOPED char *path = blob_path(store, hash);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (store->keeps_holds)
+        hold_until_closed(store, hash->hex);
     struct stat status;
-    if (fd >= 0 && (fstat(fd, &status) != 0 || (uint64_t)status.st_size != size ||
-                    !intact_check(fd, size, hash))) {
-        log_warning("%s is damaged, so it counts as missing", path);
+    int fd = open_held(path, &status);
+    if (fd >= 0 && ((uint64_t)status.st_size != size || !intact_check(fd, size, hash))) {
+        log_warning("%s is damaged, so it counts as missing; " STORE_REPAIR_HINT, path);
         fs_close(&fd);
     }
     return fd;
+}
+
+enum blob_state blob_examine(const struct store *store, const struct sha256 *hash)
+{
+    SCOPED char *path = blob_path(store, hash);
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0)
+        return errno == ENOENT ? BLOB_ABSENT : BLOB_DAMAGED;
+    return fstat(fd, &status) == 0 && intact_check(fd, (uint64_t)status.st_size, hash)
+               ? BLOB_SOUND
+               : BLOB_DAMAGED;
 }

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <openssl/rand.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -165,6 +166,11 @@ static bool kind_of(const char *name, enum claim_kind *kind)
     return false;
 }
 
+static bool is_resumable(enum claim_kind kind)
+{
+    return kind == CLAIM_FILL || kind == CLAIM_DOWNLOAD;
+}
+
 void claim_sweep(const struct store *store)
 {
     SCOPED char *directory = store_path(store, "tmp");
@@ -179,10 +185,38 @@ void claim_sweep(const struct store *store)
         struct stat status;
         if (fd < 0 || fstat(fd, &status) != 0)
             continue;
-        bool resumable = kind == CLAIM_FILL || kind == CLAIM_DOWNLOAD;
-        if (resumable && time(NULL) - status.st_mtime < RESUMABLE_SECONDS)
+        if (is_resumable(kind) && time(NULL) - status.st_mtime < RESUMABLE_SECONDS)
             rmdir(path); /* if there is nothing to resume */
         else
             remove_with_annex(path);
     }
+}
+
+void claim_list_left(const struct store *store, struct strings *names)
+{
+    SCOPED char *directory = store_path(store, "tmp");
+    SCOPED_STRINGS struct strings all = {0};
+    fs_list(directory, &all);
+    for (size_t i = 0; i < all.count; i++) {
+        enum claim_kind kind;
+        if (!kind_of(all.items[i], &kind) || !is_resumable(kind))
+            continue;
+        SCOPED char *path = store_path(store, "tmp/%s", all.items[i]);
+        SCOPED_FD int fd = lock_directory(path, LOCK_SH | LOCK_NB);
+        if (fd >= 0)
+            strings_add(names, all.items[i]);
+    }
+}
+
+/* It becomes a scratch claim that nobody holds, which a sweep finishes after a crash. */
+bool claim_discard(const struct store *store, const char *path, struct error *error)
+{
+    SCOPED char *grave = path_of(store, CLAIM_SCRATCH, random_name().hex);
+    SCOPED char *directory = fs_parent(grave);
+    if (!fs_make_directory(directory, error))
+        return false;
+    if (rename(path, grave) != 0)
+        return errno == ENOENT || error_errno(error, "cannot remove %s", path);
+    fs_remove_tree(grave);
+    return true;
 }

@@ -2,15 +2,15 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/base/lines.h"
-#include "depmirror/store/publish.h"
+#include "depmirror/store/hold.h"
+#include "depmirror/store/seal.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define RECORD_LIMIT (1 << 20)
-#define LATEST "records/files"
-#define VERSIONS "records/versions"
 
 void file_record_copy(struct file_record *copy, const struct file_record *record)
 {
@@ -84,18 +84,39 @@ static bool read_line(void *context, char *line, unsigned number, struct error *
            error_set(error, ERROR_LOCAL, "the line is malformed");
 }
 
-bool file_record_read(struct file_record *record, const char *path)
+static bool parse(struct file_record *record, const char *path, const struct buffer *text)
 {
-    SCOPED_BUFFER struct buffer text = {0};
     struct error error;
     *record = (struct file_record){.size = -1};
-    if (fs_read(path, RECORD_LIMIT, &text, &error) &&
-        lines_each(path, buffer_text(&text), text.length, false, read_line, record, &error) &&
+    if (lines_each(path, buffer_text(text), text->length, false, read_line, record, &error) &&
         record->url && record->status >= 200 && (!record->hash.hex[0] || record->size >= 0) &&
         !record->vary == !record->variant)
         return true;
     file_record_free(record);
     return false;
+}
+
+bool file_record_read(struct file_record *record, const char *path)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    struct error error;
+    *record = (struct file_record){0};
+    return fs_read(path, RECORD_LIMIT, &text, &error) && parse(record, path, &text);
+}
+
+enum record_state file_record_examine(struct file_record *record, const char *path,
+                                      struct error *error)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    *record = (struct file_record){0};
+    if (!fs_read(path, RECORD_LIMIT, &text, error))
+        return errno == ENOENT  ? RECORD_ABSENT
+               : errno == EFBIG ? RECORD_DAMAGED
+                                : RECORD_UNREADABLE;
+    if (parse(record, path, &text) && seal_is_intact(&text))
+        return RECORD_SOUND;
+    error_set(error, ERROR_LOCAL, "%s is damaged", path);
+    return RECORD_DAMAGED;
 }
 
 static char *path_of(const struct store *store, const char *directory, const char *key)
@@ -104,18 +125,25 @@ static char *path_of(const struct store *store, const char *directory, const cha
     return store_path(store, "%s/%.2s/%s", directory, name.hex, name.hex);
 }
 
-static char *version_path(const struct store *store, const char *url, const struct sha256 *hash)
+char *file_record_path(const struct store *store, const char *key)
 {
-    SCOPED char *key = text_format("%s\n%s", url, hash->hex);
-    return path_of(store, VERSIONS, key);
+    return path_of(store, FILE_RECORDS_LATEST, key);
 }
 
-static bool save(const struct file_record *record, const struct store *store, const char *path,
-                 struct error *error)
+char *file_record_version_path(const struct store *store, const char *url,
+                               const struct sha256 *hash)
+{
+    SCOPED char *key = text_format("%s\n%s", url, hash->hex);
+    return path_of(store, FILE_RECORDS_VERSIONS, key);
+}
+
+bool file_record_write(const struct file_record *record, const struct store *store,
+                       const char *path, struct error *error)
 {
     SCOPED_BUFFER struct buffer text = {0};
     file_record_format(record, &text);
-    return publish_content(store, path, &text, 0666, error);
+    SCOPED_HOLD struct hold hold = hold_share(store, basename(path));
+    return seal_publish(store, path, &text, error);
 }
 
 static bool load(struct file_record *record, const char *path, struct evidence *evidence)
@@ -128,36 +156,36 @@ static bool load(struct file_record *record, const char *path, struct evidence *
 bool file_record_load(struct file_record *record, const struct store *store, const char *key,
                       struct evidence *evidence)
 {
-    SCOPED char *path = path_of(store, LATEST, key);
+    SCOPED char *path = file_record_path(store, key);
     return load(record, path, evidence);
 }
 
 bool file_record_save(const struct file_record *record, const struct store *store, const char *key,
                       struct error *error)
 {
-    SCOPED char *path = path_of(store, LATEST, key);
-    return save(record, store, path, error);
+    SCOPED char *path = file_record_path(store, key);
+    return file_record_write(record, store, path, error);
 }
 
 bool file_record_load_version(struct file_record *record, const struct store *store,
                               const char *url, const struct sha256 *hash, struct evidence *evidence)
 {
-    SCOPED char *path = version_path(store, url, hash);
+    SCOPED char *path = file_record_version_path(store, url, hash);
     return load(record, path, evidence);
 }
 
 bool file_record_save_version(const struct file_record *record, const struct store *store,
                               struct error *error)
 {
-    SCOPED char *path = version_path(store, record->url, &record->hash);
-    return save(record, store, path, error);
+    SCOPED char *path = file_record_version_path(store, record->url, &record->hash);
+    return file_record_write(record, store, path, error);
 }
 
 void file_record_each(const struct store *store,
                       void (*visit)(void *context, const struct file_record *record), void *context)
 {
     for (unsigned shard = 0; shard < 256; shard++) {
-        SCOPED char *directory = store_path(store, LATEST "/%02x", shard);
+        SCOPED char *directory = store_path(store, FILE_RECORDS_LATEST "/%02x", shard);
         SCOPED_STRINGS struct strings names = {0};
         fs_list(directory, &names);
         for (size_t i = 0; i < names.count; i++) {

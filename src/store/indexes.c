@@ -2,6 +2,7 @@
 
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
+#include "depmirror/store/checksum.h"
 #include "depmirror/store/objects.h"
 #include "depmirror/store/publish.h"
 
@@ -30,7 +31,7 @@ bool indexes_are_due(const struct repository *repository)
     SCOPED_STRINGS struct strings packs = {0};
     struct error ignored;
     fs_read(path, SEEN_LIMIT, &seen, &ignored);
-    objects_list_packs(repository->objects, &packs);
+    objects_list_packs(repository->objects, &packs, &ignored);
     uint64_t total = 0;
     uint64_t unseen = 0;
     for (size_t i = 0; i < packs.count; i++) {
@@ -55,11 +56,51 @@ static void drop_others(const struct repository *repository, const struct string
     }
 }
 
-void indexes_drop_bitmap(const struct repository *repository)
+bool indexes_drop_bitmap(const struct repository *repository, struct error *error)
 {
     SCOPED char *seen = text_format("%s/" SEEN, repository->objects);
-    unlink(seen);
+    SCOPED char *index = text_format("%s/pack/" MULTI_INDEX, repository->objects);
+    if (!fs_remove(seen, error) || !fs_remove(index, error))
+        return false;
     drop_others(repository, &(struct strings){0});
+    return true;
+}
+
+bool indexes_drop(const struct repository *repository, struct error *error)
+{
+    SCOPED char *graph = text_format("%s/" GRAPH, repository->objects);
+    return indexes_drop_bitmap(repository, error) && fs_remove(graph, error);
+}
+
+/* The names of the packs are near the start of the index, each ending in a NUL. */
+static bool check_covered_packs(const char *directory, struct error *error)
+{
+    SCOPED char *path = text_format("%s/" MULTI_INDEX, directory);
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char start[16384] = {0};
+    ssize_t length = fd < 0 ? 0 : read(fd, start, sizeof(start) - 1);
+    const char *name = memmem(start, (size_t)MAX(length, 0), "pack-", strlen("pack-"));
+    for (; name && text_after(name, "pack-") && text_ends_with(name, ".idx");
+         name += MIN(strlen(name) + 1, (size_t)(start + length - name))) {
+        SCOPED char *index = text_format("%s/%s", directory, name);
+        if (!fs_exists(index))
+            return error_set(error, ERROR_LOCAL, "%s covers %s, which is gone", path, name);
+    }
+    return true;
+}
+
+bool indexes_check(const struct repository *repository, struct error *error)
+{
+    SCOPED char *graph = text_format("%s/" GRAPH, repository->objects);
+    SCOPED char *directory = text_format("%s/pack", repository->objects);
+    SCOPED_STRINGS struct strings names = {0};
+    bool sound = (!fs_exists(graph) || checksum_check(graph, error)) &&
+                 fs_list_checked(directory, &names, error);
+    for (size_t i = 0; sound && i < names.count; i++) {
+        SCOPED char *path = text_format("%s/%s", directory, names.items[i]);
+        sound = !text_after(names.items[i], MULTI_INDEX) || checksum_check(path, error);
+    }
+    return sound && check_covered_packs(directory, error);
 }
 
 static bool link_in(const char *from, const struct claim *workspace, const char *name,
@@ -82,14 +123,15 @@ static bool take_snapshot(const struct repository *repository, const struct clai
     if (!link_in(refs, workspace, "packed-refs", error) || !fs_make_directory(directory, error))
         return false;
     SCOPED_OBJECTS struct objects *keeps_packs_in_place = objects_open(repository, error);
-    objects_list_packs(repository->objects, packs);
-    for (size_t i = 0; keeps_packs_in_place && i < 2 * packs->count; i++) {
+    if (!keeps_packs_in_place || !objects_list_packs(repository->objects, packs, error))
+        return false;
+    for (size_t i = 0; i < 2 * packs->count; i++) {
         SCOPED char *from = text_format("%s.%s", packs->items[i / 2], i % 2 ? "idx" : "pack");
         SCOPED char *name = text_format("objects/pack/%s", base_name(from));
         if (!link_in(from, workspace, name, error))
             return false;
     }
-    return keeps_packs_in_place != NULL;
+    return true;
 }
 
 /* git reuses the bytes of one pack as they are, so that should be the largest. */

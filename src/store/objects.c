@@ -11,11 +11,23 @@
 #include <sys/file.h>
 
 #define TAG_CHAIN_LIMIT 64
+/* In a pack's index, the count of objects ends the header, and their ids follow. */
+#define INDEX_COUNT_OFFSET (8 + 255 * 4)
+
+struct pack {
+    char *index;
+    git_odb_backend *backend; /* belongs to its database */
+};
 
 struct objects {
     git_odb *complete;
     git_odb *staged;
     int lock;
+    struct {
+        struct pack *items;
+        size_t count;
+        size_t capacity;
+    } packs;
 };
 
 static void start_library(void)
@@ -41,7 +53,7 @@ static bool library_failure(const char *subject, struct error *error)
 {
     const git_error *last = git_error_last();
     error_set(error, ERROR_LOCAL, "cannot read %s: %s", subject, last ? last->message : "unknown");
-    return error_hint(error, "the mirror may be damaged; see \"Repairs\" in docs/store.md");
+    return error_hint(error, "the mirror may be damaged; " STORE_REPAIR_HINT);
 }
 
 static git_oid library_id(const struct oid *oid)
@@ -51,38 +63,45 @@ static git_oid library_id(const struct oid *oid)
     return id;
 }
 
-void objects_list_packs(const char *directory, struct strings *packs)
+bool objects_list_packs(const char *directory, struct strings *packs, struct error *error)
 {
     SCOPED char *path = text_format("%s/pack", directory);
     SCOPED_STRINGS struct strings names = {0};
-    fs_list(path, &names);
+    if (!fs_list_checked(path, &names, error))
+        return false;
     /* The index comes last and goes first, so it marks a whole pack. */
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
         if (text_after(name, "pack-") && text_ends_with(name, ".idx"))
             strings_add_owned(packs, text_format("%s/%.*s", path, (int)strlen(name) - 4, name));
     }
+    return true;
 }
 
 /* One backend a pack: the one for a directory would read it again at each miss. */
-static bool add_pack(git_odb *database, const char *pack, struct error *error)
+static git_odb_backend *add_pack(git_odb *database, const char *index, struct error *error)
 {
-    SCOPED char *index = text_format("%s.idx", pack);
     git_odb_backend *backend;
-    if (git_odb_backend_one_pack(&backend, index) != 0)
-        return library_failure(index, error);
+    if (git_odb_backend_one_pack(&backend, index) != 0) {
+        library_failure(index, error);
+        return NULL;
+    }
     INVARIANT(git_odb_add_backend(database, backend, 1) == 0);
-    return true;
+    return backend;
 }
 
-static bool add_packs(git_odb *database, const char *directory, struct error *error)
+static bool add_packs(struct objects *objects, git_odb *database, const char *directory,
+                      struct error *error)
 {
     SCOPED_STRINGS struct strings packs = {0};
-    objects_list_packs(directory, &packs);
-    for (size_t i = 0; i < packs.count; i++)
-        if (!add_pack(database, packs.items[i], error))
-            return false;
-    return true;
+    bool added = objects_list_packs(directory, &packs, error);
+    for (size_t i = 0; added && i < packs.count; i++) {
+        char *index = text_format("%s.idx", packs.items[i]);
+        struct pack pack = {index, add_pack(database, index, error)};
+        ARRAY_PUSH(&objects->packs, pack);
+        added = pack.backend != NULL;
+    }
+    return added;
 }
 
 /* The staging directory is there before the first pack, and stays. */
@@ -99,14 +118,56 @@ int objects_exclude_readers(const struct repository *repository)
     return lock_packs(repository, LOCK_EX);
 }
 
-struct objects *objects_open(const struct repository *repository, struct error *error)
+static struct objects *new_objects(const struct repository *repository)
 {
     struct objects *objects = NEW(struct objects);
-    *objects = (struct objects){new_database(), new_database(), lock_packs(repository, LOCK_SH)};
-    if (!add_packs(objects->staged, repository->staging, error) ||
-        !add_packs(objects->complete, repository->objects, error))
+    *objects =
+        (struct objects){new_database(), new_database(), .lock = lock_packs(repository, LOCK_SH)};
+    return objects;
+}
+
+struct objects *objects_open(const struct repository *repository, struct error *error)
+{
+    struct objects *objects = new_objects(repository);
+    if (!add_packs(objects, objects->staged, repository->staging, error) ||
+        !add_packs(objects, objects->complete, repository->objects, error))
         objects_close(&objects);
     return objects;
+}
+
+struct objects *objects_open_in_doubt(const struct repository *repository, struct error *error)
+{
+    struct objects *objects = new_objects(repository);
+    bool opened = add_packs(objects, objects->staged, repository->objects, error) &&
+                  objects_confirm(objects, error);
+    fs_close(&objects->lock);
+    if (!opened)
+        objects_close(&objects);
+    return objects;
+}
+
+/* libgit2 opens a pack and its index when it first finds an object there, and keeps them open. */
+static bool confirm(const struct pack *pack, struct error *error)
+{
+    SCOPED_FD int fd = open(pack->index, O_RDONLY | O_CLOEXEC);
+    struct {
+        uint32_t count;
+        struct oid first;
+    } start;
+    if (fd < 0 || !fs_read_at(fd, &start, sizeof(start), INDEX_COUNT_OFFSET))
+        return error_errno(error, "cannot read %s", pack->index) ||
+               error_hint(error, STORE_REPAIR_HINT);
+    git_oid id = library_id(&start.first);
+    return !start.count || pack->backend->exists(pack->backend, &id) == 1 ||
+           library_failure(pack->index, error);
+}
+
+bool objects_confirm(struct objects *objects, struct error *error)
+{
+    for (size_t i = 0; i < objects->packs.count; i++)
+        if (!confirm(&objects->packs.items[i], error))
+            return false;
+    return true;
 }
 
 void objects_close(struct objects **objects)
@@ -116,6 +177,9 @@ void objects_close(struct objects **objects)
     git_odb_free((*objects)->complete);
     git_odb_free((*objects)->staged);
     fs_close(&(*objects)->lock);
+    for (size_t i = 0; i < (*objects)->packs.count; i++)
+        free((*objects)->packs.items[i].index);
+    free((*objects)->packs.items);
     free(*objects);
     *objects = NULL;
 }
@@ -228,7 +292,8 @@ static int collect_id(const git_oid *id, void *ids)
 bool objects_list_pack(const char *pack, struct oids *ids, struct error *error)
 {
     git_odb *database = new_database();
-    bool listed = add_pack(database, pack, error) &&
+    SCOPED char *index = text_format("%s.idx", pack);
+    bool listed = add_pack(database, index, error) &&
                   (git_odb_foreach(database, collect_id, ids) == 0 || library_failure(pack, error));
     git_odb_free(database);
     return listed;

@@ -3,6 +3,7 @@
 #include "depmirror/base/clock.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
+#include "depmirror/store/hold.h"
 #include "depmirror/store/intact.h"
 #include "depmirror/store/publish.h"
 
@@ -11,7 +12,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define TRAILER_SIZE (sizeof(struct sha256) - 1)
@@ -36,16 +36,31 @@ static char *path_of(const struct repository *repository, const struct sha256 *k
     return text_format("%s/%s", directory, key->hex);
 }
 
+static bool check(int fd, struct stat *status, struct sha256 *hash)
+{
+    if (fstat(fd, status) != 0 || (size_t)status->st_size < TRAILER_SIZE)
+        return false;
+    uint64_t length = (uint64_t)status->st_size - TRAILER_SIZE;
+    return fs_read_at(fd, hash->hex, TRAILER_SIZE, length) && intact_check(fd, length, hash);
+}
+
+bool pack_cache_is_damaged(const char *path)
+{
+    /* The access time is its last use, which this is not. Only the owner may keep it. */
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOATIME);
+    if (fd < 0 && errno == EPERM)
+        fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? errno != ENOENT : !check(fd, &(struct stat){0}, &(struct sha256){0});
+}
+
 static bool check_and_use(struct cached_pack *pack)
 {
     struct stat status;
     struct sha256 hash = {0};
-    if (fstat(pack->fd, &status) != 0 || (size_t)status.st_size < TRAILER_SIZE)
+    hold_file(pack->fd);
+    if (!check(pack->fd, &status, &hash))
         return false;
     pack->length = (uint64_t)status.st_size - TRAILER_SIZE;
-    if (!fs_read_at(pack->fd, hash.hex, TRAILER_SIZE, pack->length) ||
-        !intact_check(pack->fd, pack->length, &hash))
-        return false;
     const struct timespec used_now[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
     if (time(NULL) - status.st_atime > USE_PRECISION_SECONDS && futimens(pack->fd, used_now) == 0)
         intact_note(pack->fd, &hash);
@@ -79,8 +94,7 @@ void cached_pack_free(struct cached_pack *pack)
 
 static uint64_t free_space(const struct store *store)
 {
-    struct statvfs disk;
-    return statvfs(store->root, &disk) == 0 ? (uint64_t)disk.f_bavail * disk.f_frsize : 0;
+    return fs_free_space(store->root, 0);
 }
 
 bool pack_draft_open(struct pack_draft *draft, const struct repository *repository,
@@ -95,7 +109,10 @@ bool pack_draft_open(struct pack_draft *draft, const struct repository *reposito
     SCOPED char *path = claim_path(&draft->claim, DRAFT_NAME);
     draft->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     draft->digest = digest_new();
-    return draft->fd >= 0 || error_errno(error, "cannot create %s", path);
+    if (draft->fd < 0)
+        return error_errno(error, "cannot create %s", path);
+    hold_file(draft->fd);
+    return true;
 }
 
 bool pack_draft_append(struct pack_draft *draft, const void *data, size_t length,
@@ -133,23 +150,13 @@ struct entries {
     uint64_t size;
 };
 
-static void list_under(const char *directory, struct entries *entries)
+static bool add_entry(void *context, const char *path, const struct stat *status,
+                      struct error *error)
 {
-    SCOPED_STRINGS struct strings names = {0};
-    fs_list(directory, &names);
-    for (size_t i = 0; i < names.count; i++) {
-        SCOPED char *path = text_format("%s/%s", directory, names.items[i]);
-        struct stat status;
-        if (lstat(path, &status) != 0)
-            continue;
-        if (S_ISDIR(status.st_mode)) {
-            list_under(path, entries);
-            continue;
-        }
-        uint64_t size = MAX((uint64_t)status.st_size, (uint64_t)status.st_blocks * S_BLKSIZE);
-        ARRAY_PUSH(entries, (struct entry){text_copy(path), size, status.st_atim});
-        entries->size += size;
-    }
+    struct entries *entries = context;
+    ARRAY_PUSH(entries, (struct entry){text_copy(path), fs_room(status), status->st_atim});
+    entries->size += fs_room(status);
+    return true;
 }
 
 static int oldest_first(const void *a, const void *b)
@@ -165,7 +172,8 @@ uint64_t pack_cache_trim(const struct store *store, uint64_t limit)
 {
     SCOPED char *directory = store_path(store, "packs");
     struct entries entries = {0};
-    list_under(directory, &entries);
+    struct error ignored;
+    fs_each_file(directory, add_entry, &entries, &ignored);
     /* What can be built again leaves most of the room to what cannot. */
     limit = MIN(limit, (entries.size + free_space(store)) / 4);
     if (entries.count)

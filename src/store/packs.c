@@ -54,7 +54,8 @@ static int build(struct builder *builder, struct command command, struct error *
         return status;
 
     SCOPED_STRINGS struct strings packs = {0};
-    objects_list_packs(objects, &packs);
+    if (!objects_list_packs(objects, &packs, error))
+        return -1;
     if (packs.count != 1) {
         error_set(error, ERROR_LOCAL, "git %s wrote %zu packs", command.arguments[1], packs.count);
         return -1;
@@ -96,7 +97,8 @@ static void remove_packs(const struct repository *repository, const struct strin
     for (size_t i = 0; i < packs->count; i++) {
         for (size_t j = 0; j < COUNT_OF(extensions); j++) {
             SCOPED char *path = text_format("%s.%s", packs->items[i], extensions[j]);
-            unlink(path);
+            if (unlink(path) != 0 && errno != ENOENT)
+                break; /* an index that stays must keep its pack */
         }
     }
 }
@@ -148,11 +150,15 @@ bool packs_stage(const struct repository *repository, const char *path, bool *in
 bool packs_adopt(const struct repository *repository, const char *objects, struct error *error)
 {
     SCOPED_STRINGS struct strings packs = {0};
-    objects_list_packs(objects, &packs);
-    for (size_t i = 0; i < packs.count; i++)
-        if (!place_pack(publish_move, packs.items[i], repository->staging, error))
-            return false;
-    return true;
+    bool adopted = objects_list_packs(objects, &packs, error);
+    for (size_t i = 0; adopted && i < packs.count; i++)
+        adopted = packs_link(repository, packs.items[i], error);
+    return adopted;
+}
+
+bool packs_link(const struct repository *repository, const char *pack, struct error *error)
+{
+    return place_pack(publish_link, pack, repository->staging, error);
 }
 
 static bool add_to_bare(const struct repository *repository, const char *pack, struct error *error)
@@ -174,8 +180,9 @@ static bool survey(const struct repository *repository, const struct oids *ids,
 {
     SCOPED_OBJECTS struct objects *objects = objects_open(repository, error);
     SCOPED_STRINGS struct strings packs = {0};
-    objects_list_packs(repository->staging, &packs);
-    for (size_t i = 0; objects && i < packs.count; i++) {
+    if (!objects || !objects_list_packs(repository->staging, &packs, error))
+        return false;
+    for (size_t i = 0; i < packs.count; i++) {
         SCOPED_OIDS struct oids content = {0};
         if (!objects_list_pack(packs.items[i], &content, error))
             return false;
@@ -192,7 +199,7 @@ static bool survey(const struct repository *repository, const struct oids *ids,
         if (!other && promoted == ids->count)
             text_replace(exact, packs.items[i]);
     }
-    return objects != NULL;
+    return true;
 }
 
 bool packs_promote(const struct repository *repository, const struct oids *ids, struct error *error)
@@ -228,7 +235,8 @@ static bool consolidate(const struct repository *repository, const char *objects
                         const char *window, struct error *error)
 {
     SCOPED_STRINGS struct strings packs = {0};
-    objects_list_packs(objects, &packs);
+    if (!objects_list_packs(objects, &packs, error))
+        return false;
     if (packs.count <= PACK_COUNT_LIMIT)
         return true;
     qsort(packs.items, packs.count, sizeof(char *), smallest_first);
@@ -254,8 +262,8 @@ static bool consolidate(const struct repository *repository, const char *objects
     for (size_t i = 0; i < merged; i++)
         if (!text_ends_with(packs.items[i], strrchr(builder.pack, '/')))
             strings_add(&replaced, packs.items[i]);
-    if (text_equal(objects, repository->objects))
-        indexes_drop_bitmap(repository);
+    if (text_equal(objects, repository->objects) && !indexes_drop_bitmap(repository, error))
+        return false;
     remove_packs(repository, &replaced);
     return true;
 }

@@ -5,9 +5,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+static _Atomic uint64_t total;
+
+uint64_t publish_total(void)
+{
+    return total;
+}
 
 static bool sync_path(const char *path, struct error *error)
 {
@@ -33,6 +41,7 @@ static bool place(int (*operation)(const char *, const char *), const char *from
         return false;
     if (operation(from, to) != 0 && !(operation == link && errno == EEXIST))
         return error_errno(error, "cannot publish %s", to);
+    total += fs_tree_room(to);
     return sync_path(parent, error);
 }
 

@@ -3,13 +3,13 @@
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/store/publish.h"
+#include "depmirror/store/seal.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#define VIEW_LIMIT (512 << 20)
 #define UNBORN_HEAD "ref: refs/heads/master\n"
 
 static const char bare_config[] = "[core]\n"
@@ -56,8 +56,29 @@ void repository_init(struct repository *repository, const struct store *store,
     repo_name_copy(&repository->name, name);
 }
 
+bool repository_init_from_key(struct repository *repository, const struct store *store,
+                              const char *key)
+{
+    const char *path = strchr(key, '/');
+    SCOPED char *text = path ? url_decode(path + 1) : NULL;
+    if (!text || !text_ends_with(text, ".git"))
+        return false;
+    text[strlen(text) - strlen(text_ends_with(text, "//.git") ? "//.git" : ".git")] = '\0';
+    struct repo_name name = {text, .tls = text_after(key, "git/") != NULL};
+    SCOPED char *url = repo_name_display(&name);
+    name.url = url;
+    repository_init(repository, store, &name);
+    return text_equal(repository->key, key);
+}
+
+void repository_hold(struct repository *repository)
+{
+    repository->hold = hold_share(repository->store, repository->name.name);
+}
+
 void repository_free(struct repository *repository)
 {
+    hold_release(&repository->hold);
     repo_name_free(&repository->name);
     free(repository->display);
     free(repository->key);
@@ -67,20 +88,28 @@ void repository_free(struct repository *repository)
     *repository = (struct repository){0};
 }
 
-static char *view_path(const struct repository *repository)
+char *repository_view_path(const struct repository *repository)
 {
     return store_path(repository->store, "records/%s", repository->key);
 }
 
+/* The staging directory changes only when it is made, and so not with each `sync`. */
+int64_t repository_arrival(const struct repository *repository)
+{
+    SCOPED char *path = repository_view_path(repository);
+    int64_t staged = fs_modified(repository->staging);
+    return staged ? staged : fs_modified(path);
+}
+
 bool repository_exists(const struct repository *repository)
 {
-    SCOPED char *path = view_path(repository);
+    SCOPED char *path = repository_view_path(repository);
     return fs_exists(path);
 }
 
 void repository_witness(const struct repository *repository, struct evidence *evidence)
 {
-    SCOPED char *path = view_path(repository);
+    SCOPED char *path = repository_view_path(repository);
     evidence_add_file(evidence, path);
 }
 
@@ -88,7 +117,7 @@ static bool load_view(const char *path, struct view *view, struct error *error)
 {
     SCOPED_BUFFER struct buffer text = {0};
     *view = (struct view){0};
-    if (!fs_read(path, VIEW_LIMIT, &text, error))
+    if (!fs_read(path, REPOSITORY_VIEW_LIMIT, &text, error))
         return errno == ENOENT;
     return view_parse(view, path, &text, error);
 }
@@ -96,7 +125,7 @@ static bool load_view(const char *path, struct view *view, struct error *error)
 bool repository_load_view(const struct repository *repository, struct view *view,
                           struct error *error)
 {
-    SCOPED char *path = view_path(repository);
+    SCOPED char *path = repository_view_path(repository);
     return load_view(path, view, error);
 }
 
@@ -117,8 +146,7 @@ static bool publish_in(const struct repository *repository, const char *director
     return publish_text(repository->store, path, text, error);
 }
 
-static bool publish_bare_refs(const struct repository *repository, const struct view *view,
-                              struct error *error)
+void repository_format_refs(const struct view *view, struct buffer *packed)
 {
     CLEANUP(view_refs_free) struct view_refs all = {0};
     for (size_t i = 0; i < view->refs.count; i++)
@@ -131,9 +159,14 @@ static bool publish_bare_refs(const struct repository *repository, const struct 
         view_refs_add(&all, &hidden);
     }
     view_refs_sort(&all);
+    view_refs_format_packed(&all, DEPTH_FULL, packed);
+}
 
+static bool publish_bare_refs(const struct repository *repository, const struct view *view,
+                              struct error *error)
+{
     SCOPED_BUFFER struct buffer packed = {0};
-    view_refs_format_packed(&all, DEPTH_FULL, &packed);
+    repository_format_refs(view, &packed);
     SCOPED char *head = head_text(view, DEPTH_FULL);
     return publish_in(repository, repository->bare, "packed-refs", packed.data, error) &&
            publish_in(repository, repository->bare, "HEAD", head, error);
@@ -153,6 +186,25 @@ bool repository_create(const struct repository *repository, const char *first, s
            publish_move(first, repository->bare, error);
 }
 
+bool repository_check_furniture(const struct repository *repository, struct error *error)
+{
+    SCOPED char *config = text_format("%s/config", repository->bare);
+    SCOPED char *refs = text_format("%s/refs", repository->bare);
+    SCOPED_BUFFER struct buffer text = {0};
+    if (!fs_exists(refs))
+        return error_set(error, ERROR_LOCAL, "%s is missing", refs);
+    return fs_read(config, REPOSITORY_VIEW_LIMIT, &text, error) &&
+           (text_after(buffer_text(&text), bare_config) ||
+            error_set(error, ERROR_LOCAL, "%s is damaged", config));
+}
+
+bool repository_refurnish(const struct repository *repository, struct error *error)
+{
+    const char *bare = repository->bare;
+    return make_in(bare, "objects/pack", error) && make_in(bare, "refs", error) &&
+           publish_in(repository, bare, "config", bare_config, error);
+}
+
 static bool create_empty(const struct repository *repository, struct error *error)
 {
     SCOPED_CLAIM struct claim scratch = {0};
@@ -169,10 +221,10 @@ bool repository_publish(const struct repository *repository, const struct view *
         return false;
     if (fs_exists(repository->bare) && !publish_bare_refs(repository, view, error))
         return false;
-    SCOPED char *path = view_path(repository);
+    SCOPED char *path = repository_view_path(repository);
     SCOPED_BUFFER struct buffer text = {0};
     view_format(view, &text);
-    return publish_content(repository->store, path, &text, 0666, error);
+    return seal_publish(repository->store, path, &text, error);
 }
 
 static bool write_in(const char *directory, const char *name, const char *text, struct error *error)
@@ -258,4 +310,36 @@ void repository_list(const struct store *store, struct strings *urls)
     SCOPED char *plain = store_path(store, "records/git-http");
     list_under(public, urls);
     list_under(plain, urls);
+}
+
+/* `key` is a directory under `top` in the store. */
+static bool add_keys(const struct store *store, const char *top, const char *key,
+                     struct strings *keys, struct error *error)
+{
+    SCOPED char *directory = store_path(store, "%s%s", top, key);
+    SCOPED_STRINGS struct strings names = {0};
+    bool listed = fs_list_checked(directory, &names, error);
+    for (size_t i = 0; listed && i < names.count; i++) {
+        SCOPED char *inner = text_format("%s/%s", key, names.items[i]);
+        if (text_ends_with(inner, ".git"))
+            strings_add(keys, inner);
+        else
+            listed = add_keys(store, top, inner, keys, error);
+    }
+    return listed;
+}
+
+bool repository_list_keys(const struct store *store, struct strings *keys, struct error *error)
+{
+    static const char *const tops[] = {"records/", "", "staging/"};
+    SCOPED_STRINGS struct strings found = {0};
+    for (size_t i = 0; i < COUNT_OF(tops); i++)
+        if (!add_keys(store, tops[i], "git", &found, error) ||
+            !add_keys(store, tops[i], "git-http", &found, error))
+            return false;
+    strings_sort(&found);
+    for (size_t i = 0; i < found.count; i++)
+        if (!i || !text_equal(found.items[i], found.items[i - 1]))
+            strings_add(keys, found.items[i]);
+    return true;
 }

@@ -2,9 +2,9 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/base/oid.h"
+#include "depmirror/store/checksum.h"
 
 #include <arpa/inet.h>
-#include <openssl/evp.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -109,17 +109,9 @@ uint32_t salvage_promised_count(int fd)
 
 static bool append_checksum(int fd, uint64_t length)
 {
-    unsigned char block[65536];
-    EVP_MD_CTX *sha1 = EVP_MD_CTX_new();
-    INVARIANT(sha1 && EVP_DigestInit_ex(sha1, EVP_sha1(), NULL));
-    bool whole = true;
-    for (uint64_t at = 0; whole && at < length; at += sizeof(block)) {
-        size_t size = MIN(length - at, sizeof(block));
-        whole = fs_read_at(fd, block, size, at) && EVP_DigestUpdate(sha1, block, size);
-    }
-    INVARIANT(EVP_DigestFinal_ex(sha1, block, NULL));
-    EVP_MD_CTX_free(sha1);
-    return whole && lseek(fd, (off_t)length, SEEK_SET) >= 0 && fs_write_all(fd, block, OID_SIZE);
+    struct oid sum;
+    return checksum_compute(fd, length, &sum) && lseek(fd, (off_t)length, SEEK_SET) >= 0 &&
+           fs_write_all(fd, sum.bytes, OID_SIZE);
 }
 
 bool salvage_pack(int fd, uint32_t *count, struct error *error)

@@ -5,7 +5,9 @@
 #include "depmirror/store/publish.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define FORMAT_LINE "depmirror store 1"
 
@@ -33,24 +35,38 @@ static bool refuse(const struct store *store, struct error *error)
 bool store_open_to_read(struct store *store, const char *root, struct error *error)
 {
     bool exists;
-    store->root = text_copy(root);
+    *store = (struct store){.root = text_copy(root)};
     return check_format(store, &exists, error) || refuse(store, error);
 }
 
 bool store_open(struct store *store, const char *root, struct error *error)
 {
     bool exists;
-    store->root = text_copy(root);
+    *store = (struct store){.root = text_copy(root)};
     SCOPED char *format = store_path(store, "FORMAT");
     if (!check_format(store, &exists, error) ||
         (!exists && !publish_text(store, format, FORMAT_LINE "\n", error)))
         return refuse(store, error);
+    store->holds = open(format, O_RDONLY | O_CLOEXEC);
+    if (store->holds < 0)
+        return error_errno(error, "cannot open %s", format) || refuse(store, error);
     claim_sweep(store);
     return true;
 }
 
+bool store_open_existing(struct store *store, const char *root, bool to_write, struct error *error)
+{
+    SCOPED char *format = text_format("%s/FORMAT", root);
+    if (access(format, F_OK) == 0 || errno != ENOENT)
+        return (to_write ? store_open : store_open_to_read)(store, root, error);
+    error_set(error, ERROR_LOCAL, "there is no mirror in %s", root);
+    return error_hint(error, "name its directory with --data or --config");
+}
+
 void store_close(struct store *store)
 {
+    if (store->holds > 0)
+        fs_close(&store->holds);
     text_replace(&store->root, NULL);
 }
 

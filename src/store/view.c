@@ -2,6 +2,7 @@
 
 #include "depmirror/base/lines.h"
 #include "depmirror/base/text.h"
+#include "depmirror/store/store.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -161,9 +162,23 @@ bool view_parse(struct view *view, const char *name, const struct buffer *text, 
     if (!lines_each(name, buffer_text(text), text->length, false, read_line, view, error)) {
         view_free(view);
         error->kind = ERROR_LOCAL;
-        return error_hint(error, "remove that file, and sync the repository again");
+        return error_hint(error, STORE_REPAIR_HINT);
     }
     view_refs_sort(&view->refs);
     view_refs_sort(&view->kept);
     return true;
+}
+
+void view_salvage(struct view *view, const struct buffer *text)
+{
+    SCOPED_STRINGS struct strings lines = {0};
+    *view = (struct view){0};
+    for (size_t at = 0; at < text->length; at += strlen(text->data + at) + 1)
+        strings_split(&lines, text->data + at, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        struct error ignored;
+        read_line(view, lines.items[i], 0, &ignored);
+    }
+    view_refs_sort(&view->refs);
+    view_refs_sort(&view->kept);
 }

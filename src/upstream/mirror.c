@@ -1,6 +1,7 @@
 #include "depmirror/upstream/mirror.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/store/lock_record.h"
 #include "depmirror/upstream/journal.h"
 
 #include <curl/curl.h>
@@ -29,10 +30,13 @@ bool mirror_open(struct mirror *mirror, const struct config *config, int own_por
         error_set(error, ERROR_INPUT, "--frozen serves only what a lock lists, and none is named");
         return error_hint(error, "add --lock FILE");
     }
-    return (!config->lock.file || lock_load(&mirror->lock, config->lock.file, error)) &&
-           (!config->upstream.ca || check_upstream_ca(config->upstream.ca, error)) &&
-           store_open(&mirror->store, config->store.data, error) &&
-           parent_init(&mirror->parent, config, &mirror->store, own_port, error);
+    bool opened = (!config->lock.file || lock_load(&mirror->lock, config->lock.file, error)) &&
+                  (!config->upstream.ca || check_upstream_ca(config->upstream.ca, error)) &&
+                  store_open(&mirror->store, config->store.data, error) &&
+                  parent_init(&mirror->parent, config, &mirror->store, own_port, error);
+    if (opened && config->lock.file)
+        lock_record_save(&mirror->store, config->lock.file, &mirror->lock);
+    return opened;
 }
 
 void mirror_close(struct mirror *mirror)

@@ -25,6 +25,8 @@ enum preparation {
 struct config {
     struct {
         char *data;
+        int64_t quota; /* 0 for none */
+        int64_t floor; /* likewise */
     } store;
     struct {
         char *listen;

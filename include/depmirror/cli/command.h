@@ -21,6 +21,8 @@ enum {
     TAKES_UPDATE = 1 << 7,
     TAKES_SINCE = 1 << 8,
     TAKES_COMMAND = 1 << 9,
+    TAKES_REPAIR = 1 << 10,
+    TAKES_FORGET = 1 << 11,
 };
 
 struct invocation {
@@ -29,6 +31,7 @@ struct invocation {
     struct strings command;     /* the words after "--", for a command that runs one */
     struct strings definitions; /* "NAME=VALUE", from -D */
     struct strings update_urls;
+    struct strings forget;
     const char *config_file;
     const char *proxy;
     const char *since;
@@ -37,6 +40,7 @@ struct invocation {
     bool isolate;
     bool strict;
     bool dry_run;
+    bool repair;
     bool json;
     bool undo;
     bool help;
@@ -59,6 +63,8 @@ extern const struct cli_command command_env;
 extern const struct cli_command command_setup;
 extern const struct cli_command command_sync;
 extern const struct cli_command command_status;
+extern const struct cli_command command_verify;
+extern const struct cli_command command_gc;
 extern const struct cli_command command_scan;
 extern const struct cli_command command_lock;
 extern const struct cli_command command_check;

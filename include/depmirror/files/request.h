@@ -46,3 +46,6 @@ void stored_file_free(struct stored_file *file);
 /* Makes a record, whose content is in the store, the latest answer to the request. */
 bool stored_file_save(const struct file_record *record, const struct store *store,
                       const struct file_request *request, struct error *error);
+/* Where the latest answer is recorded, or the one for a `variant` if that is given. */
+char *stored_file_record_path(const struct store *store, const struct file_request *request,
+                              const char *variant);

@@ -21,7 +21,8 @@ struct update {
 #define SCOPED_UPDATE CLEANUP(update_free)
 void update_free(struct update *update);
 
-/* Finds the entry that answers for a name: `http://` may be answered by the public one. */
+/* Finds and holds the entry that answers for a name: `http://` may be answered by the public one.
+ */
 void update_resolve(struct repository *repository, const struct mirror *mirror,
                     const struct repo_name *name);
 

@@ -1,13 +1,18 @@
 /* What the mirror holds. */
 #pragma once
 
+#include "depmirror/base/config.h"
 #include "depmirror/base/digest.h"
 #include "depmirror/store/store.h"
 
 struct inventory_entry {
     char *url; /* without secrets */
     uint64_t size;
-    int64_t age; /* since upstream confirmed it; -1 if it was only ever fetched by its pins */
+    int64_t age;  /* since upstream confirmed it; -1 if it was only ever fetched by its pins */
+    int64_t idle; /* since a client last asked for it, or else since it arrived */
+    struct strings locks; /* the paths of those that pin it */
+    size_t pins;          /* the most that one of those has on it */
+    bool configured;      /* by sync.git or sync.file */
 
     /* Of a repository: */
     char *path;
@@ -24,10 +29,22 @@ struct inventory_entries {
     size_t capacity;
 };
 
+struct inventory_lock {
+    char *path;
+    bool reachable; /* else only the store's copy protects its pins */
+};
+
 struct inventory {
     struct inventory_entries repositories;
     struct inventory_entries files;
+    struct {
+        struct inventory_lock *items;
+        size_t count;
+        size_t capacity;
+    } locks;
 };
 
-void inventory_take(struct inventory *inventory, const struct store *store);
+/* Reads every record, so it blocks for long in a large store. */
+void inventory_take(struct inventory *inventory, const struct store *store,
+                    const struct config *config);
 void inventory_free(struct inventory *inventory);

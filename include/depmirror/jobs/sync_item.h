@@ -40,3 +40,6 @@ char *sync_item_display(const struct sync_item *item);
 /* Blocks. Settles an unknown kind, and adds the item's submodules to `found`. */
 bool sync_item_run(const struct mirror *mirror, struct sync_item *item, struct progress *progress,
                    struct sync_items *found, struct error *error);
+/* Blocks. Fetches exactly that content, whether or not a lock pins it. */
+bool sync_item_restore_file(const struct mirror *mirror, const struct file_pin *pin,
+                            struct progress *progress, struct error *error);

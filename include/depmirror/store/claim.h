@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "depmirror/base/text.h"
 #include "depmirror/store/store.h"
 
 enum claim_kind {
@@ -45,3 +46,7 @@ void claim_leave(struct claim *claim);
 
 /* Removes what nobody holds, except recent work that can be resumed. */
 void claim_sweep(const struct store *store);
+/* Adds the names under tmp/ of such work. */
+void claim_list_left(const struct store *store, struct strings *names);
+/* Takes a directory out of the store in one step, and removes it. It need not exist. */
+bool claim_discard(const struct store *store, const char *path, struct error *error);

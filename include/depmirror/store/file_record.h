@@ -7,6 +7,9 @@
 #include "depmirror/http/headers.h"
 #include "depmirror/store/store.h"
 
+#define FILE_RECORDS_LATEST "records/files"
+#define FILE_RECORDS_VERSIONS "records/versions"
+
 struct file_record {
     char *url;       /* without signature parameters */
     bool repeatable; /* a plain GET of `url` asks for this very record */
@@ -27,6 +30,21 @@ void file_record_free(struct file_record *record);
 void file_record_format(const struct file_record *record, struct buffer *text);
 /* False if the file is missing or malformed. */
 bool file_record_read(struct file_record *record, const char *path);
+
+enum record_state {
+    RECORD_SOUND,
+    RECORD_ABSENT,
+    RECORD_DAMAGED,
+    RECORD_UNREADABLE,
+};
+/* Reads it, and checks its seal. A damaged one is still read if it is well formed. */
+enum record_state file_record_examine(struct file_record *record, const char *path,
+                                      struct error *error);
+char *file_record_path(const struct store *store, const char *key);
+char *file_record_version_path(const struct store *store, const char *url,
+                               const struct sha256 *hash);
+bool file_record_write(const struct file_record *record, const struct store *store,
+                       const char *path, struct error *error);
 
 /* The latest answer under a key, which is hashed, so it may hold secrets. `evidence` may be NULL.
  */

@@ -11,4 +11,9 @@ bool indexes_are_due(const struct repository *repository);
 /* Builds them at a low priority. It holds up a fill only to put them in place. */
 bool indexes_update(const struct repository *repository, struct error *error);
 /* Removes the bitmap, which must go before any pack that it covers. */
-void indexes_drop_bitmap(const struct repository *repository);
+bool indexes_drop_bitmap(const struct repository *repository, struct error *error);
+
+/* Fails, saying why, if one is damaged or covers a pack that is gone. */
+bool indexes_check(const struct repository *repository, struct error *error);
+/* Removes them all. */
+bool indexes_drop(const struct repository *repository, struct error *error);

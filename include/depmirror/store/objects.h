@@ -24,6 +24,16 @@ enum object_type {
 #define SCOPED_OBJECTS CLEANUP(objects_close)
 
 struct objects *objects_open(const struct repository *repository, struct error *error);
+/*
+ * The bare repository's objects alone, each taken for staged, so that a walk looks inside them all.
+ * Its packs are open from the start, so it may be kept for long.
+ */
+struct objects *objects_open_in_doubt(const struct repository *repository, struct error *error);
+/*
+ * Opens every pack now. Otherwise the objects of one that cannot be read seem absent, which is no
+ * ground for giving anything up.
+ */
+bool objects_confirm(struct objects *objects, struct error *error);
 /* Accepts a pointer to NULL. */
 void objects_close(struct objects **objects);
 
@@ -61,7 +71,7 @@ bool objects_peel(struct objects *objects, const struct oid *oid, struct oid *pe
                   enum object_type *type);
 
 /* Adds the paths of the packs in an object directory, without ".pack" or ".idx". */
-void objects_list_packs(const char *directory, struct strings *packs);
+bool objects_list_packs(const char *directory, struct strings *packs, struct error *error);
 /* Adds the ids in such a pack. */
 bool objects_list_pack(const char *pack, struct oids *ids, struct error *error);
 /* Waits until nobody has the objects open, and keeps them out until the descriptor is closed. */

@@ -22,6 +22,7 @@ struct cached_pack {
 bool pack_cache_lookup(struct cached_pack *pack, const struct repository *repository,
                        const struct sha256 *key);
 void cached_pack_free(struct cached_pack *pack);
+bool pack_cache_is_damaged(const char *path);
 
 /* An answer that is being written. Zeroed, it is none. */
 struct pack_draft {

@@ -20,6 +20,8 @@ bool packs_promote(const struct repository *repository, const struct oids *ids,
 
 /* Stages the packs of another object directory in the store, which git has indexed. */
 bool packs_adopt(const struct repository *repository, const char *objects, struct error *error);
+/* The same for one pack, given without its extension. */
+bool packs_link(const struct repository *repository, const char *pack, struct error *error);
 
 /* Merges small packs once there are many. No object is ever dropped. */
 bool packs_consolidate(const struct repository *repository, struct error *error);

@@ -15,3 +15,6 @@ bool publish_content(const struct store *store, const char *path, const struct b
                      mode_t mode, struct error *error);
 bool publish_text(const struct store *store, const char *path, const char *text,
                   struct error *error);
+
+/* Roughly how many bytes this process has put into the store so far. */
+uint64_t publish_total(void);

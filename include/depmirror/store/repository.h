@@ -10,10 +10,13 @@
 #include "depmirror/base/repo_name.h"
 #include "depmirror/base/text.h"
 #include "depmirror/store/claim.h"
+#include "depmirror/store/hold.h"
 #include "depmirror/store/view.h"
 
 /* Our own refs in the bare repository, which no client is shown. */
 #define REPOSITORY_HIDDEN_REFS "refs/depmirror/"
+
+#define REPOSITORY_VIEW_LIMIT (512 << 20)
 
 struct repository {
     const struct store *store;
@@ -23,6 +26,7 @@ struct repository {
     char *bare;    /* may not exist yet */
     char *objects; /* in the bare repository */
     char *staging; /* an object directory too */
+    struct hold hold;
 };
 
 #define SCOPED_REPOSITORY CLEANUP(repository_free)
@@ -30,8 +34,16 @@ struct repository {
 /* Touches no file. */
 void repository_init(struct repository *repository, const struct store *store,
                      const struct repo_name *name);
+/* False if that is no repository's key. Its URL is then the one for messages. */
+bool repository_init_from_key(struct repository *repository, const struct store *store,
+                              const char *key);
+/* Keeps it from being collected until it is freed, under http:// and https:// alike. */
+void repository_hold(struct repository *repository);
 void repository_free(struct repository *repository);
 
+char *repository_view_path(const struct repository *repository);
+/* When its first objects came. */
+int64_t repository_arrival(const struct repository *repository);
 bool repository_exists(const struct repository *repository);
 /* Notes the state of the view, before it is loaded. */
 void repository_witness(const struct repository *repository, struct evidence *evidence);
@@ -41,6 +53,11 @@ bool repository_load_view(const struct repository *repository, struct view *view
 /* Writes the bare repository's refs, then the view. The caller holds CLAIM_PUBLISH. */
 bool repository_publish(const struct repository *repository, const struct view *view,
                         struct error *error);
+/* These check, and write anew, the bare repository's own files other than its refs. */
+bool repository_check_furniture(const struct repository *repository, struct error *error);
+bool repository_refurnish(const struct repository *repository, struct error *error);
+/* Adds the content that the bare repository's packed-refs has for that view. */
+void repository_format_refs(const struct view *view, struct buffer *packed);
 /* Makes the bare repository, if need be, out of `first`: a directory that holds objects/pack/. */
 bool repository_create(const struct repository *repository, const char *first, struct error *error);
 
@@ -54,3 +71,5 @@ bool repository_workspace(const struct repository *repository, const struct view
 
 /* Adds the URL of every repository that has a view. */
 void repository_list(const struct store *store, struct strings *urls);
+/* Adds the sorted keys of all that have a view or objects. */
+bool repository_list_keys(const struct store *store, struct strings *keys, struct error *error);

@@ -36,6 +36,8 @@ struct view {
 void view_free(struct view *view);
 bool view_parse(struct view *view, const char *name, const struct buffer *text,
                 struct error *error);
+/* Reads the lines of a damaged view that still make sense. */
+void view_salvage(struct view *view, const struct buffer *text);
 void view_format(const struct view *view, struct buffer *text);
 
 /* Whether a ref is of those that are mirrored without being asked for: HEAD, branches and tags. */

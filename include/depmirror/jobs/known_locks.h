@@ -1,0 +1,35 @@
+/* The locks whose pins count: those that the config names, and those that the store remembers. */
+#pragma once
+
+#include "depmirror/base/config.h"
+#include "depmirror/lock/lock.h"
+#include "depmirror/store/store.h"
+
+enum lock_source {
+    LOCK_NAMED,      /* by the config or an option */
+    LOCK_REMEMBERED, /* the store's copy, as it was when it was last used */
+    LOCK_ON_DISK,    /* the file of such a copy, as it is now */
+};
+
+struct known_lock {
+    char *path;
+    enum lock_source source;
+    bool reachable; /* its file could be read */
+    struct lock lock;
+};
+
+/* One path may have several. */
+struct known_locks {
+    struct known_lock *items;
+    size_t count;
+    size_t capacity;
+};
+
+#define SCOPED_KNOWN_LOCKS CLEANUP(known_locks_free)
+
+/* These add to the list. On failure they still add all that they can. */
+bool known_locks_add_named(struct known_locks *locks, const struct config *config,
+                           struct error *error);
+bool known_locks_add_remembered(struct known_locks *locks, const struct store *store,
+                                struct error *error);
+void known_locks_free(struct known_locks *locks);

@@ -1,0 +1,63 @@
+/*
+ * All that takes room in the store, in the pieces in which it can be removed.
+ *
+ * A file is a blob with every record that names it, whatever kind of thing it holds.
+ */
+#pragma once
+
+#include "depmirror/base/progress.h"
+#include "depmirror/store/file_record.h"
+#include "depmirror/store/hold.h"
+
+enum piece_kind {
+    PIECE_ANSWER,   /* in the response cache */
+    PIECE_DAMAGE,   /* that was set aside */
+    PIECE_TRANSFER, /* that was broken off, and could be resumed */
+    PIECE_REPOSITORY,
+    PIECE_FILE,
+};
+
+struct piece_record {
+    char *path;
+    char *url;      /* NULL if the record is damaged */
+    char *location; /* where it redirects to, or NULL */
+    bool latest;    /* else it is a version, for pins */
+};
+
+struct piece {
+    enum piece_kind kind;
+    /* A repository's key, a blob's hash, and otherwise its path in the store. */
+    char *key;
+    uint64_t size; /* on disk */
+    int64_t used;
+
+    /* Of a file. It may be a record alone, as for HEAD, or a blob alone, after a crash. */
+    struct sha256 hash;
+    int64_t arrived; /* 0 without a blob */
+    bool arriving;   /* its records may not all be written yet */
+    struct {
+        struct piece_record *items;
+        size_t count;
+        size_t capacity;
+    } records;
+};
+
+struct catalog {
+    struct piece *items;
+    size_t count;
+    size_t capacity;
+    uint64_t size; /* of the pieces, the index, the CA and the locks; not of work under way */
+};
+
+#define SCOPED_CATALOG CLEANUP(catalog_free)
+
+/*
+ * Reads the whole store, and fails rather than overlook something. Free it in either case.
+ * `progress` can cancel it, and may be NULL.
+ */
+bool catalog_take(struct catalog *catalog, const struct store *store, struct progress *progress,
+                  struct error *error);
+void catalog_free(struct catalog *catalog);
+
+/* A URL without secrets, or else a path in the store. */
+char *piece_display(const struct piece *piece, const struct store *store);

@@ -1,0 +1,62 @@
+#include "depmirror/store/checksum.h"
+
+#include "depmirror/base/fs.h"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <sys/stat.h>
+
+bool checksum_compute(int fd, uint64_t length, struct oid *sum)
+{
+    unsigned char block[65536];
+    EVP_MD_CTX *sha1 = EVP_MD_CTX_new();
+    INVARIANT(sha1 && EVP_DigestInit_ex(sha1, EVP_sha1(), NULL));
+    bool whole = true;
+    for (uint64_t at = 0; whole && at < length; at += sizeof(block)) {
+        size_t size = MIN(length - at, sizeof(block));
+        whole = fs_read_at(fd, block, size, at) && EVP_DigestUpdate(sha1, block, size);
+    }
+    INVARIANT(EVP_DigestFinal_ex(sha1, sum->bytes, NULL));
+    EVP_MD_CTX_free(sha1);
+    return whole;
+}
+
+/* An index has its pack's checksum just before its own. */
+struct ending {
+    struct oid before;
+    struct oid sum;
+};
+
+static bool check(const char *path, struct ending *ending, struct error *error)
+{
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    struct oid sum;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return error_errno(error, "cannot open %s", path);
+    uint64_t size = (uint64_t)status.st_size;
+    if (size < OID_SIZE + OID_SIZE / 2)
+        return error_set(error, ERROR_LOCAL, "%s is cut short", path);
+    size_t tail = MIN(size, sizeof(*ending));
+    if (!fs_read_at(fd, (char *)(ending + 1) - tail, tail, size - tail) ||
+        !checksum_compute(fd, size - OID_SIZE, &sum))
+        return error_errno(error, "cannot read %s", path);
+    return oid_equal(&sum, &ending->sum) ||
+           error_set(error, ERROR_LOCAL, "%s fails its checksum", path);
+}
+
+bool checksum_check(const char *path, struct error *error)
+{
+    return check(path, &(struct ending){0}, error);
+}
+
+bool checksum_check_pack(const char *pack, struct error *error)
+{
+    SCOPED char *index_path = text_format("%s.idx", pack);
+    SCOPED char *pack_path = text_format("%s.pack", pack);
+    struct ending index = {0};
+    struct ending content = {0};
+    return check(index_path, &index, error) && check(pack_path, &content, error) &&
+           (oid_equal(&index.before, &content.sum) ||
+            error_set(error, ERROR_LOCAL, "%s is the index of another pack", index_path));
+}

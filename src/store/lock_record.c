@@ -1,0 +1,203 @@
+#include "depmirror/store/lock_record.h"
+
+#include "depmirror/base/fs.h"
+#include "depmirror/base/log.h"
+#include "depmirror/store/hold.h"
+#include "depmirror/store/seal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A copy is named by the hashes of the lock's path and of its pins, each cut to this length. */
+#define HASH_DIGITS 32
+#define PATH_LINE "\n# path "
+
+/* The one spelling of a path, of which any number of the last components may be gone. */
+static char *resolve(const char *path)
+{
+    char *real = realpath(path, NULL);
+    const char *slash = strrchr(path, '/');
+    if (real || !slash || slash == path)
+        return real ? real : text_copy(path);
+    SCOPED char *parent = fs_parent(path);
+    SCOPED char *real_parent = resolve(parent);
+    return text_format("%s%s", real_parent, slash);
+}
+
+/* The file itself is not followed: a link that is pointed elsewhere is one lock that changed. */
+char *lock_record_identify(const char *path)
+{
+    SCOPED char *absolute = fs_absolute(path, NULL);
+    SCOPED char *parent = fs_parent(absolute);
+    SCOPED char *real_parent = resolve(parent);
+    char *identity = text_format("%s%s", text_equal(real_parent, "/") ? "" : real_parent,
+                                 strrchr(absolute, '/'));
+    text_defang(identity);
+    return identity;
+}
+
+bool lock_record_is_of(const char *name, const char *path)
+{
+    SCOPED char *identity = lock_record_identify(path);
+    return strncmp(name, digest_of_text(identity).hex, HASH_DIGITS) == 0;
+}
+
+static char *path_of(const struct store *store, const char *name)
+{
+    return store_path(store, LOCK_RECORDS "/%s", name);
+}
+
+static void format_repository(const struct repo_pins *pins, struct buffer *text)
+{
+    SCOPED char *url = repo_name_display(&pins->repo);
+    if (pins->head)
+        buffer_format(text, "git %s HEAD %s\n", url, pins->head);
+    for (size_t i = 0; i < pins->commits.count; i++)
+        buffer_format(text, "git %s commit %s\n", url, oid_text(&pins->commits.items[i]).hex);
+    for (size_t i = 0; i < pins->refs.count; i++) {
+        const struct ref_pin *pin = &pins->refs.items[i];
+        buffer_format(text, "git %s %s %s", url, pin->name, oid_text(&pin->commit).hex);
+        if (!oid_is_zero(&pin->tag))
+            buffer_format(text, " tag:%s", oid_text(&pin->tag).hex);
+        buffer_add_text(text, "\n");
+    }
+}
+
+static void format(const struct lock *lock, const char *identity, struct buffer *text)
+{
+    buffer_format(text, "# depmirror lock 1" PATH_LINE "%s\n", identity);
+    for (size_t i = 0; i < lock->files.count; i++) {
+        const struct file_pin *pin = lock->files.items[i];
+        buffer_format(text, "file %s sha256:%s %" PRIu64 "\n", pin->url, pin->hash.hex, pin->size);
+    }
+    for (size_t i = 0; i < lock->repos.count; i++)
+        format_repository(lock->repos.items[i], text);
+}
+
+bool lock_record_list(const struct store *store, struct strings *names, struct error *error)
+{
+    SCOPED char *directory = store_path(store, LOCK_RECORDS);
+    return fs_list_checked(directory, names, error);
+}
+
+static enum seizure remove_unless_used(const struct store *store, const char *name,
+                                       struct error *error)
+{
+    SCOPED char *path = path_of(store, name);
+    SCOPED_HOLD struct hold hold = {0};
+    enum seizure seizure = hold_seize(&hold, store, name, error);
+    if (seizure != SEIZED || unlink(path) == 0 || errno == ENOENT)
+        return seizure;
+    error_errno(error, "cannot remove %s", path);
+    return SEIZURE_FAILED;
+}
+
+static bool is_older(const struct store *store, const char *name, const char *other)
+{
+    SCOPED char *path = path_of(store, name);
+    SCOPED char *other_path = path_of(store, other);
+    int64_t used = fs_modified(path);
+    return used && used < fs_modified(other_path);
+}
+
+void lock_record_prune(const struct store *store)
+{
+    SCOPED_STRINGS struct strings names = {0};
+    struct error ignored;
+    lock_record_list(store, &names, &ignored);
+    for (size_t i = 1, newest = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        const char *rival = names.items[newest];
+        bool same_lock = strncmp(name, rival, HASH_DIGITS) == 0;
+        if (same_lock && is_older(store, name, rival)) {
+            remove_unless_used(store, name, &ignored);
+            continue;
+        }
+        if (same_lock && is_older(store, rival, name))
+            remove_unless_used(store, rival, &ignored);
+        newest = i;
+    }
+}
+
+static void warn(const char *path, const struct error *error)
+{
+    log_warning("cannot record the lock %s, so name it to `depmirror gc`: %s", path, error->cause);
+}
+
+void lock_record_save(const struct store *store, const char *path, const struct lock *lock)
+{
+    SCOPED char *identity = lock_record_identify(path);
+    SCOPED_BUFFER struct buffer text = {0};
+    format(lock, identity, &text);
+    SCOPED char *name = text_format("%.*s-%.*s", HASH_DIGITS, digest_of_text(identity).hex,
+                                    HASH_DIGITS, digest_of(text.data, text.length).hex);
+    SCOPED char *copy = path_of(store, name);
+    struct error error;
+    hold_until_closed(store, name);
+    if (!seal_publish(store, copy, &text, &error)) {
+        warn(path, &error);
+        return;
+    }
+    /* An older version may have come back. */
+    if (utimensat(AT_FDCWD, copy, NULL, 0) == 0)
+        lock_record_prune(store);
+}
+
+void lock_record_save_file(const struct store *store, const char *path)
+{
+    CLEANUP(lock_free) struct lock lock = {0};
+    struct error error;
+    if (lock_load(&lock, path, &error))
+        lock_record_save(store, path, &lock);
+    else if (fs_exists(path))
+        warn(path, &error);
+}
+
+bool lock_record_load(const struct store *store, const char *name, char **path, struct lock *lock,
+                      struct error *error)
+{
+    SCOPED char *copy = path_of(store, name);
+    SCOPED_BUFFER struct buffer text = {0};
+    *path = NULL;
+    *lock = (struct lock){0};
+    if (!fs_read(copy, 2 * (size_t)LOCK_SIZE_LIMIT, &text, error))
+        return errno == ENOENT;
+    const char *line = strstr(buffer_text(&text), PATH_LINE);
+    if (line) {
+        line += strlen(PATH_LINE);
+        *path = text_slice(line, strcspn(line, "\n"));
+    }
+    if (line && seal_is_intact(&text) && lock_parse(lock, copy, text.data, text.length, error))
+        return true;
+    error_set(error, ERROR_LOCAL, "%s is damaged", copy);
+    return error_hint(error, STORE_REPAIR_HINT);
+}
+
+bool lock_record_forget(const struct store *store, const char *path, struct error *error)
+{
+    SCOPED_STRINGS struct strings names = {0};
+    if (!lock_record_list(store, &names, error))
+        return false;
+    bool known = false;
+    for (size_t i = 0; i < names.count; i++) {
+        if (!lock_record_is_of(names.items[i], path))
+            continue;
+        known = true;
+        enum seizure seizure = remove_unless_used(store, names.items[i], error);
+        if (seizure == SEIZURE_BUSY) {
+            error_set(error, ERROR_LOCAL, "a running depmirror uses it");
+            return error_hint(error, "take it out of that one's config, or wait until it ends");
+        }
+        if (seizure == SEIZURE_FAILED)
+            return false;
+    }
+    if (known)
+        return true;
+    error_set(error, ERROR_INPUT, "no lock at that path has been used with this mirror");
+    return error_hint(error, "`depmirror status` lists those that have");
+}

@@ -1,0 +1,29 @@
+#include "depmirror/store/seal.h"
+
+#include "depmirror/base/digest.h"
+#include "depmirror/base/text.h"
+#include "depmirror/store/publish.h"
+
+#include <string.h>
+
+#define SEAL_FORMAT "# sha256 %s\n"
+
+bool seal_publish(const struct store *store, const char *path, const struct buffer *text,
+                  struct error *error)
+{
+    SCOPED_BUFFER struct buffer content = {0};
+    buffer_format(&content, SEAL_FORMAT, digest_of(buffer_text(text), text->length).hex);
+    buffer_add(&content, buffer_text(text), text->length);
+    return publish_content(store, path, &content, 0666, error);
+}
+
+bool seal_is_intact(const struct buffer *content)
+{
+    const char *text = buffer_text(content);
+    const char *line_end = strchr(text, '\n');
+    if (!line_end || *text != '#')
+        return line_end != NULL;
+    size_t rest = content->length - (size_t)(line_end + 1 - text);
+    SCOPED char *seal = text_format(SEAL_FORMAT, digest_of(line_end + 1, rest).hex);
+    return text_after(text, seal) != NULL;
+}
