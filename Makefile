@@ -25,7 +25,7 @@ SANITIZE = -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sani
 SOURCES = $(wildcard src/*.c src/*/*.c)
 OBJECTS = $(SOURCES:src/%.c=$(BUILD)/objects/%.o)
 FUZZERS = $(wildcard tests/fuzz/*.c)
-C_FILES = $(SOURCES) $(FUZZERS) $(wildcard include/depmirror/*/*.h tests/fuzz/*.h)
+C_FILES = $(SOURCES) $(FUZZERS) $(wildcard include/depmirror/*/*.h tests/fuzz/*.h tests/support/*.c)
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh src/*/*.sh)
 
 .PHONY: all run test sanitized test-old-clients lint format fuzz fuzzers bench install uninstall clean

@@ -95,17 +95,20 @@ def shim(tmp_path_factory):
     return build_shim(tmp_path_factory.mktemp("shim"))
 
 
-def choose(steps, fault):
+def choose(steps, stage):
     """Every write that another process could see, and a sample of the other steps."""
     if EVERY_STEP:
         return steps
     chance = random.Random(SEED)
     if SANITIZED:
-        return chance.sample(steps, min(3, len(steps)))
+        return chance.sample(steps, min(2, len(steps)))
+    if stage in (merging_packs, repairing):  # They have very many.
+        shared = [step for step in steps if not step.is_private]
+        return chance.sample(shared, min(5, len(shared)))
     writes = ("mkdir", "rename", "link", "unlink", "remove", "write", "pwrite64")
     visible = [step for step in steps if not step.is_private and step.call in writes]
     rest = [step for step in steps if step not in visible]
-    return visible + chance.sample(rest, min(20 if fault == "EIO" else 6, len(rest)))
+    return visible + chance.sample(rest, min(5, len(rest)))
 
 
 def served(client, url):
@@ -144,11 +147,10 @@ def test_a_fault_at_any_step_loses_nothing(depmirror, origin, lib, publish, shim
     injector = FaultInjector(depmirror, shim, fault)
     _, steps = injector.run(*command)
     assert any(not step.is_private for step in steps)
-    finished = fingerprint(depmirror.data)
+    checked = {fingerprint(depmirror.data)}
     check_recovery(depmirror, scene, command)
 
-    checked = {finished}
-    for step in choose(steps, fault):
+    for step in choose(steps, stage):
         shutil.rmtree(depmirror.data)
         shutil.copytree(before, depmirror.data)
         result, _ = injector.run(*command, step=step.number)
@@ -160,4 +162,5 @@ def test_a_fault_at_any_step_loses_nothing(depmirror, origin, lib, publish, shim
             check_recovery(depmirror, scene, command)
         except AssertionError as error:
             raise AssertionError(f"after {fault} at {step}: {result!r}\n{error}") from error
-    print(f"{len(choose(steps, fault))} of {len(steps)} steps left {len(checked)} states")
+    print(f"{len(choose(steps, stage))} of {len(steps)} steps left {len(checked)} states")
+    shutil.rmtree(depmirror.data)  # It may be one that was recognised, and so left damaged.

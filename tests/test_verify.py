@@ -68,6 +68,14 @@ def test_what_can_be_rebuilt_is_repaired_offline(depmirror, newcomer, big, patte
     assert newcomer.clone(str(depmirror.bare(big.url))).head == big.id()
 
 
+def test_a_view_that_is_gone_is_rebuilt_from_the_bare_repository(depmirror, lib):
+    depmirror.sync(lib.url)
+    remove(depmirror.data / "records/git")
+    assert [note["subject"] for note in verify(depmirror)["notes"]] == [lib.url]
+    assert outcome(verify(depmirror, "--repair", "--offline")) == [("git", "repaired")]
+    assert depmirror.serve("--offline").client().ls_remote(lib.url) == lib.refs()
+
+
 @pytest.mark.parametrize("harm, share", [(flip, 0.1), (cut, 0.25), (remove, 1.1)])
 def test_only_the_objects_that_were_lost_are_fetched_again(depmirror, origin, big, harm, share):
     depmirror.sync(big.url)

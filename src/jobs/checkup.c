@@ -57,15 +57,17 @@ static void piece_together(struct view *view, const struct repository *repositor
         view->checked = 0; /* or it would be served as an empty repository */
 }
 
-/* Without a view, a repository is what a crash left of its first fill, or of its collection. */
 static void check_view(struct checkup *checkup, const struct repository *repository)
 {
     SCOPED char *path = repository_view_path(repository);
     SCOPED_BUFFER struct buffer text = {0};
     struct error error;
     bool read = fs_read(path, REPOSITORY_VIEW_LIMIT, &text, &error);
-    if (!read && errno == ENOENT)
-        return;
+    bool absent = !read && errno == ENOENT;
+    SCOPED char *refs = text_format("%s/packed-refs", repository->bare);
+    if (absent && !fs_exists(refs))
+        return; /* its first fill has not ended */
+    checkup->view_absent = absent;
     if (read && seal_is_intact(&text) && view_parse(&checkup->view, path, &text, &error) &&
         checkup->view.url)
         return;

@@ -50,6 +50,11 @@ static void verify_repository(struct verification *verification,
         buffer_join(&cause, i ? "; " : "", checkup.causes.items[i], NULL);
     struct problem problem = {"git", repository->display, .cause = cause.data};
     if (!verification->repair) {
+        if (checkup.view_absent && checkup.causes.count == 1) {
+            problem.state = PROBLEM_NOTE;
+            problem.remedy = "a crash may have ended its first fill or its collection; to serve it "
+                             "offline, " STORE_REPAIR_HINT;
+        }
         verify_report(verification, &problem);
         return;
     }

@@ -158,7 +158,7 @@ static bool add_files(struct survey *survey, struct error *error)
 bool catalog_take(struct catalog *catalog, const struct store *store, struct progress *progress,
                   struct error *error)
 {
-    static const char *const fixtures[] = {"FORMAT", "index.db", "ca", LOCK_RECORDS};
+    static const char *const fixtures[] = {"FORMAT", "index.db", LOCK_RECORDS};
     struct survey survey = {catalog, store, .progress = progress};
     *catalog = (struct catalog){0};
     usage_load(&survey.usage, store);

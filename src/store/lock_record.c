@@ -183,21 +183,23 @@ bool lock_record_forget(const struct store *store, const char *path, struct erro
     SCOPED_STRINGS struct strings names = {0};
     if (!lock_record_list(store, &names, error))
         return false;
-    bool known = false;
+    SCOPED_STRINGS struct strings copies = {0};
+    enum seizure seizure = SEIZED;
     for (size_t i = 0; i < names.count; i++) {
         if (!lock_record_is_of(names.items[i], path))
             continue;
-        known = true;
-        enum seizure seizure = remove_unless_used(store, names.items[i], error);
-        if (seizure == SEIZURE_BUSY) {
-            error_set(error, ERROR_LOCAL, "a running depmirror uses it");
-            return error_hint(error, "take it out of that one's config, or wait until it ends");
-        }
-        if (seizure == SEIZURE_FAILED)
-            return false;
+        strings_add(&copies, names.items[i]);
+        if (hold_is_taken(store, names.items[i]))
+            seizure = SEIZURE_BUSY;
     }
-    if (known)
-        return true;
+    for (size_t i = 0; seizure == SEIZED && i < copies.count; i++)
+        seizure = remove_unless_used(store, copies.items[i], error);
+    if (seizure == SEIZURE_BUSY) {
+        error_set(error, ERROR_LOCAL, "a running depmirror uses it");
+        return error_hint(error, "take it out of that one's config, or wait until it ends");
+    }
+    if (copies.count)
+        return seizure == SEIZED;
     error_set(error, ERROR_INPUT, "no lock at that path has been used with this mirror");
     return error_hint(error, "`depmirror status` lists those that have");
 }

@@ -24,7 +24,11 @@
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
 /* Each can suffer what those after it can: a full disk, a kill, an I/O error. */
-enum effect { GROWS, CHANGES, READS };
+enum effect {
+    GROWS,
+    CHANGES,
+    READS
+};
 
 static const char *store;
 static enum effect counted;
@@ -62,9 +66,9 @@ static bool strikes(enum effect effect, const char *call, const char *path)
         return false;
     long step = ++shared->count;
     char line[PATH_MAX + 64];
-    int length = snprintf(line, sizeof(line), "%ld %s %s .%s\n", step,
-                          getpid() == shared->first ? "depmirror" : "git", call,
-                          path + strlen(store));
+    int length =
+        snprintf(line, sizeof(line), "%ld %s %s .%s\n", step,
+                 getpid() == shared->first ? "depmirror" : "git", call, path + strlen(store));
     syscall(SYS_write, trace, line, length);
     if (step != target)
         return false;

@@ -62,11 +62,12 @@ class FaultInjector:
 
 
 def fingerprint(store: Path) -> frozenset[tuple[str, str]]:
-    """The same for stores that differ only in their times, and in scratch work."""
+    """The same for stores that differ only in their times, and in what is never read again."""
     def summarize(path: Path) -> str:
         return sha256(re.sub(rb"(?m)^(# sha256 \w+|(checked\S*) [1-9]\d*)$", rb"\2",
                              path.read_bytes()))
 
     files = (path for path in store.rglob("*") if path.is_file())
-    return frozenset((str(path.relative_to(store)), summarize(path)) for path in files
-                     if "/tmp/scratch-" not in str(path) and not path.name.startswith("index.db"))
+    names = {path: str(path.relative_to(store)) for path in files}
+    return frozenset((name, summarize(path)) for path, name in names.items()
+                     if not name.startswith(("tmp/scratch-", "index.db", "damaged/")))

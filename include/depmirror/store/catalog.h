@@ -46,7 +46,7 @@ struct catalog {
     struct piece *items;
     size_t count;
     size_t capacity;
-    uint64_t size; /* of the pieces, the index, the CA and the locks; not of work under way */
+    uint64_t size; /* of the pieces, the index and the locks; not of work under way */
 };
 
 #define SCOPED_CATALOG CLEANUP(catalog_free)
