@@ -27,6 +27,7 @@ class Scene:
     kept: dict = field(default_factory=dict)
     gained: dict = field(default_factory=dict)
     old_commits: list = field(default_factory=list)
+    clone_options: tuple = ()
 
 
 def git_fill(depmirror, origin, lib, publish):
@@ -37,6 +38,15 @@ def git_fill(depmirror, origin, lib, publish):
 def file_fill(depmirror, origin, lib, publish):
     depmirror.sync(origin.add_file(OTHER_FILE, OLD))
     return Scene(["sync", origin.add_file(FILE, NEW)], {OTHER_FILE: [OLD]}, {FILE: NEW})
+
+
+def serving_a_build(depmirror, origin, lib, publish):
+    depmirror.sync(origin.add_file(OTHER_FILE, OLD))
+    depmirror.serve().stop()
+    script = (f"rm -rf lib; git clone -q --depth=1 {LIB} && "
+              f"curl -fsSO {origin.add_file(FILE, NEW)} || exit 1")
+    return Scene(["run", "--lock", depmirror.data / "build.lock", "--", "sh", "-c", script],
+                 {OTHER_FILE: [OLD]}, {LIB: lib.id(), FILE: NEW}, clone_options=("--depth=1",))
 
 
 def git_refresh(depmirror, origin, lib, publish):
@@ -102,7 +112,7 @@ def choose(steps, stage):
     chance = random.Random(SEED)
     if SANITIZED:
         return chance.sample(steps, min(2, len(steps)))
-    if stage in (merging_packs, repairing):  # They have very many.
+    if stage in (serving_a_build, merging_packs, repairing):  # They have very many.
         shared = [step for step in steps if not step.is_private]
         return chance.sample(shared, min(5, len(shared)))
     writes = ("mkdir", "rename", "link", "unlink", "remove", "write", "pwrite64")
@@ -111,9 +121,9 @@ def choose(steps, stage):
     return visible + chance.sample(rest, min(5, len(rest)))
 
 
-def served(client, url):
+def served(client, url, *clone_options):
     if url.endswith(".git"):
-        return client.clone(url, "--bare").head
+        return client.clone(url, "--bare", *clone_options).head
     return client.download(url)
 
 
@@ -131,7 +141,7 @@ def check_recovery(depmirror, scene, command):
     depmirror.run("verify", "--data", depmirror.data)
     for url, version in scene.gained.items():
         if version:
-            assert served(client, url) == version, url
+            assert served(client, url, *scene.clone_options) == version, url
         else:
             assert url.removesuffix(".git") not in str(depmirror.status())
     server.stop()
@@ -139,11 +149,11 @@ def check_recovery(depmirror, scene, command):
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("stage", [git_fill, file_fill, git_refresh, file_refresh, merging_packs,
-                                   importing, collecting, repairing])
+                                   serving_a_build, importing, collecting, repairing])
 def test_a_fault_at_any_step_loses_nothing(depmirror, origin, lib, publish, shim, stage, fault):
     scene = stage(depmirror, origin, lib, publish)
     before = shutil.copytree(depmirror.data, depmirror.home / "before")
-    command = [*scene.command, *depmirror.options(SETTINGS)]
+    command = [scene.command[0], *depmirror.options(SETTINGS), *scene.command[1:]]
     injector = FaultInjector(depmirror, shim, fault)
     _, steps = injector.run(*command)
     assert any(not step.is_private for step in steps)

@@ -12,8 +12,8 @@ from support import KIB, MIB, asks_for_pack, eventually, noise, pin_file, pin_re
 SIZE = 200 * KIB
 
 
-def gc(depmirror, quota, *options, status=0, **settings):
-    limits = {"store.quota": quota} | {key.replace("_", "."): each for key, each in settings.items()}
+def gc(depmirror, quota, *options, status=0, floor="0"):
+    limits = {"store.quota": quota, "store.floor": floor}
     return json.loads(
         depmirror.run("gc", "--json", *depmirror.options(limits), *options, status=status).stdout)
 
@@ -65,7 +65,7 @@ def test_answers_go_first_and_then_the_least_recently_used(depmirror, client, bi
 
 def test_the_floor_is_held_like_the_quota(depmirror, files):
     depmirror.sync(*files)
-    assert names(gc(depmirror, "0", store_floor="1M")) == []
+    assert names(gc(depmirror, "0", floor="1M")) == []
     result = depmirror.run("gc", *depmirror.options({"store.floor": "900T", "sync.file": files[0]}),
                            status=1)
     assert "cannot meet the free-space floor" in result.stderr
@@ -195,6 +195,22 @@ def test_a_server_collects_by_itself_and_logs_it(depmirror, files):
         client.download(url)
     server.wait_for_log("collected file", files[0])
     assert mirrored(depmirror) == set(files[1:])
+
+
+def test_a_full_disk_still_serves_and_the_floor_frees_it(namespaces, depmirror, lib, files):
+    depmirror.sync(lib.url, *files)
+    depmirror.serve().stop()
+    full = ["unshare", "--map-root-user", "--mount", "sh", "-c",
+            'cp -a "$0" copy && mount -t tmpfs -o size=2m none "$0" && cp -a copy/. "$0"\n'
+            'cat /dev/zero > "$0/filler"; rm -rf copy; exec "$@"', depmirror.data]
+    client = depmirror.serve("--offline", wrapper=full).client()
+    assert client.clone(lib.url).head == lib.id()
+    assert client.download(files[0]) == noise(SIZE, "a")
+
+    settings = {"store.floor": "500K", "sync.git": lib.url}
+    server = depmirror.serve("--offline", wrapper=full, settings=settings)
+    server.wait_for_log("collected file", count=3)
+    assert server.client().clone(lib.url).head == lib.id()
 
 
 def test_sync_collects_afterwards(depmirror, files):

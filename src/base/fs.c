@@ -25,6 +25,12 @@ bool fs_exists(const char *path)
     return access(path, F_OK) == 0 || errno == EIO;
 }
 
+bool fs_probe(const char *path, bool *exists, struct error *error)
+{
+    *exists = access(path, F_OK) == 0;
+    return *exists || errno == ENOENT || error_errno(error, "cannot examine %s", path);
+}
+
 bool fs_read(const char *path, size_t limit, struct buffer *content, struct error *error)
 {
     SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -72,16 +72,16 @@ static bool holds_file(const struct mirror *mirror, const struct file_pin *pin, 
            error_set(error, ERROR_LOCAL, "the mirror lacks sha256:%s", pin->hash.hex);
 }
 
-/* One of the two is given. */
 struct subject {
+    enum sync_kind kind;
     const struct repo_pins *repository;
     const struct file_pin *file;
 };
 
 static bool holds(const struct mirror *mirror, struct subject subject, struct error *error)
 {
-    return subject.file ? holds_file(mirror, subject.file, error)
-                        : holds_pins(mirror, subject.repository, error);
+    return subject.kind == SYNC_FILE ? holds_file(mirror, subject.file, error)
+                                     : holds_pins(mirror, subject.repository, error);
 }
 
 /* A lock that is only remembered may never have been synced, so what it lacks is no damage. */
@@ -94,8 +94,8 @@ static void verify_pin(struct verification *verification, const struct mirror *m
         return;
     CLEANUP(sync_item_free)
     struct sync_item item = {
-        subject.file ? SYNC_FILE : SYNC_GIT,
-        text_copy(subject.file ? subject.file->url : subject.repository->repo.url),
+        subject.kind,
+        text_copy(subject.kind == SYNC_FILE ? subject.file->url : subject.repository->repo.url),
         .for_pins = true};
     SCOPED char *url = sync_item_display(&item);
     SCOPED char *cause = text_format("%s, for %s", lack.cause, lock->path);
@@ -128,10 +128,10 @@ static void verify_lock(struct verification *verification, const struct known_lo
         verification->announce(known->path);
     for (size_t i = 0; i < known->lock.repos.count; i++)
         verify_pin(verification, &mirror, known,
-                   (struct subject){.repository = known->lock.repos.items[i]});
+                   (struct subject){SYNC_GIT, .repository = known->lock.repos.items[i]});
     for (size_t i = 0; i < known->lock.files.count; i++)
         verify_pin(verification, &mirror, known,
-                   (struct subject){.file = known->lock.files.items[i]});
+                   (struct subject){SYNC_FILE, .file = known->lock.files.items[i]});
 }
 
 static bool is_named(const struct known_locks *named, const char *path)

@@ -163,7 +163,10 @@ bool packs_link(const struct repository *repository, const char *pack, struct er
 
 static bool add_to_bare(const struct repository *repository, const char *pack, struct error *error)
 {
-    if (fs_exists(repository->bare))
+    bool exists;
+    if (!fs_probe(repository->bare, &exists, error))
+        return false;
+    if (exists)
         return place_pack(publish_link, pack, repository->objects, error);
     SCOPED_CLAIM struct claim scratch = {0};
     if (!claim_scratch(&scratch, repository->store, error))

@@ -211,15 +211,17 @@ static bool create_empty(const struct repository *repository, struct error *erro
     if (!claim_scratch(&scratch, repository->store, error))
         return false;
     SCOPED char *first = claim_path(&scratch, "bare");
-    return repository_create(repository, first, error) || fs_exists(repository->bare);
+    return repository_create(repository, first, error) || access(repository->bare, F_OK) == 0;
 }
 
 bool repository_publish(const struct repository *repository, const struct view *view,
                         struct error *error)
 {
-    if (!fs_exists(repository->bare) && view_is_complete(view) && !create_empty(repository, error))
+    bool has_bare;
+    if (!fs_probe(repository->bare, &has_bare, error) ||
+        (!has_bare && view_is_complete(view) && !create_empty(repository, error)))
         return false;
-    if (fs_exists(repository->bare) && !publish_bare_refs(repository, view, error))
+    if ((has_bare || view_is_complete(view)) && !publish_bare_refs(repository, view, error))
         return false;
     SCOPED char *path = repository_view_path(repository);
     SCOPED_BUFFER struct buffer text = {0};

@@ -13,6 +13,8 @@ void fs_close(int *fd);
 
 /* What a failing disk may have counts as there, so that using it fails too. */
 bool fs_exists(const char *path);
+/* For when neither guess is safe. */
+bool fs_probe(const char *path, bool *exists, struct error *error);
 /* Fails for a file of more than `limit` bytes. Leaves errno set, for those who expect ENOENT. */
 bool fs_read(const char *path, size_t limit, struct buffer *content, struct error *error);
 bool fs_write(const char *path, const char *text, struct error *error);

@@ -12,7 +12,7 @@ struct checkup {
     struct view view; /* or what could be pieced together of it */
 
     bool view_damaged;
-    bool view_absent; /* although there are refs; a crash may do that, so it is no fault */
+    bool view_absent;  /* although there are refs; a crash may do that, so it is no fault */
     bool bare_damaged; /* its own files, such as its refs */
     bool indexes_damaged;
     struct strings bad_packs;
