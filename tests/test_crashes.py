@@ -164,7 +164,7 @@ def test_a_fault_at_any_step_loses_nothing(depmirror, origin, lib, publish, shim
         shutil.rmtree(depmirror.data)
         shutil.copytree(before, depmirror.data)
         result, _ = injector.run(*command, step=step.number)
-        assert result.status != 1 or "error: " in result.stderr or "hint: " in result.stdout, step
+        assert result.status <= 0 or "error: " in result.stderr or "hint: " in result.stdout, step
         if (state := fingerprint(depmirror.data)) in checked:
             continue
         checked.add(state)

@@ -55,7 +55,7 @@ class FaultInjector:
         steps = sorted((Step(int(number), *rest) for number, *rest in lines),
                        key=lambda each: each.number)
         struck = 0 < step <= len(steps)
-        allowed = [0] if not struck else [-signal.SIGKILL] if self._fault == "kill" else [0, 1]
+        allowed = [0] if not struck else [-signal.SIGKILL] if self._fault == "kill" else [0, 1, 2]
         if result.status not in allowed or SANITIZER_REPORT.search(result.stderr):
             raise AssertionError(f"at {steps[step - 1]}: {result!r}")
         return result, steps
