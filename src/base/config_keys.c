@@ -140,6 +140,8 @@ static const struct config_key keys[] = {
     KEY(git.cache,             TYPE_SIZE, .preset = "10G"),
     KEY(git.builds,            TYPE_NUMBER, "0", .maximum = 1024),
     KEY(git.bitmaps,           TYPE_SWITCH, .preset = "on"),
+    KEY(private.mirror,        TYPE_SWITCH, .preset = "on"),
+    KEY(private.remember,      TYPE_DURATION, .preset = "5m"),
     KEY(lock.file,             .type = TYPE_PATH),
     KEY(lock.frozen,           TYPE_SWITCH, .preset = "off"),
     KEY(lock.named,            .type = TYPE_NAMED_PATHS),
@@ -369,8 +371,7 @@ void config_keys_unshare(struct config *config)
             continue;
         struct strings shared = *(struct strings *)field;
         *(struct strings *)field = (struct strings){0};
-        for (size_t j = 0; j < shared.count; j++)
-            strings_add(field, shared.items[j]);
+        strings_add_all(field, &shared);
     }
 }
 

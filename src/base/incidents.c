@@ -9,8 +9,21 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct incident latest[INCIDENT_LIMIT];
 static size_t count;
 
+static _Thread_local bool withholding;
+
+void incidents_withhold(bool withheld)
+{
+    withholding = withheld;
+}
+
 void incidents_note(const struct error *error)
 {
+    static const struct error withheld = {.what = "a request with credentials failed",
+                                          .hint = "the server's log names it, with the cause"};
+    if (withholding)
+        error = &withheld;
+    if (error->status == 401)
+        return;
     pthread_mutex_lock(&mutex);
     size_t at = 0;
     while (at < count && !(text_equal(latest[at].error.what, error->what) &&

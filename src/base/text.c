@@ -182,6 +182,12 @@ void strings_add(struct strings *list, const char *text)
     strings_add_owned(list, text_copy(text));
 }
 
+void strings_add_all(struct strings *list, const struct strings *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        strings_add(list, more->items[i]);
+}
+
 void strings_add_owned(struct strings *list, char *text)
 {
     list->items = memory_grow(list->items, &list->capacity, list->count + 2, sizeof(char *));

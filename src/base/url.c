@@ -183,6 +183,30 @@ char *url_decode(const char *text)
     return buffer_take(&decoded);
 }
 
+void url_parameters(const char *query, const char *name, struct strings *values)
+{
+    SCOPED_STRINGS struct strings pairs = {0};
+    strings_split(&pairs, query ? query : "", "&");
+    for (size_t i = 0; i < pairs.count; i++) {
+        char *value = pairs.items[i];
+        if (!text_equal(strsep(&value, "="), name) || !value)
+            continue;
+        for (char *plus; (plus = strchr(value, '+'));)
+            *plus = ' ';
+        char *decoded = url_decode(value);
+        if (decoded)
+            strings_add_owned(values, decoded);
+    }
+}
+
+char *url_encode(const char *text)
+{
+    struct buffer encoded = {0};
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        buffer_format(&encoded, isalnum(*at) || strchr("-._~", *at) ? "%c" : "%%%02X", *at);
+    return buffer_take(&encoded);
+}
+
 char *url_authority(const struct url *url)
 {
     struct buffer text = {0};

@@ -92,7 +92,8 @@ static bool ask(struct attempt *attempt, struct error *error)
         retry_limits(&all->retry),
         .follow = all->request->pin ? follow_pinned : follow_unpinned,
     };
-    return transfer_open(&attempt->transfer, all->mirror, &request, all->retry.progress, error);
+    return file_request_open(&attempt->transfer, all->request, &request, all->mirror,
+                             all->retry.progress, error);
 }
 
 /* A relative Location keeps a client of the gateway there. */
@@ -177,7 +178,7 @@ static enum attempt_result check_pin(struct attempt *attempt, struct error *erro
     const struct file_pin *pin = all->request->pin;
     struct sha256 hash = digest_result(attempt->partial->digest);
     uint64_t size = attempt->partial->length;
-    if (!pin || (text_equal(hash.hex, pin->hash.hex) && size == pin->size))
+    if (!pin || (text_equal(hash.hex, pin->hash.hex) && file_pin_allows_size(pin, size)))
         return ATTEMPT_WHOLE;
 
     bool spliced = all->spliced;
@@ -186,6 +187,12 @@ static enum attempt_result check_pin(struct attempt *attempt, struct error *erro
         return ATTEMPT_FAILED;
     if (spliced && ++all->restarts <= RESTART_LIMIT) /* each part may have been right in its day */
         return ATTEMPT_CONTINUE;
+    if (pin == all->request->digest) {
+        error_set(error, ERROR_TRANSIENT, "it should be sha256:%s, and upstream sent sha256:%s",
+                  pin->hash.hex, hash.hex);
+        error_hint(error, "upstream is damaged, or in the middle of a change; try again later");
+        return ATTEMPT_FAILED;
+    }
     error_set(error, ERROR_UPSTREAM,
               "the lock pins sha256:%s (%" PRIu64 " bytes), and upstream sent sha256:%s (%" PRIu64
               " bytes)",

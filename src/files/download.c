@@ -17,6 +17,7 @@ struct download {
     struct file_request request;
     char *key;
     bool impatient;
+    bool named;
     int64_t asked_at;
     struct attempts attempts;
     struct progress *progress;
@@ -65,6 +66,12 @@ static bool show_partial(void *context, bool started_over, struct error *error)
     bool unattended = clock_now() - download->watched_at > UNATTENDED_MS;
     pthread_mutex_unlock(&download->mutex);
     progress_touch(download->progress);
+    /* Only now is its name known to be no secret. */
+    if (!download->named && partial->record.status == 200 && !download->mirror->store.is_private) {
+        SCOPED char *display = url_display(&download->request.url);
+        progress_announce(download->progress, "downloading", display);
+        download->named = true;
+    }
 
     if (unattended && partial->record.size < 0)
         return error_set(error, ERROR_CANCELLED, "it does not end, and nobody waits for it");
@@ -94,10 +101,19 @@ static bool store_answer(struct download *download, bool whole, struct error *er
     }
     const struct stored_file *stored = download->attempts.stored;
     bool displaces_good = record->status != 200 && stored && stored->record.status == 200;
-    if (!whole || !is_worth_storing(record->status) || displaces_good)
+    /* That is how a server marks an answer that is itself a secret, such as a token. */
+    bool secret = store->is_private && !request->pin && !request->immutable &&
+                  headers_have_member(&record->headers, "Cache-Control", "no-store");
+    if (!whole || !is_worth_storing(record->status) || displaces_good || secret)
         return true;
     if (!request->head_only)
         record->hash = digest_result(partial->digest);
+    const struct file_policy *policy =
+        record->status == 200 && !request->head_only ? request->policy : NULL;
+    if (policy && policy->accept && !policy->accept(request, record, error)) {
+        partial_restart(partial, 0, &(struct error){0});
+        return false;
+    }
     SCOPED_HOLD struct hold hold = hold_share(store, record->hash.hex);
     if (!request->head_only && !partial_publish(partial, store, error))
         return false;
@@ -107,6 +123,8 @@ static bool store_answer(struct download *download, bool whole, struct error *er
     if ((pinnable && !file_record_save_version(record, store, error)) ||
         !stored_file_save(record, store, request, error))
         return false;
+    if (policy && policy->stored)
+        policy->stored(request, record);
     pthread_mutex_lock(&download->mutex);
     download->picture.file.record.hash = record->hash;
     pthread_mutex_unlock(&download->mutex);
@@ -135,8 +153,8 @@ static bool fetch(struct download *download, struct stored_file *stored, struct 
 {
     struct attempts *attempts = &download->attempts;
     struct retry *retry = &attempts->retry;
-    retry_init(retry, download->mirror, &download->request.url, fallback_use(&download->request),
-               download->progress);
+    retry_init(retry, download->mirror, file_request_source(&download->request),
+               fallback_use(&download->request), download->progress);
     retry->impatient = download->impatient;
     retry->known_public = download->request.pin || (stored && stored->record.status == 200);
     attempts->stored = stored;
@@ -154,13 +172,21 @@ static bool fetch(struct download *download, struct stored_file *stored, struct 
     return store_answer(download, result == ATTEMPT_WHOLE, error);
 }
 
+/* If upstream tells these credentials that another's copy is current, they need no download. */
+static bool borrow_shared(const struct download *download, struct stored_file *stored)
+{
+    if (!download->mirror->store.is_private || !stored_file_find_shared(stored, &download->request))
+        return false;
+    const char *tag = headers_get(&stored->record.headers, "ETag");
+    return stored->record.status == 200 && tag && !text_after(tag, "W/");
+}
+
 static bool run(void *job, struct progress *progress, struct error *error)
 {
     struct download *download = job;
     const struct store *store = &download->mirror->store;
     struct partial *partial = &download->attempts.partial;
-    SCOPED char *display = url_display(&download->request.url);
-    progress_announce(progress, "downloading", display);
+    progress_announce(progress, "downloading a file from", download->request.url.host);
     download->progress = progress;
     progress_enter(progress, PHASE_QUEUED);
     if (!partial_open(partial, store, download->key, error))
@@ -175,7 +201,10 @@ static bool run(void *job, struct progress *progress, struct error *error)
     if (found && (download->request.pin || stored.record.checked > download->asked_at))
         done = show_stored(download, &stored, error);
     else
-        done = done && fetch(download, found ? &stored : NULL, error);
+        done = done &&
+               fetch(download, found || borrow_shared(download, &stored) ? &stored : NULL, error);
+    if (!done && store->is_private && error->kind == ERROR_UPSTREAM)
+        stored_file_forget(&download->request);
 
     bool may_pass = !done && error->kind != ERROR_DISK_FULL && error->kind != ERROR_LOCAL;
     partial_close(partial, may_pass && partial->length && partial->record.status == 200);
@@ -207,10 +236,10 @@ struct flight *download_join(const struct mirror *mirror, const struct file_requ
         .watched_at = clock_now(),
     };
     file_request_copy(&download->request, request);
-    download->key = request->pin
-                        ? text_format("pinned %s %s", request->pin->hash.hex, request->pin->url)
-                        : text_format("%s %s %s", request->head_only ? "HEAD" : "GET",
-                                      variant ? variant : "-", request->key);
+    download->key = request->pin ? text_format("pinned %s %s%s", request->pin->hash.hex,
+                                               request->pin->url, request->seal.hex)
+                                 : text_format("%s %s %s", request->head_only ? "HEAD" : "GET",
+                                               variant ? variant : "-", request->key);
     SCOPED char *key = text_copy(download->key);
     return flight_join(key, &type, download);
 }

@@ -37,8 +37,10 @@ static uint64_t sendable(const struct follower *follower)
     const struct file_pin *pin = follower->request->pin;
     int64_t size = follower->picture.file.record.size;
     uint64_t limit = size > 0 ? (uint64_t)size - 1 : RESPONSE_SIZE_UNKNOWN;
-    if (pin)
-        limit = pin->size - MIN(pin->size, PINNED_HOLD_BYTES);
+    if (pin) {
+        uint64_t total = pin->size != FILE_PIN_ANY_SIZE ? pin->size : (uint64_t)MAX(size, 0);
+        limit = total - MIN(total, PINNED_HOLD_BYTES);
+    }
     return MIN(follower->picture.available, limit);
 }
 
@@ -55,7 +57,7 @@ static bool may_start_early(const struct follower *follower)
     if (!pin)
         return record->size >= 0 || !ranged;
     return !ranged && !exchange_is_head(follower->exchange) &&
-           (record->size < 0 || (uint64_t)record->size == pin->size) &&
+           (record->size < 0 || file_pin_allows_size(pin, (uint64_t)record->size)) &&
            clock_now() - follower->began >= PINNED_HOLD_MS;
 }
 

@@ -2,21 +2,12 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/store/blob.h"
+#include "depmirror/store/grants.h"
+#include "depmirror/upstream/credentials.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static bool is_credential(const char *name)
-{
-    static const char *const marks[] = {"auth", "cookie",     "token",     "secret", "passw",
-                                        "key",  "credential", "signature", "session"};
-    if (text_after_nocase(name, "Proxy-") || text_after_nocase(name, "npm-"))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(marks); i++)
-        if (strcasestr(name, marks[i]))
-            return true;
-    return false;
-}
+#include <unistd.h>
 
 /* Fields that we answer ourselves, or that only trace a request. */
 static bool is_withheld(const char *name)
@@ -39,7 +30,7 @@ static bool is_withheld(const char *name)
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (text_after_nocase(name, prefixes[i]))
             return true;
-    return text_is_one_of(name, names) || is_credential(name);
+    return text_is_one_of(name, names) || credentials_is_field(name);
 }
 
 /* Fields that matter only if upstream's Vary says so. Any other may be a secret of some kind. */
@@ -49,14 +40,6 @@ static bool is_ordinary(const char *name)
         "Accept",  "Accept-Language", "Accept-Charset", "User-Agent",
         "Referer", "Origin",          "Git-Protocol",   NULL};
     return text_is_one_of(name, names);
-}
-
-bool file_request_has_credentials(const struct url *url, const struct headers *client)
-{
-    for (size_t i = 0; i < client->count; i++)
-        if (is_credential(client->items[i].name))
-            return true;
-    return url->user_info != NULL;
 }
 
 void file_request_init(struct file_request *request, const struct mirror *mirror,
@@ -91,6 +74,57 @@ void file_request_init(struct file_request *request, const struct mirror *mirror
     request->plain = unknown.count == 0;
 }
 
+void file_request_expect(struct file_request *request, const struct sha256 *hash, uint64_t size)
+{
+    if (request->pin)
+        return;
+    request->pin = request->digest = NEW(struct file_pin);
+    *request->digest = (struct file_pin){url_unsigned(&request->url), *hash, .size = size};
+}
+
+bool file_request_is_locked(const struct file_request *request)
+{
+    return request->vouched || (request->pin && request->pin != request->digest);
+}
+
+const struct url *file_request_source(const struct file_request *request)
+{
+    return request->source.host ? &request->source : &request->url;
+}
+
+char *file_request_resource(const struct file_request *request)
+{
+    return request->resource ? text_copy(request->resource) : url_unsigned(&request->url);
+}
+
+bool file_request_make_private(struct file_request *request, const struct strings *credentials,
+                               struct error *error)
+{
+    const struct mirror *private = mirror_private(request->mirror, true, error);
+    if (!private || !grants_seal(&request->seal, &private->store, credentials, error))
+        return false;
+    SCOPED char *shared_key = request->key;
+    request->key = text_format("%s\n%s", shared_key, request->seal.hex);
+    request->mirror = private;
+    request->plain = false;
+    strings_add_all(&request->credentials, credentials);
+    return true;
+}
+
+bool file_request_open(struct transfer *transfer, const struct file_request *request,
+                       const struct transfer_request *usual, const struct mirror *mirror,
+                       struct progress *progress, struct error *error)
+{
+    if (request->policy && request->policy->open)
+        return request->policy->open(transfer, request, usual, mirror, progress, error);
+    SCOPED_HEADERS struct headers headers = {0};
+    struct transfer_request with_credentials = *usual;
+    with_credentials.headers = &headers;
+    headers_add_all(&headers, usual->headers);
+    credentials_put(&request->credentials, &headers);
+    return transfer_open(transfer, mirror, &with_credentials, progress, error);
+}
+
 void file_request_copy(struct file_request *copy, const struct file_request *request)
 {
     *copy = *request;
@@ -98,6 +132,15 @@ void file_request_copy(struct file_request *copy, const struct file_request *req
     copy->headers = (struct headers){0};
     headers_add_all(&copy->headers, &request->headers);
     url_copy(&copy->url, &request->url);
+    url_copy(&copy->source, &request->source);
+    copy->resource = text_copy(request->resource);
+    copy->credentials = (struct strings){0};
+    strings_add_all(&copy->credentials, &request->credentials);
+    copy->digest = NULL;
+    if (request->digest && request->pin == request->digest) {
+        copy->pin = NULL;
+        file_request_expect(copy, &request->digest->hash, request->digest->size);
+    }
 }
 
 void file_request_free(struct file_request *request)
@@ -105,6 +148,12 @@ void file_request_free(struct file_request *request)
     url_free(&request->url);
     headers_free(&request->headers);
     free(request->key);
+    url_free(&request->source);
+    if (request->digest)
+        free(request->digest->url);
+    free(request->digest);
+    free(request->resource);
+    strings_free(&request->credentials);
     *request = (struct file_request){0};
 }
 
@@ -146,7 +195,7 @@ static bool find_record(struct file_record *record, const struct store *store,
     if (request->pin)
         return file_record_load_version(record, store, request->pin->url, &request->pin->hash,
                                         evidence) &&
-               (uint64_t)record->size == request->pin->size;
+               file_pin_allows_size(request->pin, (uint64_t)record->size);
 
     SCOPED char *key = record_key(request, NULL);
     if (!file_record_load(record, store, key, evidence))
@@ -176,6 +225,31 @@ bool stored_file_find(struct stored_file *file, const struct store *store,
     return found;
 }
 
+/* Borrows all from `request`, but for the key, which is the caller's. */
+static struct file_request without_seal(const struct file_request *request)
+{
+    struct file_request shared = *request;
+    shared.key = text_slice(request->key, strlen(request->key) - strlen(request->seal.hex) -
+                                              (request->seal.hex[0] != 0));
+    shared.seal = (struct sha256){0};
+    return shared;
+}
+
+bool stored_file_find_shared(struct stored_file *file, const struct file_request *request)
+{
+    struct file_request shared = without_seal(request);
+    SCOPED char *key = shared.key;
+    return stored_file_find(file, &request->mirror->store, &shared);
+}
+
+void stored_file_forget(const struct file_request *request)
+{
+    const struct store *store = &request->mirror->store;
+    SCOPED char *path = stored_file_record_path(store, request, NULL);
+    /* The records of variants are found only through this one. */
+    unlink(path);
+}
+
 void stored_file_free(struct stored_file *file)
 {
     if (file->record.status)
@@ -197,6 +271,12 @@ bool stored_file_save(const struct file_record *record, const struct store *stor
     /* Nor may it replace content that could not be read just now, or that awaits a repair. */
     if (was_good && !displaces)
         return true;
+    if (request->seal.hex[0] && record->status == 200) {
+        struct file_request shared = without_seal(request);
+        SCOPED char *shared_key = shared.key;
+        if (!stored_file_save(record, store, &shared, error))
+            return false;
+    }
     return (!record->variant || file_record_save(record, store, variant_key, error)) &&
            (displaces || file_record_save(record, store, key, error));
 }

@@ -4,6 +4,7 @@
 #include "depmirror/http/replay.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/store/blob.h"
+#include "depmirror/store/grants.h"
 #include "depmirror/upstream/journal.h"
 
 #include <inttypes.h>
@@ -37,6 +38,10 @@ void response_note_success(const struct file_request *request, const struct file
     bool stored = record->hash.hex[0] &&
                   (request->pin || request->plain ||
                    file_record_save_version(record, &request->mirror->store, &ignored));
+    if (stored && request->credentials.count && !request->pin) {
+        SCOPED char *resource = file_request_resource(request);
+        grant_save(&request->mirror->store, resource, &request->credentials);
+    }
     if (stored)
         draft_pin_file(&pins, record->url, &record->hash, (uint64_t)record->size);
     journal_note(request->mirror->journal, subject, "",
@@ -104,7 +109,7 @@ void response_send_whole(struct exchange *exchange, const struct file_request *r
 void response_remember(struct exchange *exchange, const struct file_request *request,
                        const struct stored_file *file)
 {
-    if (file->record.status != 200 || request->head_only)
+    if (file->record.status != 200 || request->head_only || request->mirror->store.is_private)
         return;
     SCOPED_HEADERS struct headers headers = {0};
     struct selection part = select_part(exchange, &file->record, &headers);

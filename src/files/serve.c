@@ -6,6 +6,7 @@
 #include "depmirror/files/response.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/store/usage.h"
+#include "depmirror/upstream/admission.h"
 #include "depmirror/upstream/health.h"
 
 #include <string.h>
@@ -33,7 +34,7 @@ static bool fetch_and_send(const struct mirror *mirror, struct exchange *exchang
                            struct error *error)
 {
     if (!mirror_may_go_upstream(mirror, error) ||
-        (stored && !health_may_ask(mirror, &request->url, error)))
+        (stored && !health_may_ask(mirror, file_request_source(request), error)))
         return false;
     bool good = stored && stored->status == 200;
     struct patience patience = {REPLACEMENT_HOLD_MS, .through_pauses = !good};
@@ -42,7 +43,8 @@ static bool fetch_and_send(const struct mirror *mirror, struct exchange *exchang
         SCOPED_FLIGHT struct flight *flight = download_join(mirror, request, variant, good);
         text_replace(&variant, NULL);
         enum wait_result waited =
-            stored ? health_await(mirror, &request->url, flight, patience, error) : WAIT_SUCCEEDED;
+            stored ? health_await(mirror, file_request_source(request), flight, patience, error)
+                   : WAIT_SUCCEEDED;
         exchange_note_retries(exchange, progress_retries(&flight->progress));
         if (waited == WAIT_FAILED ||
             (waited == WAIT_BUSY && good && !is_different(flight, stored, error)))
@@ -73,7 +75,8 @@ static bool look_up(const struct mirror *mirror, const struct exchange *exchange
         usage_note(&mirror->store, stored->record.hash.hex);
         return true;
     }
-    request->head_only = exchange_is_head(exchange) && !request->pin && !request->mirror->journal;
+    request->head_only = exchange_is_head(exchange) && !request->pin && !request->mirror->journal &&
+                         !request->whole_for_head;
     return request->head_only && stored_file_find(stored, &mirror->store, request);
 }
 
@@ -94,51 +97,63 @@ static bool redirect_to_pin(const struct mirror *mirror, struct exchange *exchan
     return true;
 }
 
-void file_serve(const struct mirror *mirror, struct exchange *exchange, const struct url *url)
+/* Whether it can be sent without asking upstream. If so, its evidence says for how long. */
+static bool is_settled(const struct file_request *request, struct stored_file *stored)
 {
-    SCOPED_FILE_REQUEST struct file_request request = {0};
-    SCOPED_STORED_FILE struct stored_file stored = {0};
-    file_request_init(&request, mirror, url, exchange_headers(exchange));
-    bool refused = mirror->config->lock.frozen && !request.pin;
-    if (refused && redirect_to_pin(mirror, exchange, url))
-        return;
-    bool found = !refused && look_up(mirror, exchange, &request, &stored);
-    bool final = request.pin || mirror->config->upstream.offline;
-    if (found && (final || is_fresh(mirror, &stored.record))) {
-        if (!final)
-            evidence_limit(&stored.evidence, mirror_fresh_for(mirror, stored.record.checked));
-        response_remember(exchange, &request, &stored);
-        response_send_whole(exchange, &request, &stored, OUTCOME_HIT);
-        return;
-    }
-
-    struct error error;
-    if (refused)
-        mirror_refuse_unpinned(mirror, "the file", &error);
-    else if (fetch_and_send(mirror, exchange, &request, found ? &stored.record : NULL, &error))
-        return;
-
-    SCOPED char *display = url_display(url);
-    request.any_agent = error.kind == ERROR_OFFLINE || error.kind == ERROR_TRANSIENT;
-    found = found || (request.any_agent && stored_file_find(&stored, &mirror->store, &request));
-    if (found && !exchange_has_started(exchange)) {
-        log_warning("serving the mirror's copy of %s, which is %s old: %s", display,
-                    text_duration(clock_age(stored.record.checked)).text, error.cause);
-        response_send_whole(exchange, &request, &stored, OUTCOME_STALE);
-    } else {
-        response_note_failure(&request, &error);
-        reply_error(exchange, &error);
-    }
+    const struct mirror *mirror = request->mirror;
+    const struct file_record *record = &stored->record;
+    if (request->pin || mirror->config->upstream.offline)
+        return true;
+    /* For a private file, the same question renews the client's access. */
+    if (mirror->store.is_private && clock_age(record->checked) >= mirror->config->private.remember)
+        return false;
+    if (request->immutable && record->status == 200)
+        return true;
+    evidence_limit(&stored->evidence, mirror_fresh_for(mirror, record->checked));
+    return is_fresh(mirror, record);
 }
 
-bool file_serve_stored(const struct mirror *mirror, struct exchange *exchange,
-                       const struct url *url, enum outcome outcome)
+bool file_serve(struct exchange *exchange, struct file_request *request, struct error *error)
 {
-    SCOPED_FILE_REQUEST struct file_request request = {0};
+    const struct mirror *mirror = request->mirror;
+    if (mirror->config->lock.frozen && !file_request_is_locked(request))
+        return redirect_to_pin(mirror, exchange, &request->url) ||
+               mirror_refuse_unpinned(mirror, "the file", error);
     SCOPED_STORED_FILE struct stored_file stored = {0};
-    file_request_init(&request, mirror, url, exchange_headers(exchange));
-    if (!look_up(mirror, exchange, &request, &stored) || stored.record.status != 200)
+    bool found = look_up(mirror, exchange, request, &stored);
+    if (found && is_settled(request, &stored)) {
+        response_remember(exchange, request, &stored);
+        response_send_whole(exchange, request, &stored, OUTCOME_HIT);
+        return true;
+    }
+    if (fetch_and_send(mirror, exchange, request, found ? &stored.record : NULL, error))
+        return true;
+
+    request->any_agent = admission_is_outage(error);
+    found = found || (request->any_agent && stored_file_find(&stored, &mirror->store, request));
+    if (!found || exchange_has_started(exchange) ||
+        (mirror->store.is_private && !request->any_agent))
         return false;
-    response_send_whole(exchange, &request, &stored, outcome);
+    SCOPED char *display = url_display(&request->url);
+    log_warning("serving the mirror's copy of %s, which is %s old: %s", display,
+                text_duration(clock_age(stored.record.checked)).text, error->cause);
+    response_send_whole(exchange, request, &stored, OUTCOME_STALE);
     return true;
+}
+
+bool file_serve_stored(struct exchange *exchange, struct file_request *request,
+                       enum outcome outcome)
+{
+    SCOPED_STORED_FILE struct stored_file stored = {0};
+    if ((request->mirror->config->lock.frozen && !file_request_is_locked(request)) ||
+        !look_up(request->mirror, exchange, request, &stored) || stored.record.status != 200)
+        return false;
+    response_send_whole(exchange, request, &stored, outcome);
+    return true;
+}
+
+void file_fail(struct exchange *exchange, const struct file_request *request, struct error *error)
+{
+    response_note_failure(request, error);
+    reply_error(exchange, error);
 }

@@ -104,7 +104,9 @@ static void run(void *mirror)
 void backfill_consider(const struct mirror *mirror, const struct repository *repository,
                        const struct view *view)
 {
-    if (!is_allowed(mirror->config) || !view->checked || view_is_complete(view))
+    /* A client's credentials are used only while it waits. */
+    if (!is_allowed(mirror->config) || mirror->store.is_private || !view->checked ||
+        view_is_complete(view))
         return;
 
     pthread_mutex_lock(&mutex);

@@ -138,7 +138,9 @@ static bool make(struct build *build, struct error *error)
     const struct recipe *recipe = &build->recipe;
     const struct build_reader reader = {spool, is_deserted, build};
     CLEANUP(end_turn) struct turn turn = {0};
-    progress_announce(build->progress, "building a pack of", recipe->repository.display);
+    progress_announce(build->progress, "building a pack of",
+                      recipe->repository.store->is_private ? "a private repository"
+                                                           : recipe->repository.display);
     progress_enter(build->progress, PHASE_QUEUED);
     if (!take_turn(&turn, build->mirror, recipe, &reader, error))
         return false;
@@ -187,7 +189,7 @@ struct flight *build_join(const struct mirror *mirror, const struct recipe *reci
     struct build *build = NEW(struct build);
     *build = (struct build){mirror, .fd = -1};
     recipe_copy(&build->recipe, recipe);
-    SCOPED char *key = text_format("build %s %s", recipe->repository.key, recipe->key.hex);
+    SCOPED char *key = text_format("build %s %s", recipe->repository.bare, recipe->key.hex);
     return flight_join(key, &type, build);
 }
 

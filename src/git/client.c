@@ -23,7 +23,7 @@ bool git_client_load(struct git_client *client, struct error *error)
     update_resolve(&client->repository, client->mirror, &client->name);
     if (!text_equal(own.key, client->repository.key))
         repository_witness(&client->repository, &client->evidence);
-    if (!repository_exists(&client->repository))
+    if (!repository_exists(&client->repository) || client->mirror->store.is_private)
         evidence_spoil(&client->evidence);
     client->pins = lock_find_repo(&client->mirror->lock, &client->name);
     return repository_load_view(&client->repository, &client->view, error);
@@ -46,7 +46,8 @@ bool git_client_has_content(const struct git_client *client)
 bool git_client_can_do_without_origin(const struct git_client *client)
 {
     const struct config *config = client->mirror->config;
-    if (client->pins && config->fallback.source.count && !config->upstream.offline)
+    if (client->pins && config->fallback.source.count && !config->upstream.offline &&
+        !client->mirror->store.is_private)
         return true;
     return (client->view.checked || client->pins) && git_client_has_content(client);
 }
@@ -79,7 +80,8 @@ bool git_client_refresh(struct git_client *client, const struct scope *scope, st
     struct update update = {.refresh = true,
                             .scope.all = scope->all,
                             .impatient = sure,
-                            .may_be_private = client->has_credentials && !client->view.checked};
+                            .may_be_private = client->credentials && client->credentials->count &&
+                                              !client->view.checked};
     for (size_t i = 0; i < scope->prefixes.count; i++)
         strings_add(&update.scope.prefixes, scope->prefixes.items[i]);
     SCOPED_FLIGHT struct flight *flight = update_join(mirror, &client->repository, &update);

@@ -62,6 +62,7 @@ bool fill_start_retry(const struct fill *fill, struct retry *retry, enum fallbac
         !url_parse(&url, known ? known : fill->repository->name.url, error))
         return false;
     retry_init(retry, fill->mirror, &url, use, fill->progress);
+    retry->credentials = &fill->repository->name.credentials;
     retry->impatient = fill->impatient;
     retry->known_public = known || use == FALLBACK_ANY;
     return true;

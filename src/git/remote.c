@@ -4,6 +4,7 @@
 #include "depmirror/base/version.h"
 #include "depmirror/git/demux.h"
 #include "depmirror/git/pktline.h"
+#include "depmirror/upstream/credentials.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -63,22 +64,13 @@ static bool send_to(struct transfer *transfer, const struct retry *retry, const 
         .decompress = true,
         .body = body,
     };
-    return url_parse(&url, text, error) &&
-           transfer_open(transfer, retry->mirror, &request, retry->progress, error) &&
+    if (!url_parse(&url, text, error))
+        return false;
+    /* A repository that has moved to another host does not take them along. */
+    if (retry->credentials && url_same_origin(&url, &retry->sources.items[0].url))
+        credentials_put(retry->credentials, &headers);
+    return transfer_open(transfer, retry->mirror, &request, retry->progress, error) &&
            (transfer->status == 200 || transfer_status_error(transfer, error));
-}
-
-static bool read_all(struct transfer *transfer, struct buffer *body, struct error *error)
-{
-    const char *data;
-    ssize_t length;
-    while ((length = transfer_read(transfer, &data, error)) > 0) {
-        if (body->length > LISTING_LIMIT)
-            return error_set(error, ERROR_UPSTREAM, "upstream's list of refs is larger than %s",
-                             text_size(LISTING_LIMIT).text);
-        buffer_add(body, data, (size_t)length);
-    }
-    return length == 0;
 }
 
 /* The dumb protocol has HEAD in a file of its own. */
@@ -87,7 +79,7 @@ static bool read_dumb_head(struct remote *remote, const struct retry *retry, str
     SCOPED_TRANSFER struct transfer transfer = {0};
     SCOPED_BUFFER struct buffer body = {0};
     if (!send_to(&transfer, retry, remote->url, "/HEAD", false, NULL, error) ||
-        !read_all(&transfer, &body, error))
+        !transfer_read_all(&transfer, LISTING_LIMIT, &body, error))
         return error->status == 404;
     struct view *listing = &remote->advertised;
     const char *content = body.data ? text_trim(body.data) : "";
@@ -117,7 +109,7 @@ static bool discover(struct remote *remote, const struct retry *retry, const cha
                          "upstream sent a web page, perhaps to log in, and not a repository");
     bool smart =
         headers_have_type(&transfer.headers, "application/x-git-upload-pack-advertisement");
-    if (!read_all(&transfer, &body, error) ||
+    if (!transfer_read_all(&transfer, LISTING_LIMIT, &body, error) ||
         !listing_parse_advertisement(&body, smart, &remote->capabilities, &remote->advertised,
                                      error))
         return false;
@@ -185,7 +177,8 @@ bool remote_list(struct remote *remote, const struct retry *retry, const struct 
 
     SCOPED_TRANSFER struct transfer transfer = {0};
     SCOPED_BUFFER struct buffer body = {0};
-    return post(&transfer, remote, retry, &request, error) && read_all(&transfer, &body, error) &&
+    return post(&transfer, remote, retry, &request, error) &&
+           transfer_read_all(&transfer, LISTING_LIMIT, &body, error) &&
            listing_parse_refs(&body, listing, error);
 }
 

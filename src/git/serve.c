@@ -5,10 +5,12 @@
 #include "depmirror/git/backfill.h"
 #include "depmirror/git/body.h"
 #include "depmirror/git/fetch.h"
+#include "depmirror/git/gate.h"
 #include "depmirror/git/record.h"
 #include "depmirror/git/standing.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/store/usage.h"
+#include "depmirror/upstream/admission.h"
 
 #include <string.h>
 
@@ -36,16 +38,41 @@ static bool speaks_v2(const struct exchange *exchange)
     return strings_contain(&parameters, "version=2");
 }
 
-/* Whether a failure to mirror leaves the client better off with upstream itself. */
-static bool must_pass(const struct git_client *client, const struct error *failure)
+static bool is_private(const struct git_client *client)
 {
-    bool refused = failure->status == 401 || failure->status == 403 || failure->status == 404;
+    return client->mirror->store.is_private;
+}
+
+/* Whether the client has credentials that we have not tried. */
+static bool has_more_to_offer(const struct git_client *client)
+{
+    return client->credentials->count && !is_private(client);
+}
+
+/* Whether a failure leaves the client better off with the private mirror, or upstream itself. */
+static bool must_go_on(const struct git_client *client, const struct error *failure)
+{
     bool page = failure->kind == ERROR_UPSTREAM && !failure->status;
-    if (client->pins)
-        return false;
     if (failure->kind == ERROR_UNSUPPORTED)
+        return !client->pins;
+    if (client->pins && git_client_has_content(client))
+        return false;
+    return has_more_to_offer(client) &&
+           (admission_is_refusal(failure) || (page && !client->view.checked));
+}
+
+/* Pins are advertised without upstream, but git offers its credentials only at this first step. */
+static bool may_fill_pins(struct git_client *client, struct error *error)
+{
+    if (!mirror_may_go_upstream(client->mirror, error))
+        return false;
+    bool is_known = gate_is_private(client->mirror, &client->name);
+    bool has_fallback = client->mirror->config->fallback.source.count && !is_known;
+    evidence_spoil(&client->evidence);
+    if (is_private(client) || (has_fallback && !client->credentials->count))
         return true;
-    return client->has_credentials && (refused || (page && !client->view.checked));
+    return is_known ? admission_demand(&(struct strings){0}, error)
+                    : gate_may_be_public(client, error);
 }
 
 /* An answer that rests on this holds only for as long as it does. */
@@ -63,7 +90,7 @@ static bool bring_up_to_date(struct git_client *client, bool all, enum outcome *
     const struct mirror *mirror = client->mirror;
     *outcome = OUTCOME_HIT;
     if (mirror->config->lock.frozen)
-        return git_client_has_content(client) || mirror_may_go_upstream(mirror, error);
+        return git_client_has_content(client) || may_fill_pins(client, error);
     if (!mirror->config->upstream.offline && is_fresh(client, all))
         return true;
     *outcome = client->view.checked ? OUTCOME_REFRESHED : OUTCOME_MISS;
@@ -85,6 +112,22 @@ static void warn_of_hidden_refs(struct git_client *client)
     evidence_spoil(&client->evidence);
 }
 
+/* Whether the mirror's copy may stand in for upstream's answer; if not, `error` says why. */
+static bool may_serve_stale(const struct git_client *client, struct error *error)
+{
+    if (is_private(client) && error->kind == ERROR_UPSTREAM) {
+        if (admission_is_refusal(error))
+            gate_revoke(&client->repository);
+        return !admission_is_refusal(error) && git_client_can_do_without_origin(client);
+    }
+    if (is_private(client) || git_client_has_content(client) ||
+        !gate_is_private(client->mirror, &client->name))
+        return git_client_can_do_without_origin(client);
+    return error->status == 401 && !client->credentials->count
+               ? false
+               : admission_demand(client->credentials, error);
+}
+
 static bool serve_refs(struct git_client *client)
 {
     const struct repository *repository = &client->repository;
@@ -92,19 +135,18 @@ static bool serve_refs(struct git_client *client)
     struct error error;
     enum outcome outcome;
     bool current = bring_up_to_date(client, !v2, &outcome, &error);
-    if (current || error.kind != ERROR_CANCELLED)
+    /* What one client's credentials met says nothing to the next client. */
+    if (current ||
+        (error.kind != ERROR_CANCELLED && !(is_private(client) && admission_is_refusal(&error))))
         standing_set(repository, current ? NULL : &error);
 
     if (current) {
         backfill_consider(client->mirror, repository, &client->view);
-    } else if (must_pass(client, &error)) {
+    } else if (must_go_on(client, &error)) {
         if (error.kind == ERROR_UNSUPPORTED)
             log_warning("%s passes through: %s", repository->display, error.cause);
-        record_success(client, NULL, PASSED_THROUGH);
         return false;
-    } else if (!git_client_can_do_without_origin(client)) {
-        if (error.status == 401 && client->pins) /* git would ask for credentials, in vain */
-            error.status = 404;
+    } else if (!may_serve_stale(client, &error)) {
         mirror_blame(repository->display, &error);
         record_failure(client, NULL, &error);
         reply_error(client->exchange, &error);
@@ -205,8 +247,8 @@ static bool serve_upload_pack(struct git_client *client)
 {
     struct error error;
     if (standing_is_good(&client->repository, &error)
-            ? client->has_credentials && !client->view.checked && !client->pins
-            : must_pass(client, &error))
+            ? has_more_to_offer(client) && !client->view.checked && !client->pins
+            : must_go_on(client, &error))
         return false;
 
     SCOPED_GIT_BODY struct git_body body = {0};
@@ -225,27 +267,55 @@ static bool serve_upload_pack(struct git_client *client)
     return true;
 }
 
+static bool refuse(const struct git_client *client, const struct url *base, struct error *error)
+{
+    SCOPED char *display = url_display(base);
+    mirror_blame(display, error);
+    record_failure(client, NULL, error);
+    reply_error(client->exchange, error);
+    return true;
+}
+
+/* False, with nothing sent, if the client is better off elsewhere. */
+static bool serve_from(struct git_client *client, const struct url *base, bool for_refs)
+{
+    const struct mirror *mirror = client->mirror;
+    struct error error;
+    if (!git_client_load(client, &error) ||
+        (!client->pins && mirror->config->lock.frozen &&
+         !mirror_refuse_unpinned(mirror, "the repository", &error)))
+        return refuse(client, base, &error);
+    if (is_private(client) && !gate_admit(client, &error))
+        return error.kind != ERROR_UNSUPPORTED && refuse(client, base, &error);
+    if (git_client_has_content(client))
+        usage_note(&mirror->store, client->repository.key);
+    return for_refs ? serve_refs(client) : serve_upload_pack(client);
+}
+
 bool git_serve(const struct mirror *mirror, struct exchange *exchange, const struct url *url,
-               bool has_credentials)
+               const struct strings *credentials)
 {
     bool for_refs = text_ends_with(url->path, REFS_PATH);
     SCOPED char *path =
         text_slice(url->path, strlen(url->path) - strlen(for_refs ? REFS_PATH : UPLOAD_PACK_PATH));
     struct url base = {url->tls, .host = url->host, .port = url->port, .path = path};
     CLEANUP(git_client_free)
-    struct git_client client = {mirror, exchange, .has_credentials = has_credentials};
-
+    struct git_client client = {mirror, exchange, .credentials = credentials};
     struct error error;
-    if (repo_name_from_url(&client.name, &base, &error) && git_client_load(&client, &error) &&
-        (client.pins || !mirror->config->lock.frozen ||
-         mirror_refuse_unpinned(mirror, "the repository", &error))) {
-        if (git_client_has_content(&client))
-            usage_note(&mirror->store, client.repository.key);
-        return for_refs ? serve_refs(&client) : serve_upload_pack(&client);
+    if (!repo_name_from_url(&client.name, &base, &error))
+        return refuse(&client, &base, &error);
+
+    /* Each repository is tried anonymously first, unless that has been refused before. */
+    if (!gate_knows(mirror, &client.name, credentials) && serve_from(&client, &base, for_refs))
+        return true;
+    const struct mirror *private = credentials->count ? mirror_private(mirror, true, &error) : NULL;
+    if (private) {
+        client.mirror = private;
+        strings_add_all(&client.name.credentials, credentials);
+        if (serve_from(&client, &base, for_refs))
+            return true;
     }
-    SCOPED char *display = url_display(&base);
-    mirror_blame(display, &error);
-    record_failure(&client, NULL, &error);
-    reply_error(exchange, &error);
-    return true;
+    if (for_refs)
+        record_success(&client, NULL, PASSED_THROUGH);
+    return false;
 }

@@ -5,6 +5,7 @@
 #include "depmirror/git/settle.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define LARGE_LISTING (32 << 10)
 #define SINGLE_TIP_LIMIT 16
@@ -19,7 +20,8 @@ static void init_public(struct repository *repository, const struct mirror *mirr
                         const struct repo_name *name)
 {
     SCOPED char *url = text_format("https://%s", text_after(name->url, "http://"));
-    repository_init(repository, &mirror->store, &(struct repo_name){name->name, url, true});
+    repository_init(repository, &mirror->store,
+                    &(struct repo_name){name->name, url, true, name->credentials});
 }
 
 void update_resolve(struct repository *repository, const struct mirror *mirror,
@@ -186,6 +188,18 @@ static void fetch_tags(struct fill *fill, const struct view_refs *refs)
             log_warning("cannot fetch some tags of %s: %s", fill->repository->display, error.cause);
 }
 
+/* Until upstream has listed it for anybody, its name may be a private one. */
+static void announce(const struct fill *fill, bool listed)
+{
+    const struct repository *repository = fill->repository;
+    SCOPED char *host = text_slice(repository->name.name, strcspn(repository->name.name, "/"));
+    if (listed && !repository->store->is_private)
+        progress_announce(fill->progress, fill->progress->background ? "completing" : "fetching",
+                          repository->display);
+    else
+        progress_announce(fill->progress, "fetching a repository from", host);
+}
+
 bool update_run(const struct mirror *mirror, const struct repo_name *name,
                 const struct update *order, struct progress *progress, struct error *error)
 {
@@ -195,13 +209,14 @@ bool update_run(const struct mirror *mirror, const struct repo_name *name,
     SCOPED_VIEW struct view view = {0};
     SCOPED_VIEW struct view listing = {0};
     update_resolve(&repository, mirror, name);
-    progress_announce(progress, progress->background ? "completing" : "fetching",
-                      repository.display);
     CLEANUP(fill_free)
     struct fill fill = {mirror, &repository, &view, progress, .impatient = update->impatient};
-    if (!repository_load_view(&repository, &view, error) ||
-        (update->refresh && !list(&fill, update, &listing, error)))
+    if (!repository_load_view(&repository, &view, error))
         return false;
+    announce(&fill, view.checked != 0);
+    if (update->refresh && !list(&fill, update, &listing, error))
+        return false;
+    announce(&fill, true);
     if (update->refresh && was_upgraded(&fill)) {
         SCOPED_REPOSITORY struct repository secure = {0};
         init_public(&secure, mirror, name);
@@ -249,8 +264,11 @@ struct flight *update_join(const struct mirror *mirror, const struct repository 
     oids_format(&update->need.wants, &order);
     buffer_add_text(&order, "\n");
     oids_format(&update->need.boundary, &order);
+    /* What upstream says to one client's credentials is no answer for another's. */
+    for (size_t i = 0; i < repository->name.credentials.count; i++)
+        buffer_format(&order, "%s\n", repository->name.credentials.items[i]);
     SCOPED char *key =
-        text_format("%s %s %s", repository->key, mirror->lock_path ? mirror->lock_path : "-",
+        text_format("%s %s %s", repository->bare, mirror->lock_path ? mirror->lock_path : "-",
                     digest_of(order.data, order.length).hex);
 
     struct job *job = NEW(struct job);

@@ -59,6 +59,6 @@ void upkeep_consider(const struct mirror *mirror, const struct repository *repos
     job->mirror = mirror;
     repository_init(&job->repository, repository->store, &repository->name);
     repository_hold(&job->repository);
-    SCOPED char *key = text_format("upkeep %s", repository->key);
+    SCOPED char *key = text_format("upkeep %s", repository->bare);
     SCOPED_FLIGHT struct flight *flight = flight_join(key, &type, job);
 }

@@ -6,6 +6,7 @@
 #include "depmirror/git/update.h"
 #include "depmirror/jobs/bundle.h"
 #include "depmirror/lock/draft.h"
+#include "depmirror/packages/packages.h"
 #include "depmirror/store/blob.h"
 
 struct export
@@ -46,7 +47,7 @@ static bool add_file(struct export *export, const struct file_pin *pin, struct e
     SCOPED_FILE_REQUEST struct file_request request = {0};
     SCOPED_STORED_FILE struct stored_file file = {0};
     SCOPED char *display = url_display(&url);
-    file_request_init(&request, export->mirror, &url, &(struct headers){0});
+    packages_request(&request, export->mirror, &url, &(struct headers){0});
     if (!stored_file_find(&file, store, &request))
         return missing(export, display, error);
 

@@ -5,6 +5,7 @@
 #include "depmirror/files/request.h"
 #include "depmirror/git/advertise.h"
 #include "depmirror/git/settle.h"
+#include "depmirror/packages/packages.h"
 #include "depmirror/store/blob.h"
 #include "depmirror/store/packs.h"
 
@@ -157,7 +158,7 @@ static bool publish_file(const struct mirror *mirror, const struct bundle *bundl
     SCOPED_FILE_REQUEST struct file_request request = {0};
     SCOPED_STORED_FILE struct stored_file latest = {0};
     INVARIANT(url_parse(&url, pin->url, error));
-    file_request_init(&request, mirror, &url, &(struct headers){0});
+    packages_request(&request, mirror, &url, &(struct headers){0});
     return !record->repeatable || stored_file_find(&latest, store, &request) ||
            stored_file_save(record, store, &request, error);
 }

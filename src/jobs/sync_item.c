@@ -3,6 +3,7 @@
 #include "depmirror/files/download.h"
 #include "depmirror/git/update.h"
 #include "depmirror/jobs/submodules.h"
+#include "depmirror/packages/packages.h"
 #include "depmirror/upstream/transfer.h"
 
 #include <stdlib.h>
@@ -40,7 +41,7 @@ static bool download(const struct mirror *mirror, const struct file_request *req
                      struct progress *progress, struct stored_file *file, struct error *error)
 {
     bool settled = request->pin || mirror->config->upstream.offline;
-    if (!request->pin && mirror->config->lock.frozen)
+    if (!file_request_is_locked(request) && mirror->config->lock.frozen)
         return mirror_refuse_unpinned(mirror, "the file", error);
     if (settled && stored_file_find(file, &mirror->store, request))
         return true;
@@ -66,7 +67,7 @@ bool sync_item_restore_file(const struct mirror *mirror, const struct file_pin *
     SCOPED_STORED_FILE struct stored_file file = {0};
     if (!url_parse(&url, pin->url, error))
         return false;
-    file_request_init(&request, mirror, &url, &(struct headers){0});
+    packages_request(&request, mirror, &url, &(struct headers){0});
     request.pin = pin;
     return download(mirror, &request, progress, &file, error);
 }
@@ -81,7 +82,7 @@ static bool sync_file(const struct mirror *mirror, const char *text, struct prog
     for (int redirects = 0; redirects <= REDIRECT_LIMIT; redirects++) {
         SCOPED_FILE_REQUEST struct file_request request = {0};
         SCOPED_STORED_FILE struct stored_file file = {0};
-        file_request_init(&request, mirror, &url, &(struct headers){0});
+        packages_request(&request, mirror, &url, &(struct headers){0});
         if (!download(mirror, &request, progress, &file, error))
             return false;
         int status = file.record.status;
@@ -115,9 +116,10 @@ static void check_file_drift(const struct mirror *mirror, struct sync_item *item
     if (mirror->config->lock.frozen || mirror->config->upstream.offline ||
         !url_parse(&url, item->url, &error))
         return;
-    file_request_init(&request, mirror, &url, &(struct headers){0});
+    packages_request(&request, mirror, &url, &(struct headers){0});
     const struct file_pin *pin = request.pin;
-    if (!pin)
+    /* What is named by its content cannot change. */
+    if (!pin || (request.immutable && request.policy && request.policy->open))
         return;
     request.pin = NULL;
     int status =
@@ -293,7 +295,7 @@ static enum sync_kind guess_kind(const struct mirror *mirror, const char *text)
 
     SCOPED_FILE_REQUEST struct file_request request = {0};
     SCOPED_STORED_FILE struct stored_file file = {0};
-    file_request_init(&request, mirror, &url, &(struct headers){0});
+    packages_request(&request, mirror, &url, &(struct headers){0});
     /* A repository's URL is often a web page too. */
     bool stored = stored_file_find(&file, &mirror->store, &request) && file.record.status == 200 &&
                   !headers_have_type(&file.record.headers, "text/html");

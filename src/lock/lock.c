@@ -18,6 +18,11 @@ void repo_pins_targets(const struct repo_pins *pins, struct oids *targets)
     oids_add_all(targets, &pins->commits);
 }
 
+bool file_pin_allows_size(const struct file_pin *pin, uint64_t size)
+{
+    return pin->size == size || pin->size == FILE_PIN_ANY_SIZE;
+}
+
 static bool conflict(const char *subject, unsigned line, struct error *error)
 {
     error_set(error, ERROR_INPUT, "%s is pinned differently on line %u", subject, line);

@@ -136,6 +136,28 @@ bool door_find_destination(struct destination *destination, const struct request
            (destination->page || check_dot_segments(&destination->url, error));
 }
 
+char *door_own_url(const struct request *request, const char *fallback)
+{
+    const char *host = headers_get(&request->head.headers, "Host");
+    SCOPED_URL struct url url = {.port = request->encrypted ? 443 : 80};
+    struct error ignored;
+    if (!host || !url_parse_authority(host, &url.host, &url.port, &ignored))
+        return text_copy(fallback);
+    return text_format(strchr(url.host, ':') ? "%s://[%s]:%d" : "%s://%s:%d",
+                       request->encrypted ? "https" : "http", url.host, url.port);
+}
+
+char *door_origin(const struct destination *destination, const struct request *request,
+                  const char *fallback)
+{
+    SCOPED char *authority = url_authority(&destination->url);
+    if (!destination->by_gateway)
+        return text_format("%s://%s", destination->url.tls ? "https" : "http", authority);
+    SCOPED char *own = door_own_url(request, fallback);
+    SCOPED char *prefix = door_prefix(destination->lock, destination->token);
+    return text_format("%s%s/%s", own, prefix, authority);
+}
+
 /* "name:password", or an empty text. */
 static char *proxy_credentials(const struct request *request)
 {

@@ -17,25 +17,13 @@ struct visit {
     struct contact contact;
 };
 
-/* The address at which this client found us, which behind a port mapping only it knows. */
-static char *url_for_client(const struct server *server, const struct request *request)
-{
-    const char *host = headers_get(&request->head.headers, "Host");
-    SCOPED_URL struct url url = {.port = request->encrypted ? 443 : 80};
-    struct error ignored;
-    if (!host || !url_parse_authority(host, &url.host, &url.port, &ignored))
-        return text_copy(server->listener->url);
-    return text_format(strchr(url.host, ':') ? "%s://[%s]:%d" : "%s://%s:%d",
-                       request->encrypted ? "https" : "http", url.host, url.port);
-}
-
 /* A client is only ever shown the token that it came with. */
 static struct contact contact_for(const struct server *server, const struct request *request,
                                   const struct destination *destination)
 {
-    struct contact contact = {url_for_client(server, request), text_copy(destination->lock),
-                              destination->token ? text_copy(destination->token)
-                                                 : door_token(request)};
+    struct contact contact = {
+        door_own_url(request, server->listener->url), text_copy(destination->lock),
+        destination->token ? text_copy(destination->token) : door_token(request)};
     if (!contact.token || !strings_contain(&server->mirror->config->serve.token, contact.token))
         text_replace(&contact.token, NULL);
     return contact;

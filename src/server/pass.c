@@ -15,8 +15,7 @@ bool pass_is_allowed(const struct mirror *mirror, struct error *error)
     }
     if (mirror->config->upstream.offline) {
         error_set(error, ERROR_OFFLINE, "it would pass through, and --offline is set");
-        return error_hint(error,
-                          "pushes, tunnels and requests with credentials are never mirrored");
+        return error_hint(error, "pushes, tunnels and API calls are never mirrored");
     }
     return true;
 }

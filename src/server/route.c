@@ -1,15 +1,17 @@
 #include "depmirror/server/route.h"
 
+#include "depmirror/base/incidents.h"
 #include "depmirror/base/task.h"
-#include "depmirror/files/request.h"
-#include "depmirror/files/serve.h"
 #include "depmirror/git/serve.h"
 #include "depmirror/http/replay.h"
 #include "depmirror/http/reply.h"
+#include "depmirror/packages/packages.h"
 #include "depmirror/server/access.h"
 #include "depmirror/server/pages.h"
 #include "depmirror/server/pass.h"
 #include "depmirror/server/resources.h"
+#include "depmirror/upstream/admission.h"
+#include "depmirror/upstream/credentials.h"
 #include "depmirror/upstream/dial.h"
 #include "depmirror/upstream/guard.h"
 #include "depmirror/upstream/journal.h"
@@ -106,42 +108,50 @@ static bool route_connect(const struct server *server, struct exchange *exchange
            error_what(error, "cannot connect to %s", request->head.target);
 }
 
-/* A download with credentials is not mirrored, but a copy that needed none can stand in for it. */
+/* A download that passes through is not mirrored, but a copy that needed no credentials can stand
+ * in. */
 static bool pass_download(const struct mirror *mirror, struct exchange *exchange,
                           const struct destination *destination, struct error *error)
 {
-    const struct url *url = &destination->url;
-    if (lock_find_file(&mirror->lock, url)) {
-        file_serve(mirror, exchange, url);
-        return true;
-    }
-    if (pass_through(mirror, exchange, destination, true, error))
-        return true;
-    bool unreachable = error->kind == ERROR_OFFLINE || error->kind == ERROR_TRANSIENT;
-    return unreachable && !exchange_has_started(exchange) &&
-           file_serve_stored(mirror, exchange, url, OUTCOME_STALE);
+    SCOPED_FILE_REQUEST struct file_request request = {0};
+    packages_request(&request, mirror, &destination->url, exchange_headers(exchange));
+    if (file_request_is_locked(&request))
+        return file_serve(exchange, &request, error);
+    return pass_through(mirror, exchange, destination, true, error) ||
+           (admission_is_outage(error) && !exchange_has_started(exchange) &&
+            file_serve_stored(exchange, &request, OUTCOME_STALE));
 }
 
-static bool route_upstream(const struct mirror *mirror, struct exchange *exchange,
-                           const struct destination *destination, struct error *error)
+static bool route_upstream(const struct server *server, const struct mirror *mirror,
+                           struct exchange *exchange, const struct destination *destination,
+                           struct error *error)
 {
-    const struct request_head *head = &exchange_request(exchange)->head;
+    const struct request *request = exchange_request(exchange);
+    const struct request_head *head = &request->head;
     const struct url *url = &destination->url;
+    SCOPED_STRINGS struct strings credentials = {0};
+    credentials_collect(&credentials, url, &head->headers);
+    incidents_withhold(credentials.count > 0);
     if (!guard_check_name(mirror, url, error))
         return false;
-    bool has_credentials = file_request_has_credentials(url, &head->headers);
     enum git_endpoint endpoint = git_endpoint_of(head->method, url);
-    if ((endpoint == GIT_ENDPOINT_REFS || endpoint == GIT_ENDPOINT_UPLOAD_PACK) &&
-        git_serve(mirror, exchange, url, has_credentials))
-        return true;
-
-    bool reads = text_equal(head->method, "GET") || text_equal(head->method, "HEAD");
     /* git must see a redirect itself, to send its later requests to the new place. */
-    if (endpoint != GIT_ENDPOINT_NONE || !reads || head->body_length != 0)
+    if (endpoint != GIT_ENDPOINT_NONE)
+        return (endpoint != GIT_ENDPOINT_OTHER && git_serve(mirror, exchange, url, &credentials)) ||
+               pass_through(mirror, exchange, destination, false, error);
+
+    SCOPED char *origin = door_origin(destination, request, server->listener->url);
+    struct package_call call = {mirror, exchange, url, &credentials, origin};
+    enum package_result result = packages_serve(&call);
+    if (result == PACKAGE_ANSWERED)
+        return true;
+    bool reads = text_equal(head->method, "GET") || text_equal(head->method, "HEAD");
+    if (result == PACKAGE_PASS || !reads || head->body_length != 0)
         return pass_through(mirror, exchange, destination, false, error);
-    if (has_credentials)
+    if (credentials_are_only_cookies(&credentials) ||
+        (credentials.count && !mirror->config->private.mirror))
         return pass_download(mirror, exchange, destination, error);
-    file_serve(mirror, exchange, url);
+    packages_download(&call);
     return true;
 }
 
@@ -164,7 +174,7 @@ static bool route(const struct server *server, struct exchange *exchange, struct
         return false;
     SCOPED char *display = url_display(&destination.url);
     exchange_set_subject(exchange, display);
-    if (route_upstream(mirror, exchange, &destination, error))
+    if (route_upstream(server, mirror, exchange, &destination, error))
         return true;
     SCOPED char *subject = draft_file_subject(&destination.url);
     error_what(error, "cannot fetch %s", display);
@@ -177,6 +187,7 @@ static void answer(const struct server *server, struct exchange *exchange)
     struct error error;
     if (!route(server, exchange, &error))
         reply_error(exchange, &error);
+    incidents_withhold(false);
     exchange_release(exchange);
 }
 

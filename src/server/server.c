@@ -13,6 +13,7 @@ static bool load_named_locks(struct server *server, struct error *error)
     for (size_t i = 0; i < settings->count; i++) {
         const char *setting = settings->items[i];
         struct named_lock named = {text_slice(setting, strcspn(setting, " ")), *server->mirror};
+        named.mirror.twin = NULL;
         named.mirror.lock_path = strchr(setting, ' ') + 1;
         bool loaded = lock_load(&named.mirror.lock, named.mirror.lock_path, error);
         ARRAY_PUSH(&server->named, named);
@@ -65,6 +66,7 @@ void server_close(struct server *server)
 {
     for (size_t i = 0; i < server->named.count; i++) {
         free(server->named.items[i].name);
+        mirror_close_private(&server->named.items[i].mirror);
         lock_free(&server->named.items[i].mirror.lock);
     }
     free(server->named.items);

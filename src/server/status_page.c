@@ -11,23 +11,14 @@
 #include "depmirror/upstream/health.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 EMBED(status_page_style, "src/server/status_page.css");
 
 static char *parameter(const char *query, const char *name)
 {
-    SCOPED_STRINGS struct strings pairs = {0};
-    strings_split(&pairs, query ? query : "", "&");
-    for (size_t i = 0; i < pairs.count; i++) {
-        char *value = pairs.items[i];
-        if (!text_equal(strsep(&value, "="), name) || !value)
-            continue;
-        for (char *plus; (plus = strchr(value, '+'));)
-            *plus = ' ';
-        return url_decode(text_trim(value));
-    }
-    return NULL;
+    SCOPED_STRINGS struct strings values = {0};
+    url_parameters(query, name, &values);
+    return values.count ? text_copy(text_trim(values.items[0])) : NULL;
 }
 
 static void add_head(struct buffer *page, const struct config *config,

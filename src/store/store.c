@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FORMAT_LINE "depmirror store 1"
@@ -61,6 +62,20 @@ bool store_open_existing(struct store *store, const char *root, bool to_write, s
         return (to_write ? store_open : store_open_to_read)(store, root, error);
     error_set(error, ERROR_LOCAL, "there is no mirror in %s", root);
     return error_hint(error, "name its directory with --data or --config");
+}
+
+bool store_open_private(struct store *store, const struct store *outer, bool make,
+                        struct error *error)
+{
+    SCOPED char *root = store_path(outer, "private");
+    bool writable = outer->holds > 0;
+    if (make && mkdir(root, 0700) != 0 && errno != EEXIST)
+        return error_errno(error, "cannot create %s", root);
+    bool opened =
+        make ? store_open(store, root, error) : store_open_existing(store, root, writable, error);
+    store->keeps_holds = outer->keeps_holds;
+    store->is_private = true;
+    return opened;
 }
 
 void store_close(struct store *store)

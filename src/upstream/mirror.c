@@ -7,6 +7,8 @@
 #include <curl/curl.h>
 #include <openssl/err.h>
 #include <openssl/x509_vfy.h>
+#include <pthread.h>
+#include <stdlib.h>
 
 static bool check_upstream_ca(const char *path, struct error *error)
 {
@@ -39,8 +41,45 @@ bool mirror_open(struct mirror *mirror, const struct config *config, int own_por
     return opened;
 }
 
+const struct mirror *mirror_private(const struct mirror *mirror, bool make, struct error *error)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    if (mirror->store.is_private)
+        return mirror;
+    if (!mirror->config->private.mirror) {
+        error_set(error, ERROR_FORBIDDEN, "it needs credentials, and private.mirror is off");
+        return NULL;
+    }
+    pthread_mutex_lock(&mutex);
+    struct store store = {0};
+    if (!mirror->twin && store_open_private(&store, &mirror->store, make, error)) {
+        struct mirror *twin = NEW(struct mirror);
+        *twin = (struct mirror){mirror->config,
+                                store,
+                                mirror->lock,
+                                mirror->lock_path,
+                                mirror->journal,
+                                mirror->parent,
+                                .own_port = mirror->own_port};
+        ((struct mirror *)mirror)->twin = twin;
+    } else {
+        store_close(&store);
+    }
+    pthread_mutex_unlock(&mutex);
+    return mirror->twin;
+}
+
+void mirror_close_private(struct mirror *mirror)
+{
+    if (mirror->twin)
+        store_close(&mirror->twin->store);
+    free(mirror->twin);
+    mirror->twin = NULL;
+}
+
 void mirror_close(struct mirror *mirror)
 {
+    mirror_close_private(mirror);
     parent_free(&mirror->parent);
     lock_free(&mirror->lock);
     store_close(&mirror->store);
@@ -77,8 +116,7 @@ bool mirror_blame(const char *url, struct error *error)
 {
     SCOPED char *word = text_shell_quote(url);
     if (error->status == 401)
-        error_hint(error,
-                   "it is gone, or it needs credentials, with which it passes through unmirrored");
+        error_hint(error, "it is gone, or it needs credentials that upstream accepts");
     if (error->status == 404 || error->status == 410)
         error_hint(error, "check the URL; once it exists, `depmirror sync %s` fetches it", word);
     if (error->kind == ERROR_OFFLINE || error->kind == ERROR_TRANSIENT ||

@@ -54,7 +54,8 @@ void retry_init(struct retry *retry, const struct mirror *mirror, const struct u
 
     SCOPED char *unsigned_url = url_unsigned(url);
     const struct strings *rules = &mirror->config->fallback.source;
-    for (size_t i = 0; use != FALLBACK_NONE && i < rules->count; i++)
+    bool secret = use == FALLBACK_NONE || mirror->store.is_private;
+    for (size_t i = 0; !secret && i < rules->count; i++)
         add_fallback(retry, strstr(unsigned_url, "://") + 3, rules->items[i], use);
 
     for (size_t i = retry->sources.count; i-- > 0;)

@@ -330,6 +330,20 @@ ssize_t transfer_read(struct transfer *transfer, const char **data, struct error
     return (ssize_t)state->received.length;
 }
 
+bool transfer_read_all(struct transfer *transfer, size_t limit, struct buffer *body,
+                       struct error *error)
+{
+    const char *data;
+    ssize_t length;
+    while ((length = transfer_read(transfer, &data, error)) > 0) {
+        if (body->length + (size_t)length > limit)
+            return error_set(error, ERROR_UPSTREAM, "upstream's answer is larger than %s",
+                             text_size(limit).text);
+        buffer_add(body, data, (size_t)length);
+    }
+    return length == 0;
+}
+
 void transfer_close(struct transfer *transfer)
 {
     struct transfer_state *state = transfer->state;

@@ -65,6 +65,10 @@ struct config {
         bool bitmaps;
     } git;
     struct {
+        bool mirror;
+        int64_t remember;
+    } private;
+    struct {
         char *file;
         bool frozen;
         struct strings named; /* "NAME PATH" */

@@ -11,6 +11,10 @@ struct incident {
     unsigned count;
 };
 
+/* While set, the calling thread's errors are listed without their words, which may name a secret.
+ */
+void incidents_withhold(bool withheld);
+/* A demand for credentials is left out: it is no failure, and names what may be private. */
 void incidents_note(const struct error *error);
 /* Copies them, the latest first, and gives their number. */
 size_t incidents_list(struct incident list[INCIDENT_LIMIT]);

@@ -51,6 +51,7 @@ struct strings {
 
 void strings_add(struct strings *list, const char *text);
 void strings_add_owned(struct strings *list, char *text);
+void strings_add_all(struct strings *list, const struct strings *more);
 /* Adds the non-empty parts of `text` between any of the `separators`. */
 void strings_split(struct strings *list, const char *text, const char *separators);
 bool strings_contain(const struct strings *list, const char *text);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "depmirror/base/error.h"
+#include "depmirror/base/text.h"
 
 #define URL_LIMIT 8192
 
@@ -29,6 +30,10 @@ void url_free(struct url *url);
 bool url_same_origin(const struct url *a, const struct url *b);
 /* Percent-decodes. NULL if an escape is malformed or stands for NUL. */
 char *url_decode(const char *text);
+/* Adds the decoded values of a query's parameters of that name. `query` may be NULL. */
+void url_parameters(const char *query, const char *name, struct strings *values);
+/* Percent-encodes all but the unreserved characters. */
+char *url_encode(const char *text);
 
 /* None of the following includes user info. */
 

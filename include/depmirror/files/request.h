@@ -2,26 +2,66 @@
 #pragma once
 
 #include "depmirror/store/file_record.h"
-#include "depmirror/upstream/mirror.h"
+#include "depmirror/upstream/transfer.h"
+
+struct file_request;
+
+/* What a kind of package adds to a download. Any member may be NULL. */
+struct file_policy {
+    /* Stands in for transfer_open(), to get a token or a signed URL first. */
+    bool (*open)(struct transfer *transfer, const struct file_request *request,
+                 const struct transfer_request *usual, const struct mirror *mirror,
+                 struct progress *progress, struct error *error);
+    /* May refuse a whole 200, which is then neither stored nor served as whole. */
+    bool (*accept)(const struct file_request *request, const struct file_record *record,
+                   struct error *error);
+    /* Called once such an answer is in the store. */
+    void (*stored)(const struct file_request *request, const struct file_record *record);
+};
 
 struct file_request {
-    struct url url;
+    struct url url;         /* its name, in the store and in a lock */
     struct headers headers; /* what goes upstream; never a credential */
     char *key;              /* the URL, and all fields whose meaning we do not know */
     bool plain;             /* there are no such fields */
     bool head_only;
-    bool any_agent; /* an answer for another User-Agent will do, there being no other */
-    const struct file_pin *pin;
+    bool any_agent;             /* an answer for another User-Agent will do, there being no other */
+    const struct file_pin *pin; /* the lock's, or else `digest` */
     const struct mirror *mirror;
+
+    /* Set by the kinds of package: */
+    const struct file_policy *policy;
+    struct url source;       /* where to ask, if that is not its name; zeroed otherwise */
+    struct file_pin *digest; /* see file_request_expect() */
+    char *resource;          /* what access to it goes with, if that is more than its URL */
+    bool immutable;          /* a stored 200 needs no revalidation */
+    bool whole_for_head;     /* a HEAD fetches the content too */
+    bool vouched;            /* the lock covers it, without a pin of its own */
+    bool anonymous_first;    /* all who may have it get the same, so it may well be public */
+
+    /* Of a request to the private mirror; `key` then ends in `seal`. */
+    struct strings credentials;
+    struct sha256 seal;
 };
 
 #define SCOPED_FILE_REQUEST CLEANUP(file_request_free)
 
-/* Whether the client sent anything that looks like a credential. */
-bool file_request_has_credentials(const struct url *url, const struct headers *client);
-
 void file_request_init(struct file_request *request, const struct mirror *mirror,
                        const struct url *url, const struct headers *client);
+/* Says that the content has this hash, unless the lock pins it. `size` may be FILE_PIN_ANY_SIZE. */
+void file_request_expect(struct file_request *request, const struct sha256 *hash, uint64_t size);
+/* Whether --frozen lets it be served. */
+bool file_request_is_locked(const struct file_request *request);
+const struct url *file_request_source(const struct file_request *request);
+/* What a grant for it is kept under. */
+char *file_request_resource(const struct file_request *request);
+/* Turns it to the private mirror, where its record is one that only these credentials can find. */
+bool file_request_make_private(struct file_request *request, const struct strings *credentials,
+                               struct error *error);
+/* transfer_open(), or the policy's. Adds the credentials, if it has any. */
+bool file_request_open(struct transfer *transfer, const struct file_request *request,
+                       const struct transfer_request *usual, const struct mirror *mirror,
+                       struct progress *progress, struct error *error);
 void file_request_copy(struct file_request *copy, const struct file_request *request);
 void file_request_free(struct file_request *request);
 
@@ -42,6 +82,10 @@ struct stored_file {
 /* The pinned content if there is a pin, else the latest answer. */
 bool stored_file_find(struct stored_file *file, const struct store *store,
                       const struct file_request *request);
+/* For a private request: the latest answer to anybody. It is only for revalidating. */
+bool stored_file_find_shared(struct stored_file *file, const struct file_request *request);
+/* Forgets the answer to a private request, whose credentials upstream has refused. */
+void stored_file_forget(const struct file_request *request);
 void stored_file_free(struct stored_file *file);
 /* Makes a record, whose content is in the store, the latest answer to the request. */
 bool stored_file_save(const struct file_record *record, const struct store *store,

@@ -1,10 +1,12 @@
-/* Answers a GET or HEAD for a download. Blocks, so it runs as a task. */
+/* Answers a GET or HEAD for a download, from the one mirror that the request is to. It blocks. */
 #pragma once
 
+#include "depmirror/files/request.h"
 #include "depmirror/http/exchange.h"
-#include "depmirror/upstream/mirror.h"
 
-void file_serve(const struct mirror *mirror, struct exchange *exchange, const struct url *url);
-/* Answers from the store, if that holds an anonymous 200, without asking upstream. */
-bool file_serve_stored(const struct mirror *mirror, struct exchange *exchange,
-                       const struct url *url, enum outcome outcome);
+/* On failure the response may have started, and is left for file_fail(). */
+bool file_serve(struct exchange *exchange, struct file_request *request, struct error *error);
+/* Answers from the store, if that holds a 200, without asking upstream. */
+bool file_serve_stored(struct exchange *exchange, struct file_request *request,
+                       enum outcome outcome);
+void file_fail(struct exchange *exchange, const struct file_request *request, struct error *error);

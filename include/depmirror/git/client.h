@@ -7,8 +7,8 @@
 struct git_client {
     const struct mirror *mirror;
     struct exchange *exchange;
-    bool has_credentials;
-    struct repo_name name; /* as the client spelled it */
+    const struct strings *credentials; /* the client's; only a private mirror asks with them */
+    struct repo_name name;             /* as the client spelled it */
     struct repository repository;
     const struct repo_pins *pins; /* or NULL */
     struct view view;

@@ -18,4 +18,4 @@ enum git_endpoint git_endpoint_of(const char *method, const struct url *url);
  * false, having touched nothing, if the request must pass through instead.
  */
 bool git_serve(const struct mirror *mirror, struct exchange *exchange, const struct url *url,
-               bool has_credentials);
+               const struct strings *credentials);

@@ -34,12 +34,17 @@ struct repo_pins {
 /* Adds all the objects that the pins name. */
 void repo_pins_targets(const struct repo_pins *pins, struct oids *targets);
 
+/* Never in a lock: for content that a protocol names by its hash alone. */
+#define FILE_PIN_ANY_SIZE UINT64_MAX
+
 struct file_pin {
     char *url; /* without signature parameters */
     struct sha256 hash;
     uint64_t size;
     unsigned line;
 };
+
+bool file_pin_allows_size(const struct file_pin *pin, uint64_t size);
 
 /* Zeroed, it is the empty lock. It does not change once loaded. */
 struct lock {

@@ -34,3 +34,9 @@ char *door_proxy_user(const struct request *request);
 char *door_token(const struct request *request);
 /* The start of a gateway path that carries these, either of which may be NULL. */
 char *door_prefix(const char *lock, const char *token);
+
+/* The address at which this client found us, which behind a port mapping only it knows. */
+char *door_own_url(const struct request *request, const char *fallback);
+/* What the client puts before the path of its destination. */
+char *door_origin(const struct destination *destination, const struct request *request,
+                  const char *fallback);

@@ -10,6 +10,7 @@ struct store {
     int holds;  /* see hold.h; not open unless positive */
     /* Set it to hold all that is used until the store is closed, for a lock that is yet to be. */
     bool keeps_holds;
+    bool is_private;
 };
 
 /* Creates the store if need be, refuses a newer format untouched, and sweeps abandoned work. */
@@ -18,6 +19,12 @@ bool store_open(struct store *store, const char *root, struct error *error);
 bool store_open_to_read(struct store *store, const char *root, struct error *error);
 /* One or the other, for upkeep, where a store that is not there is the user's mistake. */
 bool store_open_existing(struct store *store, const char *root, bool to_write, struct error *error);
+/*
+ * Opens the store within `outer` for what needs credentials, which only its owner can read. It has
+ * the same layout, and shares nothing. Unless it is to be made, it fails if there is none.
+ */
+bool store_open_private(struct store *store, const struct store *outer, bool make,
+                        struct error *error);
 void store_close(struct store *store);
 
 PRINTF_LIKE(2) char *store_path(const struct store *store, const char *format, ...);

@@ -6,7 +6,7 @@
 #include "depmirror/store/store.h"
 #include "depmirror/upstream/parent.h"
 
-/* Only `successor` changes once requests are served, so all threads share it. */
+/* Only the last two members change once requests are served, so all threads share it. */
 struct mirror {
     const struct config *config;
     struct store store;
@@ -16,12 +16,21 @@ struct mirror {
     struct parent parent;
     int own_port;                           /* where this process listens; 0 if it does not */
     const struct mirror *_Atomic successor; /* set by a reload */
+    struct mirror *_Atomic twin;            /* see mirror_private() */
 };
 
 /* Close the mirror whether or not this succeeds. */
 bool mirror_open(struct mirror *mirror, const struct config *config, int own_port,
                  struct error *error);
 void mirror_close(struct mirror *mirror);
+
+/*
+ * The same mirror, but on the private store; it lives as long as `mirror`. Unless it is to be made,
+ * it is NULL if nothing private was ever stored. NULL too if `private.mirror` is off.
+ */
+const struct mirror *mirror_private(const struct mirror *mirror, bool make, struct error *error);
+/* Closes that, for a copy of a mirror, which borrows all the rest. */
+void mirror_close_private(struct mirror *mirror);
 
 /* For work in the background, which is to follow a reload. */
 const struct mirror *mirror_latest(const struct mirror *mirror);

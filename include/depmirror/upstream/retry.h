@@ -38,7 +38,8 @@ struct retry {
     bool impatient;
     /* Set by a caller who knows the name to be public, whatever the origin says now. */
     bool known_public;
-    bool has_untrusted; /* some fallback was left out for want of `trusted` */
+    const struct strings *credentials; /* for the origin, set by the caller; or NULL */
+    bool has_untrusted;                /* some fallback was left out for want of `trusted` */
 };
 
 #define SCOPED_RETRY CLEANUP(retry_free)

@@ -57,6 +57,9 @@ bool transfer_open(struct transfer *transfer, const struct mirror *mirror,
                    struct error *error);
 /* Lends the next bytes of the body until the next call. Gives 0 at its end, and -1 on failure. */
 ssize_t transfer_read(struct transfer *transfer, const char **data, struct error *error);
+/* Adds the rest of the body, and fails past `limit` bytes. */
+bool transfer_read_all(struct transfer *transfer, size_t limit, struct buffer *body,
+                       struct error *error);
 void transfer_close(struct transfer *transfer);
 
 /* Where the answer's Location leads, if it has one that we could fetch. */

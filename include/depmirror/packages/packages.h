@@ -1,0 +1,39 @@
+/*
+ * Package protocols, as small policies on top of downloads: what is immutable, and what names the
+ * content. Each is known by the shape of its requests, never by a host's name.
+ */
+#pragma once
+
+#include "depmirror/files/gate.h"
+
+struct package_call {
+    const struct mirror *mirror;
+    struct exchange *exchange;
+    const struct url *url;
+    const struct strings *credentials;
+    const char
+        *origin; /* how this client spells the URL's scheme and host: it may be our gateway */
+};
+
+enum package_result {
+    PACKAGE_OTHER, /* it is not of this kind, and is untouched */
+    PACKAGE_ANSWERED,
+    PACKAGE_PASS, /* it is to pass through */
+};
+
+struct package_kind {
+    /* Adjusts a request if it is of this kind. `client` is empty for a URL out of a lock. */
+    bool (*shape)(struct file_request *request, const struct headers *client);
+    /* For what takes more than one download. It sees requests of every method. May be NULL. */
+    enum package_result (*serve)(const struct package_call *call);
+};
+
+extern const struct package_kind package_images;
+
+/* file_request_init(), and then the policy of the kind that it is of, if any. */
+void packages_request(struct file_request *request, const struct mirror *mirror,
+                      const struct url *url, const struct headers *client);
+/* Offers a request to each kind. Blocks. */
+enum package_result packages_serve(const struct package_call *call);
+/* Answers a GET or HEAD as a single download. Blocks. */
+void packages_download(const struct package_call *call);

@@ -1,0 +1,217 @@
+#include "depmirror/store/grants.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/base/table.h"
+#include "depmirror/store/claim.h"
+#include "depmirror/store/publish.h"
+
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <openssl/rand.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ITERATIONS 100000
+#define HASH_SIZE 32
+/* A CI system may bring a new token with each job. The oldest go first. */
+#define GRANT_LIMIT 512
+/* Each salt costs a hashing, and only an import brings another. */
+#define SALT_LIMIT 8
+#define FILE_LIMIT (1 << 20)
+#define REMEMBERED_LIMIT 4096
+
+struct grant {
+    struct sha256 salt;
+    struct sha256 seal;
+    int64_t accepted;
+};
+
+struct grants {
+    struct grant *items; /* the latest first */
+    size_t count;
+    size_t capacity;
+};
+
+static void grants_free(struct grants *grants)
+{
+    free(grants->items);
+}
+
+static struct sha256 seal_with(const struct sha256 *salt, const struct strings *credentials)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static struct table remembered;
+    SCOPED_BUFFER struct buffer secret = {0};
+    for (size_t i = 0; i < credentials->count; i++)
+        buffer_join(&secret, credentials->items[i], "\n", NULL);
+    SCOPED char *key = text_format("%s %s", salt->hex, digest_of_text(buffer_text(&secret)).hex);
+
+    pthread_mutex_lock(&mutex);
+    const struct sha256 *known = table_get(&remembered, key);
+    struct sha256 seal = known ? *known : (struct sha256){0};
+    pthread_mutex_unlock(&mutex);
+    if (seal.hex[0])
+        return seal;
+    unsigned char bytes[HASH_SIZE];
+    INVARIANT(PKCS5_PBKDF2_HMAC(buffer_text(&secret), (int)secret.length,
+                                (const unsigned char *)salt->hex, (int)strlen(salt->hex),
+                                ITERATIONS, EVP_sha256(), sizeof(bytes), bytes));
+    hex_encode(seal.hex, bytes, sizeof(bytes));
+    pthread_mutex_lock(&mutex);
+    if (remembered.count >= REMEMBERED_LIMIT)
+        table_free(&remembered, free);
+    if (!table_get(&remembered, key))
+        table_set(&remembered, key, memcpy(NEW(struct sha256), &seal, sizeof(seal)));
+    pthread_mutex_unlock(&mutex);
+    return seal;
+}
+
+static bool read_salt(struct sha256 *salt, const char *path)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    struct error ignored;
+    return fs_read(path, sizeof(*salt), &text, &ignored) && sha256_parse(salt, buffer_text(&text));
+}
+
+static bool own_salt(struct sha256 *salt, const struct store *store, struct error *error)
+{
+    SCOPED char *path = store_path(store, "grants/salt");
+    SCOPED_CLAIM struct claim claim = {0};
+    if (read_salt(salt, path))
+        return true;
+    if (!claim_take(&claim, store, CLAIM_PUBLISH, "salt", error))
+        return false;
+    if (read_salt(salt, path))
+        return true;
+    unsigned char bytes[HASH_SIZE];
+    INVARIANT(RAND_bytes(bytes, sizeof(bytes)) == 1);
+    hex_encode(salt->hex, bytes, sizeof(bytes));
+    return publish_text(store, path, salt->hex, error);
+}
+
+bool grants_seal(struct sha256 *seal, const struct store *store, const struct strings *credentials,
+                 struct error *error)
+{
+    struct sha256 salt;
+    if (!own_salt(&salt, store, error))
+        return false;
+    *seal = seal_with(&salt, credentials);
+    return true;
+}
+
+static char *path_of(const struct store *store, const char *resource)
+{
+    struct sha256 name = digest_of_text(resource);
+    return store_path(store, "grants/%.2s/%s", name.hex, name.hex);
+}
+
+/* A line that makes no sense grants nothing. */
+static void parse(struct grants *grants, const struct buffer *text)
+{
+    SCOPED_STRINGS struct strings lines = {0};
+    SCOPED_STRINGS struct strings salts = {0};
+    strings_split(&lines, buffer_text(text), "\n");
+    for (size_t i = 0; i < lines.count && grants->count < GRANT_LIMIT; i++) {
+        SCOPED_STRINGS struct strings words = {0};
+        struct grant grant;
+        uint64_t accepted;
+        strings_split(&words, lines.items[i], " ");
+        if (words.count != 3 || !sha256_parse(&grant.salt, words.items[0]) ||
+            !sha256_parse(&grant.seal, words.items[1]) ||
+            !text_to_number(words.items[2], &accepted))
+            continue;
+        if (!strings_contain(&salts, grant.salt.hex) && salts.count < SALT_LIMIT)
+            strings_add(&salts, grant.salt.hex);
+        grant.accepted = (int64_t)accepted;
+        if (strings_contain(&salts, grant.salt.hex))
+            ARRAY_PUSH(grants, grant);
+    }
+}
+
+static void format(const struct grant *grant, struct buffer *text)
+{
+    buffer_format(text, "%s %s %" PRId64 "\n", grant->salt.hex, grant->seal.hex, grant->accepted);
+}
+
+void grants_export(const struct store *store, const char *resource, struct buffer *text)
+{
+    SCOPED char *path = path_of(store, resource);
+    struct error ignored;
+    fs_read(path, FILE_LIMIT, text, &ignored);
+}
+
+static void load(struct grants *grants, const struct store *store, const char *resource)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    grants_export(store, resource, &text);
+    parse(grants, &text);
+}
+
+static bool is_for(const struct grant *grant, const struct strings *credentials)
+{
+    return text_equal(grant->seal.hex, seal_with(&grant->salt, credentials).hex);
+}
+
+int64_t grant_find(const struct store *store, const char *resource,
+                   const struct strings *credentials)
+{
+    CLEANUP(grants_free) struct grants grants = {0};
+    load(&grants, store, resource);
+    for (size_t i = 0; i < grants.count; i++)
+        if (is_for(&grants.items[i], credentials))
+            return grants.items[i].accepted;
+    return 0;
+}
+
+/* Puts `first` before the resource's grants, less any for `credentials`, if those are given. */
+static bool rewrite(const struct store *store, const char *resource, const struct grants *first,
+                    const struct strings *credentials, struct error *error)
+{
+    SCOPED char *path = path_of(store, resource);
+    SCOPED_CLAIM struct claim claim = {0};
+    CLEANUP(grants_free) struct grants old = {0};
+    SCOPED_BUFFER struct buffer text = {0};
+    if (!claim_take(&claim, store, CLAIM_PUBLISH, path, error))
+        return false;
+    load(&old, store, resource);
+    for (size_t i = 0; i < first->count; i++)
+        format(&first->items[i], &text);
+    for (size_t i = 0; i < old.count; i++)
+        if (!strstr(buffer_text(&text), old.items[i].seal.hex) &&
+            !(credentials && is_for(&old.items[i], credentials)))
+            format(&old.items[i], &text);
+    return publish_content(store, path, &text, 0600, error);
+}
+
+void grant_save(const struct store *store, const char *resource, const struct strings *credentials)
+{
+    struct grant grant = {.accepted = clock_wall()};
+    struct error ignored;
+    if (!own_salt(&grant.salt, store, &ignored))
+        return;
+    grant.seal = seal_with(&grant.salt, credentials);
+    rewrite(store, resource, &(struct grants){&grant, .count = 1}, credentials, &ignored);
+}
+
+void grant_drop(const struct store *store, const char *resource, const struct strings *credentials)
+{
+    SCOPED char *path = path_of(store, resource);
+    struct error ignored;
+    /* On a full disk, better that all must ask again than that one stays in. */
+    if (grant_find(store, resource, credentials) &&
+        !rewrite(store, resource, &(struct grants){0}, credentials, &ignored))
+        unlink(path);
+}
+
+bool grants_import(const struct store *store, const char *resource, const struct buffer *text,
+                   struct error *error)
+{
+    CLEANUP(grants_free) struct grants given = {0};
+    parse(&given, text);
+    /* Upstream is asked at the first chance, whatever time the other store names. */
+    for (size_t i = 0; i < given.count; i++)
+        given.items[i].accepted = 1;
+    return !given.count || rewrite(store, resource, &given, NULL, error);
+}
