@@ -1,10 +1,13 @@
 #include "depmirror/cli/output.h"
 
 #include "depmirror/base/log.h"
+#include "depmirror/base/task.h"
 #include "depmirror/jobs/collector.h"
 #include "depmirror/jobs/sync.h"
 
 #include <stdio.h>
+
+#define LETTING_GO_MS 1000
 
 static json_t *drift_json(const struct drifts *drifts)
 {
@@ -92,14 +95,16 @@ static enum exit_status run(const struct invocation *invocation)
         !sync_run(&mirror, &items, output_sync_observer(), &results, &error))
         return output_failure(&error);
 
+    uint64_t prepared = 0;
     for (size_t i = 0; i < results.count; i++) {
         SCOPED char *line = text_format("preparing %s", results.items[i].url);
         if (interactive)
             output_status_line(line);
-        sync_warm_up(&mirror, &results.items[i]);
+        sync_warm_up(&mirror, &results.items[i], &prepared);
     }
     if (interactive)
         output_status_line(NULL);
+    task_stop_all(LETTING_GO_MS); /* a fetch that has ended may still hold what it fetched */
     log_enable(LOG_WARNINGS);
     bool collected = collector_run_once(&mirror, &error);
     if (invocation->json)
