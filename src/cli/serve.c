@@ -24,7 +24,8 @@ struct edition {
     struct config config;
     struct mirror mirror;
     struct server server;
-    struct edition *earlier; /* kept while some task may be using it */
+    struct collector *collector; /* while it is the current one */
+    struct edition *earlier;     /* kept while some task may be using it */
 };
 
 struct daemon {
@@ -32,7 +33,6 @@ struct daemon {
     struct listener listener;
     struct edition *current;
     struct frontend frontend;
-    struct collector *collector; /* of the current edition */
     sigset_t signals;
 };
 
@@ -40,6 +40,7 @@ static void free_editions(struct edition **latest)
 {
     for (struct edition *edition; (edition = *latest); free(edition)) {
         *latest = edition->earlier;
+        collector_stop(&edition->collector);
         server_close(&edition->server);
         mirror_close(&edition->mirror);
         config_free(&edition->config);
@@ -48,7 +49,6 @@ static void free_editions(struct edition **latest)
 
 static void daemon_free(struct daemon *daemon)
 {
-    collector_stop(&daemon->collector);
     free_editions(&daemon->current);
     listener_close(&daemon->listener);
 }
@@ -75,7 +75,8 @@ static struct edition *open_edition(const struct daemon *daemon, struct config *
     *config = (struct config){0};
     if (!listener_check_rules(&daemon->listener, &edition->config, error) ||
         !mirror_open(&edition->mirror, &edition->config, daemon->listener.port, error) ||
-        !server_open(&edition->server, &edition->mirror, &daemon->listener, error))
+        !server_open(&edition->server, &edition->mirror, &daemon->listener, error) ||
+        !(edition->collector = collector_start(&edition->mirror, error)))
         free_editions(&edition);
     return edition;
 }
@@ -102,13 +103,11 @@ static void reload(struct daemon *daemon)
     struct edition *old = edition->earlier = daemon->current;
     daemon->current = edition;
     frontend_switch(&daemon->frontend, &edition->server);
+    collector_stop(&old->collector);
     old->mirror.successor = &edition->mirror;
     for (size_t i = 0; i < old->server.named.count; i++)
         old->server.named.items[i].mirror.successor = &edition->mirror;
     log_set_format(edition->config.log.format);
-    collector_stop(&daemon->collector);
-    if (!(daemon->collector = collector_start(&edition->mirror, &error)))
-        log_warning("nothing is collected until the next reload: %s", error.cause);
     log_info("reloaded the config and the locks");
 }
 
@@ -189,7 +188,6 @@ static enum exit_status run(const struct invocation *invocation)
     config_copy(&config, &invocation->config);
     if (!listener_open(&daemon.listener, &config, &error) ||
         !(daemon.current = open_edition(&daemon, &config, &error)) ||
-        !(daemon.collector = collector_start(&daemon.current->mirror, &error)) ||
         !frontend_start(&daemon.frontend, &daemon.current->server, &error))
         return output_failure(&error);
 
@@ -197,7 +195,7 @@ static enum exit_status run(const struct invocation *invocation)
     announce(&daemon.listener, &daemon.current->config);
     if (serve(&daemon) == SIGTERM)
         drain(&daemon);
-    collector_stop(&daemon.collector);
+    collector_stop(&daemon.current->collector);
     if (!frontend_stop(&daemon.frontend))
         _exit(EXIT_OK);
     return EXIT_OK;

@@ -3,6 +3,7 @@
 #include "depmirror/base/clock.h"
 #include "depmirror/base/log.h"
 #include "depmirror/jobs/collect.h"
+#include "depmirror/store/pack_cache.h"
 #include "depmirror/store/publish.h"
 
 #include <errno.h>
@@ -63,6 +64,8 @@ static void *watch(void *argument)
     struct collector *collector = argument;
     int64_t expire_at = clock_now() + EXPIRE_MS;
     struct error ignored;
+    /* The limit may have been lowered since the cache was last written to. */
+    pack_cache_trim(&collector->mirror->store, (uint64_t)collector->mirror->config->git.cache);
     for (int64_t pause = CHECK_MS; progress_pause(&collector->progress, pause, &ignored);) {
         int64_t began = clock_now();
         if (began >= expire_at) {

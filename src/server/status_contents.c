@@ -17,25 +17,9 @@ static struct {
     int64_t good_until;
 } cache = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-static size_t count_pins_in(const struct lock *lock, const struct inventory_entry *entry)
+static void add_row(struct buffer *page, const struct inventory_entry *entry)
 {
-    SCOPED_REPO_NAME struct repo_name name = {0};
-    SCOPED_URL struct url url = {0};
-    struct error ignored;
-    if (!entry->path)
-        return url_parse(&url, entry->url, &ignored) && lock_find_file(lock, &url);
-    const struct repo_pins *pins =
-        repo_name_parse(&name, entry->url, &ignored) ? lock_find_repo(lock, &name) : NULL;
-    return pins ? pins->refs.count + pins->commits.count : 0;
-}
-
-static void add_row(struct buffer *page, const struct server *server,
-                    const struct inventory_entry *entry)
-{
-    size_t pins = count_pins_in(&server->mirror->lock, entry);
-    for (size_t i = 0; i < server->named.count; i++)
-        pins += count_pins_in(&server->named.items[i].mirror.lock, entry);
-    SCOPED char *count = pins ? text_format("%zu", pins) : text_copy("");
+    SCOPED char *count = entry->pins ? text_format("%zu", entry->pins) : text_copy("");
     html_add(page,
              "<tr><td>{} <span class='faint'>{}</span></td><td data-label='size'>{}</td>"
              "<td data-label='age'>{}</td><td data-label='pins'>{}</td></tr>",
@@ -44,7 +28,7 @@ static void add_row(struct buffer *page, const struct server *server,
              count, NULL);
 }
 
-static void add_table(struct buffer *page, const struct server *server, const char *title,
+static void add_table(struct buffer *page, const char *title,
                       const struct inventory_entries *entries, const char *filter)
 {
     SCOPED_BUFFER struct buffer rows = {0};
@@ -56,7 +40,7 @@ static void add_table(struct buffer *page, const struct server *server, const ch
             continue;
         size += entry->size;
         if (count++ < ROW_LIMIT)
-            add_row(&rows, server, entry);
+            add_row(&rows, entry);
     }
     buffer_format(page, "<section id='%s'><h2>%s <span class='faint'>%zu, %s</span></h2>", title,
                   title, count, text_size(size).text);
@@ -88,7 +72,7 @@ void status_contents_add(struct buffer *page, const struct server *server, const
         int64_t took = clock_now() - began;
         cache.good_until = took < QUICK_MS ? 0 : began + REUSE_FACTOR * took;
     }
-    add_table(page, server, "Repositories", &cache.inventory.repositories, filter);
-    add_table(page, server, "Files", &cache.inventory.files, filter);
+    add_table(page, "Repositories", &cache.inventory.repositories, filter);
+    add_table(page, "Files", &cache.inventory.files, filter);
     pthread_mutex_unlock(&cache.mutex);
 }
