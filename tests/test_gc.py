@@ -1,6 +1,7 @@
 """Collection keeps the mirror within its limits, and never takes what someone counts on."""
 
 import json
+import signal
 import sqlite3
 import time
 from contextlib import closing
@@ -190,6 +191,8 @@ def test_what_a_build_has_fetched_stays_until_its_lock_is_written(depmirror, lib
 
 def test_a_server_collects_by_itself_and_logs_it(depmirror, files):
     server = depmirror.serve(settings={"store.quota": "500K"})
+    server.process.send_signal(signal.SIGHUP)
+    server.wait_for_log("reloaded")
     client = server.client()
     for url in files:
         client.download(url)

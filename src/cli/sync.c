@@ -1,10 +1,13 @@
 #include "depmirror/cli/output.h"
 
 #include "depmirror/base/log.h"
+#include "depmirror/base/task.h"
 #include "depmirror/jobs/collector.h"
 #include "depmirror/jobs/sync.h"
 
 #include <stdio.h>
+
+#define LETTING_GO_MS 1000
 
 static json_t *drift_json(const struct drifts *drifts)
 {
@@ -101,6 +104,7 @@ static enum exit_status run(const struct invocation *invocation)
     }
     if (interactive)
         output_status_line(NULL);
+    task_stop_all(LETTING_GO_MS); /* a fetch that has ended may still hold what it fetched */
     log_enable(LOG_WARNINGS);
     bool collected = collector_run_once(&mirror, &error);
     if (invocation->json)
