@@ -1,6 +1,7 @@
 #include "depmirror/base/child.h"
 
 #include "depmirror/base/fs.h"
+#include "depmirror/base/kit.h"
 #include "depmirror/base/task.h"
 
 #include <errno.h>
@@ -32,6 +33,15 @@ static int open_input(const struct command *command)
     return fd;
 }
 
+/* The host's git may be too old to work on the store, and an empty host has no shell. */
+static char *program_from_kit(const struct command *command)
+{
+    const char *name = command->arguments[0];
+    if (text_equal(name, "git") && command->environment && !command->users_own)
+        return kit_path(KIT_TOOLS "/git");
+    return text_equal(name, "/bin/sh") && !fs_exists(name) ? kit_path(KIT_TOOLS "/sh") : NULL;
+}
+
 static int spawn(struct child *child, const struct command *command, int input, int output)
 {
     posix_spawn_file_actions_t actions;
@@ -53,8 +63,9 @@ static int spawn(struct child *child, const struct command *command, int input, 
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                               POSIX_SPAWN_SETPGROUP);
 
-    int failure = posix_spawnp(&child->pid, command->arguments[0], &actions, &attributes,
-                               (char *const *)command->arguments,
+    SCOPED char *program = program_from_kit(command);
+    int failure = posix_spawnp(&child->pid, program ? program : command->arguments[0], &actions,
+                               &attributes, (char *const *)command->arguments,
                                command->environment ? command->environment : environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
@@ -199,8 +210,10 @@ void child_git_environment(struct strings *environment, const char *git_director
         "LC_ALL=C",
         "GIT_CONFIG_PARAMETERS='gc.auto=0' 'maintenance.auto=false' 'pack.writeReverseIndex=false'",
     };
+    SCOPED char *tools = kit_path(KIT_TOOLS);
     for (size_t i = 0; i < COUNT_OF(inherited); i++) {
-        const char *value = getenv(inherited[i]);
+        const char *value =
+            tools && text_equal(inherited[i], "GIT_EXEC_PATH") ? tools : getenv(inherited[i]);
         if (value)
             strings_add_owned(environment, text_format("%s=%s", inherited[i], value));
     }

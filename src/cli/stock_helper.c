@@ -2,6 +2,7 @@
 
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
+#include "depmirror/base/kit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,7 +52,8 @@ bool stock_helper_displace(const char *directory, struct error *error)
                   directory);
         return error_hint(error, "give the mirror's directory another name");
     }
-    SCOPED char *self = realpath("/proc/self/exe", NULL);
+    SCOPED char *launcher = kit_path("bin/depmirror"); /* then our program is the loader */
+    SCOPED char *self = realpath(launcher ? launcher : "/proc/self/exe", NULL);
     if (!self)
         return error_errno(error, "cannot find depmirror's own program");
     SCOPED char *stock = find_exec_path(error);

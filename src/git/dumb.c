@@ -2,6 +2,7 @@
 
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
+#include "depmirror/base/kit.h"
 
 #include <inttypes.h>
 
@@ -13,8 +14,10 @@ static void add_network_settings(const struct mirror *mirror, const struct url *
     if (proxy)
         strings_add_owned(environment,
                           text_format("%s_proxy=%s", url->tls ? "https" : "http", proxy));
-    if (config->upstream.ca)
-        strings_add_owned(environment, text_format("GIT_SSL_CAINFO=%s", config->upstream.ca));
+    SCOPED char *bundle = kit_trust();
+    const char *trust = config->upstream.ca ? config->upstream.ca : bundle;
+    if (trust)
+        strings_add_owned(environment, text_format("GIT_SSL_CAINFO=%s", trust));
     strings_add(environment, "GIT_HTTP_LOW_SPEED_LIMIT=1");
     strings_add_owned(environment, text_format("GIT_HTTP_LOW_SPEED_TIME=%" PRId64,
                                                MAX(config->upstream.stall / 1000, 1)));

@@ -1,5 +1,6 @@
 #include "depmirror/upstream/dial.h"
 
+#include "depmirror/base/kit.h"
 #include "depmirror/upstream/guard.h"
 
 #include <fcntl.h>
@@ -25,8 +26,13 @@ static CURLcode add_trust(CURL *easy, void *tls_context, void *path)
 
 static void set_trust(CURL *easy, const char *extra)
 {
+    SCOPED char *bundle = kit_trust(); /* the paths in our libcurl are another system's */
+    if (bundle) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
     /* The hashed directory has the same CAs as the bundle, which takes 30 ms to parse each time. */
-    const char *directory = curl_version_info(CURLVERSION_NOW)->capath;
+    const char *directory = bundle ? NULL : curl_version_info(CURLVERSION_NOW)->capath;
     if (directory) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, extra);
     } else if (extra) {
