@@ -1,3 +1,4 @@
+#include "depmirror/base/kit.h"
 #include "depmirror/base/version.h"
 #include "depmirror/cli/output.h"
 #include "depmirror/cli/remote_helper.h"
@@ -10,7 +11,7 @@
 static const struct cli_command *const commands[] = {
     &command_serve,  &command_run,  &command_env,    &command_setup,  &command_sync,
     &command_scan,   &command_lock, &command_check,  &command_repair, &command_export,
-    &command_import, &command_sbom, &command_status,
+    &command_import, &command_sbom, &command_status, &command_doctor,
 };
 
 static void print_usage(FILE *stream)
@@ -75,6 +76,7 @@ static void fill_standard_descriptors(void)
 int main(int count, char **words)
 {
     fill_standard_descriptors();
+    kit_adopt();
     /* Both are handled as errors of the write that causes them. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

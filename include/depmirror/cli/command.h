@@ -65,6 +65,7 @@ extern const struct cli_command command_scan;
 extern const struct cli_command command_lock;
 extern const struct cli_command command_check;
 extern const struct cli_command command_repair;
+extern const struct cli_command command_doctor;
 
 /* Reads the words after the command's name, and unless they ask for help, the config. */
 bool invocation_parse(struct invocation *invocation, const struct cli_command *command,

@@ -1,0 +1,9 @@
+/* Looks for what usually goes wrong. It changes nothing, and asks no upstream host. */
+#pragma once
+
+#include "depmirror/base/config.h"
+#include "depmirror/doctor/report.h"
+#include "depmirror/server/client_setup.h"
+
+void doctor_examine(const struct config *config, const struct contact *contact,
+                    struct report *report);

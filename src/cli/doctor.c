@@ -1,0 +1,69 @@
+#include "depmirror/cli/output.h"
+
+#include "depmirror/doctor/doctor.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char *const verdict_names[] = {
+    [VERDICT_OK] = "ok",
+    [VERDICT_SKIPPED] = "skipped",
+    [VERDICT_WARNING] = "warning",
+    [VERDICT_PROBLEM] = "problem",
+};
+
+static void print_json(const struct report *report)
+{
+    json_t *checks = json_array();
+    for (size_t i = 0; i < report->count; i++) {
+        const struct diagnosis *each = &report->items[i];
+        json_array_append_new(
+            checks, json_pack("{ss ss so so}", "check", each->check, "verdict",
+                              verdict_names[each->verdict], "text", output_json_text(each->text),
+                              "fix", each->fix ? output_json_text(each->fix) : json_null()));
+    }
+    output_json(json_pack("{so sI}", "checks", checks, "problems",
+                          (json_int_t)report_count(report, VERDICT_PROBLEM)));
+}
+
+static void print_table(const struct report *report)
+{
+    for (size_t i = 0; i < report->count; i++) {
+        const struct diagnosis *each = &report->items[i];
+        printf("%-8s %-12s %s\n", verdict_names[each->verdict], each->check, each->text);
+        if (each->fix)
+            printf("%-8s %-12s %s\n", "", "  fix:", each->fix);
+    }
+    printf("%s, %s\n",
+           text_count(report_count(report, VERDICT_PROBLEM), "problem", "problems").text,
+           text_count(report_count(report, VERDICT_WARNING), "warning", "warnings").text);
+}
+
+static enum exit_status run(const struct invocation *invocation)
+{
+    /* A shell that was set up knows its server better than the config does. */
+    struct invocation informed = *invocation;
+    const char *set_up_for = getenv("DEPMIRROR_PROXY");
+    if (!informed.proxy && set_up_for && *set_up_for)
+        informed.proxy = set_up_for;
+
+    SCOPED_CONTACT struct contact contact = {0};
+    CLEANUP(report_free) struct report report = {0};
+    struct error error;
+    if (!invocation_contact(&informed, &contact, &error))
+        return output_failure(&error);
+    doctor_examine(&invocation->config, &contact, &report);
+    if (invocation->json)
+        print_json(&report);
+    else
+        print_table(&report);
+    return report_count(&report, VERDICT_PROBLEM) ? EXIT_FAILED : EXIT_OK;
+}
+
+const struct cli_command command_doctor = {
+    "doctor",
+    "doctor [--proxy URL]",
+    "check the server, the clients and this machine, and print the fixes",
+    TAKES_PROXY | TAKES_JSON,
+    run,
+};

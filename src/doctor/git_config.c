@@ -1,0 +1,184 @@
+/* The user's git settings that lead past the server, or keep git from verifying it. */
+#include "depmirror/doctor/checks.h"
+
+#include "depmirror/base/address.h"
+#include "depmirror/base/child.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/server/door.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define CHECK "git-config"
+#define KEYS "^(http\\.(.*\\.)?(proxy|sslverify|sslcainfo)|url\\..*\\.insteadof)$"
+#define NO_SUCH_KEY 1 /* from git-config(1) */
+#define BUNDLE_LIMIT (16 << 20)
+
+/* It borrows from git's listing. */
+struct setting {
+    const char *file; /* NULL if it comes from the environment */
+    const char *key;
+    const char *value;
+};
+
+struct settings {
+    struct setting *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Each is "ORIGIN\0KEY\nVALUE\0", and a key alone means true. */
+static void parse_listing(struct buffer *listing, struct settings *settings)
+{
+    for (size_t at = 0; at < listing->length;) {
+        const char *origin = listing->data + at;
+        at += strlen(origin) + 1;
+        if (at >= listing->length)
+            return;
+        char *value = listing->data + at;
+        at += strlen(value) + 1;
+        const char *key = strsep(&value, "\n");
+        ARRAY_PUSH(settings,
+                   (struct setting){text_after(origin, "file:"), key, value ? value : "true"});
+    }
+}
+
+static bool is_overridden(const struct settings *settings, size_t index)
+{
+    for (size_t i = index + 1; i < settings->count; i++)
+        if (text_equal(settings->items[i].key, settings->items[index].key))
+            return true;
+    return false;
+}
+
+static void advise_removal(struct examination *examination, const struct setting *setting)
+{
+    struct report *report = examination->report;
+    SCOPED char *file = text_shell_quote(setting->file ? setting->file : "");
+    SCOPED char *key = text_shell_quote(setting->key);
+    if (!setting->file)
+        report_fix(report, "unset GIT_CONFIG_PARAMETERS GIT_CONFIG_COUNT; %s", examination->set_up);
+    else if (strchr(key, '@') || strstr(key, DOOR_TOKEN_PREFIX)) /* it would not be shown whole */
+        report_fix(report, "git config --file %s --edit", file);
+    else
+        report_fix(report, "git config --file %s --unset-all %s", file, key);
+}
+
+/* Where git would really fetch from, given all its rules. It contacts nothing. */
+static char *rewrite(const char *url)
+{
+    const char *arguments[] = {"git", "ls-remote", "--get-url", "--", url, NULL};
+    SCOPED_BUFFER struct buffer output = {0};
+    struct error ignored;
+    if (child_run(&(struct command){.arguments = arguments}, &output, NULL, &ignored) != 0)
+        return text_copy(url);
+    return text_slice(buffer_text(&output), strcspn(buffer_text(&output), "\n"));
+}
+
+static bool is_other_port(const struct examination *examination, const char *base)
+{
+    SCOPED_URL struct url url = {0};
+    struct address address;
+    struct error ignored;
+    return url_parse(&url, base, &ignored) && !examination_is_server(examination, base) &&
+           (text_equal(url.host, examination->server.host) ||
+            (address_of_host(&address, url.host) && address_is_loopback(&address)));
+}
+
+static void check_rule(struct examination *examination, const struct setting *setting)
+{
+    const char *start = setting->key + strlen("url.");
+    SCOPED char *base = text_slice(start, strlen(start) - strlen(".insteadof"));
+    if (!is_other_port(examination, base))
+        return;
+    SCOPED char *sample = text_format("%sx", setting->value);
+    SCOPED char *result = rewrite(sample);
+    if (!text_after(result, base))
+        return;
+    report_add(examination->report, CHECK, VERDICT_PROBLEM,
+               "an insteadOf rule sends %s to %s, where this depmirror is not", setting->value,
+               base);
+    advise_removal(examination, setting);
+}
+
+static bool holds_ca(const char *path, const char *ca)
+{
+    SCOPED char *absolute = fs_absolute(path, NULL);
+    SCOPED_BUFFER struct buffer bundle = {0};
+    SCOPED_STRINGS struct strings lines = {0};
+    struct error ignored;
+    bool holds = fs_read(absolute, BUNDLE_LIMIT, &bundle, &ignored);
+    strings_split(&lines, ca, "\r\n");
+    for (size_t i = 0; holds && i < lines.count; i++)
+        holds = strstr(buffer_text(&bundle), lines.items[i]) != NULL;
+    return holds;
+}
+
+static void check_http(struct examination *examination, const struct setting *setting)
+{
+    static const char *const no[] = {"false", "no", "off", "0", "", NULL};
+    struct report *report = examination->report;
+    const char *key = setting->key;
+    const char *value = setting->value;
+    if (text_ends_with(key, ".proxy") && !examination_is_server(examination, value) &&
+        (*value || !examination->git_by_gateway)) {
+        SCOPED char *shown = url_redact(value);
+        report_add(report, CHECK, VERDICT_PROBLEM, "%s is %s, which beats https_proxy", key,
+                   *value ? shown : "empty");
+    } else if (text_ends_with(key, ".sslverify") && text_is_one_of(value, no)) {
+        report_add(report, CHECK, VERDICT_PROBLEM,
+                   "%s is off, so anyone on the way can forge a repository", key);
+    } else if (text_ends_with(key, ".sslcainfo") && !getenv("GIT_SSL_CAINFO") && examination->ca &&
+               !examination->git_by_gateway && !holds_ca(value, examination->ca)) {
+        report_add(report, CHECK, VERDICT_PROBLEM, "%s is %s, which lacks depmirror's CA", key,
+                   value);
+        report_fix(report, "%s", examination->set_up);
+        return;
+    } else {
+        return;
+    }
+    advise_removal(examination, setting);
+}
+
+static void check_settings(struct examination *examination, struct buffer *listing)
+{
+    struct settings settings = {0};
+    parse_listing(listing, &settings);
+    for (size_t i = 0; i < settings.count; i++) {
+        if (text_after(settings.items[i].key, "url."))
+            check_rule(examination, &settings.items[i]);
+        else if (!is_overridden(&settings, i))
+            check_http(examination, &settings.items[i]);
+    }
+    free(settings.items);
+    if (getenv("GIT_SSL_NO_VERIFY")) {
+        report_add(examination->report, CHECK, VERDICT_PROBLEM,
+                   "GIT_SSL_NO_VERIFY is set, so anyone on the way can forge a repository");
+        report_fix(examination->report, "unset GIT_SSL_NO_VERIFY");
+    }
+}
+
+void examine_git_config(struct examination *examination)
+{
+    static const char *const arguments[] = {"git", "config", "--show-origin", "-z", "--get-regexp",
+                                            KEYS,  NULL};
+    struct report *report = examination->report;
+    SCOPED_BUFFER struct buffer listing = {0};
+    struct error error;
+    int status = child_run(&(struct command){.arguments = arguments}, &listing, NULL, &error);
+    if (status < 0) {
+        report_add(report, CHECK, VERDICT_SKIPPED, "%s", error.cause);
+        return;
+    }
+    if (status > NO_SUCH_KEY) {
+        report_add(report, CHECK, VERDICT_PROBLEM, "%s", error.cause);
+        report_fix(report, "# mend that line, in an editor");
+        return;
+    }
+    size_t before = report->count;
+    SCOPED char *sample = rewrite("https://doctor.test/x");
+    examination->git_by_gateway = examination_is_server(examination, sample);
+    check_settings(examination, &listing);
+    if (report->count == before)
+        report_add(report, CHECK, VERDICT_OK, "nothing in it leads past depmirror");
+}

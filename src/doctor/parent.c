@@ -1,0 +1,92 @@
+/* Whether the parent proxy answers, and takes our credentials. */
+#include "depmirror/doctor/checks.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/upstream/parent.h"
+
+#include <string.h>
+
+#define CHECK "parent"
+/* A name that is reserved never to exist, so the parent has nowhere to go. */
+#define NOWHERE "http://doctor.test:443/"
+
+static size_t note_date(char *line, size_t size, size_t count, void *context)
+{
+    struct examination *examination = context;
+    SCOPED char *field = text_slice(line, count);
+    const char *date = text_after_nocase(text_trim(field), "Date:");
+    time_t theirs = date ? curl_getdate(date, NULL) : -1;
+    if (theirs > 0)
+        examination->parent_skew = clock_wall() - (int64_t)theirs * 1000;
+    return count;
+}
+
+static bool is_about_credentials(long status, long socks)
+{
+    return status == 407 || socks == CURLPX_USER_REJECTED || socks == CURLPX_NO_AUTH ||
+           socks == CURLPX_GSSAPI || socks == CURLPX_UNKNOWN_MODE;
+}
+
+static bool is_about_the_target(long socks)
+{
+    return socks >= CURLPX_REPLY_ADDRESS_TYPE_NOT_SUPPORTED && socks <= CURLPX_REPLY_UNASSIGNED;
+}
+
+static void try_proxy(struct examination *examination, const char *proxy)
+{
+    char message[CURL_ERROR_SIZE];
+    long status = 0;
+    long socks = CURLPX_OK;
+    CURL *easy = examination_new_handle(NOWHERE, proxy, message);
+    curl_easy_setopt(easy, CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, note_date);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, examination);
+    CURLcode code = curl_easy_perform(easy);
+    curl_easy_getinfo(easy, CURLINFO_HTTP_CONNECTCODE, &status);
+    curl_easy_getinfo(easy, CURLINFO_PROXY_ERROR, &socks);
+    curl_easy_cleanup(easy);
+
+    struct report *report = examination->report;
+    SCOPED char *shown = url_redact(proxy);
+    const char *where = examination->config->upstream.parent_proxy
+                            ? "upstream.parent_proxy"
+                            : "https_proxy and http_proxy where depmirror starts";
+    if (is_about_credentials(status, socks)) {
+        report_add(report, CHECK, VERDICT_PROBLEM, "%s %s", shown,
+                   strchr(proxy, '@') ? "refuses the user and password" : "asks for a password");
+        report_fix(report, "# put USER:PASSWORD@, percent-encoded, before the host in %s", where);
+    } else if (code == CURLE_OK || status || is_about_the_target(socks)) {
+        report_add(report, CHECK, VERDICT_OK, "%s answers", shown);
+    } else {
+        /* libcurl repeats a proxy's URL that it cannot parse, with its password. */
+        bool quotes = !*message || strchr(message, '@');
+        report_add(report, CHECK, VERDICT_PROBLEM, "%s does not answer as a proxy: %s", shown,
+                   quotes ? curl_easy_strerror(code) : message);
+        report_fix(report, "# start it, correct %s, or add --parent-proxy none", where);
+    }
+}
+
+void examine_parent(struct examination *examination)
+{
+    struct report *report = examination->report;
+    const struct config *config = examination->config;
+    const struct store store = {.root = config->store.data};
+    CLEANUP(parent_free) struct parent parent = {0};
+    struct error error;
+    if (config->upstream.offline) {
+        report_add(report, CHECK, VERDICT_SKIPPED, "--offline is set");
+        return;
+    }
+    if (!parent_init(&parent, config, &store, examination->server.port, &error)) {
+        report_add(report, CHECK, VERDICT_PROBLEM, "%s", error.cause);
+        report_fix(report, "# in upstream.parent_proxy, %s", error.hint);
+        return;
+    }
+    if (parent.for_https)
+        try_proxy(examination, parent.for_https);
+    if (parent.for_http && !text_equal(parent.for_http, parent.for_https))
+        try_proxy(examination, parent.for_http);
+    if (!parent.for_https && !parent.for_http)
+        report_add(report, CHECK, VERDICT_OK, "there is none, so upstream is reached directly");
+}
