@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FILE_LIMIT (4 << 20)
 
@@ -108,7 +109,8 @@ static char *usual_file(void)
     SCOPED char *user_file = xdg_path("XDG_CONFIG_HOME", ".config", "depmirror/depmirror.conf");
     if (user_file && fs_exists(user_file))
         return text_copy(user_file);
-    return fs_exists(system_file) ? text_copy(system_file) : NULL;
+    /* One that is closed to us holds the service's secrets, and is not meant for us. */
+    return access(system_file, R_OK) == 0 ? text_copy(system_file) : NULL;
 }
 
 static bool apply_overrides(struct config *config, const struct strings *overrides,
