@@ -2,6 +2,9 @@
 # make run               install what is missing, build, and serve from mirror-data/
 # make test              the suite, on a normal build and under ASan and UBSan
 # make test-old-clients  the superbuild with git 2.17 and CMake 3.16
+# make deb               a Debian package, in build/
+# make portable          an archive that runs on any Linux, with its own libraries and git
+# make test-packages     install each of those, and use it outside the checkout; as root
 # make lint, make format, make fuzz, make bench, make install, make uninstall, make clean
 
 PREFIX ?= /usr/local
@@ -25,10 +28,12 @@ SANITIZE = -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sani
 SOURCES = $(wildcard src/*.c src/*/*.c)
 OBJECTS = $(SOURCES:src/%.c=$(BUILD)/objects/%.o)
 FUZZERS = $(wildcard tests/fuzz/*.c)
-C_FILES = $(SOURCES) $(FUZZERS) $(wildcard include/depmirror/*/*.h tests/fuzz/*.h)
-SHELL_FILES = .ci/run $(wildcard scripts/*.sh src/*/*.sh)
+LAUNCHER = packaging/portable/launcher.c
+C_FILES = $(SOURCES) $(FUZZERS) $(LAUNCHER) $(wildcard include/depmirror/*/*.h tests/fuzz/*.h)
+SHELL_FILES = .ci/run $(wildcard scripts/*.sh src/*/*.sh packaging/*/*.sh packaging/*/*.bash \
+	packaging/debian/*.post*)
 
-.PHONY: all run test sanitized test-old-clients lint format fuzz fuzzers bench install uninstall clean
+.PHONY: all run test sanitized test-old-clients lint format fuzz fuzzers bench clean
 all: $(BUILD)/depmirror
 
 $(BUILD)/depmirror: $(OBJECTS)
@@ -80,7 +85,7 @@ lint:
 	$(PYTHON) -m mypy --strict tests/support bench
 	@$(MAKE) --no-print-directory -s -j$(JOBS) BUILD=$(BUILD)/lint CFLAGS='$(CFLAGS) -Werror' all
 	@echo clang-tidy
-	@printf '%s\n' $(SOURCES) $(FUZZERS) | xargs -P$(JOBS) -I{} \
+	@printf '%s\n' $(SOURCES) $(FUZZERS) $(LAUNCHER) | xargs -P$(JOBS) -I{} \
 		clang-tidy --quiet {} -- $(COMPILE) -fno-caret-diagnostics
 
 format:
@@ -102,13 +107,7 @@ bench:
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTHON) -m bench $(if $(REPOS),--repos $(REPOS)) $(ARGS)
 
-install: all
-	install -D -m 755 $(BUILD)/depmirror "$(DESTDIR)$(PREFIX)/bin/depmirror"
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/depmirror" README.md LICENSE config/depmirror.conf
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/depmirror/docs" docs/*.md
-
-uninstall:
-	rm -rf "$(DESTDIR)$(PREFIX)/bin/depmirror" "$(DESTDIR)$(PREFIX)/share/doc/depmirror"
+include packaging/packaging.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Usage: install-packages.sh GROUP...
-# Installs the Debian or Ubuntu packages of each group (build, test, pages, lint, fuzz, bench)
-# that are missing.
+# Usage: install-packages.sh [--list] GROUP...
+# Installs the Debian or Ubuntu packages of each group, as named below, that are missing;
+# or only names them all.
 set -eu
 
 packages_of() {
@@ -13,11 +13,20 @@ packages_of() {
         iproute2 ;;
     pages) echo chromium prometheus ;;
     lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;
+    deb) echo debhelper build-essential ;;
+    portable) echo dash mawk binutils ;;
+    packages) echo lintian man-db zsh bash-completion systemd ;;
     fuzz) echo clang libclang-rt-dev ;;
     bench) echo nginx-light fcgiwrap squid-openssl wrk ;;
     *) echo "error: there is no package group '$1'" >&2 && exit 2 ;;
     esac
 }
+
+if test "${1-}" = --list; then
+    shift
+    for group; do packages_of "$group"; done
+    exit
+fi
 
 wanted=
 for group; do wanted="$wanted $(packages_of "$group")"; done
