@@ -31,12 +31,13 @@ static char *within(const char *directory, const char *name)
     return path;
 }
 
-/* We are ROOT/DIRECTORY/NAME. The kernel's word for that needs no /proc. Gives NAME. */
+/* We are ROOT/DIRECTORY/NAME. Gives NAME. */
 static const char *find_root(void)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     const char *started_as = (const char *)getauxval(AT_EXECFN);
-    if (!realpath(started_as, root))
+    /* That needs no /proc, but names the script if we are its interpreter. */
+    if (!realpath("/proc/self/exe", root) && !realpath(started_as, root))
         fail(started_as, strerror(errno), "run it by its path in the unpacked archive");
     char *name = strrchr(root, '/');
     *name++ = '\0';

@@ -17,16 +17,15 @@ BASH = """
     _depmirror depmirror 2>/dev/null
     echo "${COMPREPLY[*]}"
 """
-# Types the line, Tab and Enter at an interactive zsh, whose Enter only says what the line became.
+# Types the line and Tab at an interactive zsh, and then Ctrl-T, which says what the line became.
 ZSH = """
     zmodload zsh/zpty
     zpty shell zsh -fi
     zpty -w shell 'fpath=("$FUNCTIONS" $fpath); autoload compinit; compinit -u -D'
-    zpty -w shell 'tell() { print -r -- $BUFFER >line; exit }; zle -N tell; bindkey "^M" tell'
-    zpty -w shell 'echo rea""dy'
+    zpty -w shell 'tell() { print -r -- $BUFFER >line; exit }; zle -N tell; bindkey "^T" tell'
+    zpty -w shell 'PS1=rea""dy'
     zpty -r shell seen '*ready*'
-    zpty -r shell seen $'*\\e\\\\[[?]2004h*'
-    zpty -wn shell "$1"$'\\t\\r'
+    zpty -wn shell "$1"$'\\t\\x14'
     while zpty -r shell seen; do :; done
     cat line
 """
