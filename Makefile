@@ -5,7 +5,7 @@
 # make deb               a Debian package, in build/
 # make portable          an archive that runs on any Linux, with its own libraries and git
 # make test-packages     install each of those, and use it outside the checkout; as root
-# make lint, make format, make fuzz, make bench, make install, make uninstall, make clean
+# make lint, make format, make fuzz, make bench, make soak, make install, make uninstall, make clean
 
 PREFIX ?= /usr/local
 BUILD ?= build
@@ -33,7 +33,7 @@ C_FILES = $(SOURCES) $(FUZZERS) $(LAUNCHER) $(wildcard include/depmirror/*/*.h t
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh src/*/*.sh packaging/*/*.sh packaging/*/*.bash \
 	packaging/debian/*.post*)
 
-.PHONY: all run test sanitized test-old-clients lint format fuzz fuzzers bench clean
+.PHONY: all run test sanitized test-old-clients lint format fuzz fuzzers bench soak clean
 all: $(BUILD)/depmirror
 
 $(BUILD)/depmirror: $(OBJECTS)
@@ -106,6 +106,11 @@ bench:
 	@scripts/install-packages.sh build test bench
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTHON) -m bench $(if $(REPOS),--repos $(REPOS)) $(ARGS)
+
+soak:
+	@scripts/install-packages.sh build test
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTHON) -m bench.soak $(ARGS)
 
 include packaging/packaging.mk
 
