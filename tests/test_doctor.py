@@ -1,5 +1,6 @@
 """`doctor` finds what is wrong with a real set-up, and its fixes mend it."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -7,7 +8,8 @@ import time
 
 import pytest
 
-from support import Client
+from support import Authority, Client
+from support.connection import Listener
 
 TOKEN = "a-token-of-some-length"
 CLIENTS = ("git", "curl", "wget", "cmake", "pip", "npm")
@@ -71,7 +73,8 @@ def test_each_client_is_tried_and_the_printed_fix_mends_them_all(doctor, server,
 
 def test_the_table_has_a_line_for_each_check_and_fix(depmirror, user):
     user.env["no_proxy"] += ",.files.test"
-    lines = depmirror.run("doctor", *depmirror.options(), env=user.env, status=1).stdout.splitlines()
+    table = depmirror.run("doctor", *depmirror.options(), env=user.env, status=1).stdout
+    lines = table.splitlines()
     [at] = [number for number, line in enumerate(lines) if line.startswith("problem ")]
     assert "no_proxy sends fetches from .files.test past depmirror" in lines[at]
     assert "skipped  wget         not installed" in lines
@@ -102,7 +105,7 @@ def test_variables_that_lead_elsewhere(doctor, sandbox, user):
     ("[http]\nproxy = me:secret@proxy.test:3128\n", "http.proxy is proxy.test:3128"),
     ('[http "https://origin.test/a b"]\nproxy =\n', "proxy is empty"),
     ("[http]\nsslVerify = no\n", "http.sslverify is off"),
-    ('[url "http://localhost:1/"]\ninsteadOf = https://\n', "sends https:// to http://localhost:1/"),
+    ('[url "http://localhost:1/"]\ninsteadOf = https://\n', "https:// to http://localhost:1/"),
 ], ids=["proxy", "no-proxy", "unverified", "other-port"])
 def test_conflicting_git_config_is_removed_by_its_fix(doctor, user, config, complaint):
     user.add_git_config(config)
@@ -145,6 +148,19 @@ def test_a_token_is_used_and_never_shown(doctor, depmirror, stranger):
     assert TOKEN not in report.text and "secret" not in report.text
 
 
+def test_a_listener_with_tls_must_be_trusted_itself(doctor, depmirror, sandbox, stranger):
+    authority = Authority(sandbox.path("listener"))
+    authority.context("127.0.0.1")
+    stem = authority.certificate.with_name("host-0")
+    server = depmirror.serve(
+        settings={"serve.certificate": f"{stem}.pem", "serve.key": f"{stem}.key"})
+    url = server.url.replace("http:", "https:")
+    assert "is not trusted" in doctor(stranger, "--proxy", url)["proxy"]["text"]
+    stranger.trust(authority.certificate).source(f'eval "$(curl -fsS {url}/-/setup.sh)"')
+    report = doctor(stranger)
+    assert (report["proxy"]["verdict"], report["git"]["verdict"]) == ("ok", "ok"), report.text
+
+
 def test_a_ca_for_named_hosts_cannot_be_tried(doctor, depmirror, stranger):
     server = depmirror.serve(settings={"ca.hosts": "origin.test"})
     report = doctor(stranger.use_proxy(server.url), "--proxy", server.url)
@@ -162,6 +178,16 @@ def test_the_parent_proxy(doctor, depmirror, sandbox, user, parent):
     report = doctor(user)
     assert "refuses the user and password" in report.only_problem("parent")["text"]
     assert "secret" not in report.text
+
+
+def test_a_clock_that_is_ahead_of_the_parent_proxy(doctor, depmirror, user):
+    def refuse(connection):
+        connection.read_request()
+        connection.send(b"HTTP/1.1 503 No such host\r\nDate: Wed, 01 Jan 2020 00:00:00 GMT\r\n\r\n")
+
+    with contextlib.closing(Listener(refuse)) as parent:
+        depmirror.parent_url = f"http://127.0.0.1:{parent.port}"
+        assert "ahead of the parent proxy" in doctor(user).only_problem("clock")["text"]
 
 
 def test_a_clock_that_is_behind_the_mirror(doctor, depmirror, user):

@@ -25,6 +25,7 @@ def test_the_manual_and_the_completions_have_every_key(depmirror):
 
     keys = {key for section in choices("none.none", "the sections are ")
             for key in choices(f"{section}.none", "that section has ")}
-    assert set(re.findall(r"^\.TP\n\\fB(\w+\.\w+)\\fR$", generated("depmirror.conf.5"), re.M)) == keys
+    terms = re.findall(r"^\.TP\n\\fB(\w+\.\w+)\\fR$", generated("depmirror.conf.5"), re.M)
+    assert set(terms) == keys
     for name in ("depmirror.bash", "depmirror.zsh"):
         assert keys <= set(re.findall(r"\w+\.\w+", generated(name)))

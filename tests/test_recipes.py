@@ -18,8 +18,8 @@ ExternalProject_Add(extern GIT_REPOSITORY %s GIT_TAG v1 GIT_SHALLOW TRUE SOURCE_
 
 
 def test_the_step_for_docker_build_needs_only_http_proxy(server, newcomer, lib):
-    [step] = re.findall(r"^RUN --mount=\S+ \\\n(.*?)```", (PROJECT / "docs/containers.md").read_text(),
-                        re.M | re.S)
+    page = (PROJECT / "docs/containers.md").read_text()
+    [step] = re.findall(r"^RUN --mount=\S+ \\\n(.*?)```", page, re.M | re.S)
     step = re.sub(r"https://github\S+ \S+", f"{lib.url} lib", step)
     del newcomer.env["no_proxy"], newcomer.env["https_proxy"]
     newcomer.run("sh", "-c", step, env={"http_proxy": server.url})
@@ -41,7 +41,8 @@ def test_the_paddle_guide_takes_a_small_project_offline(
     [script] = re.findall(r"^#!/bin/sh\n(.*?)```", guide, re.M | re.S)
     script = script.replace("github.com", "origin.test").replace(
         "pip3.10 install", f"{sys.executable} -m pip install -t site -i https://pypi.test/simple")
-    record, prove, export, import_ = re.findall(r"^\S*depmirror ([a-z]+ --data [^#\n]*)", guide, re.M)
+    record, prove, export, import_ = re.findall(
+        r"^\S*depmirror ([a-z]+ --data [^#\n]*)", guide, re.M)
     config = depmirror.write_config(
         f"[upstream]\nparent_proxy = {depmirror.parent_url}\nca = {depmirror.upstream_ca}\n")
 

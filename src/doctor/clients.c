@@ -225,7 +225,10 @@ static void conclude(struct examination *examination, struct trial *trial,
     report_add(report, client->name, VERDICT_PROBLEM, "%s: %s",
                untrusting ? "does not trust depmirror's CA" : "cannot fetch through depmirror",
                text_trim(complaint));
-    report_fix(report, "%s%s", examination->set_up, untrusting ? client->addition : "");
+    const char *addition = untrusting ? client->addition : "";
+    if (examination->server.tls)
+        addition = "  # it must also be able to use an https:// proxy, and trust that certificate";
+    report_fix(report, "%s%s", examination->set_up, addition);
 }
 
 static void run_trials(struct examination *examination, const char *scratch)

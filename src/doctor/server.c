@@ -88,10 +88,10 @@ static void explain_refusal(struct examination *examination, const struct answer
     report_fix(examination->report, "# %.*s", (int)strcspn(hint, "\n"), hint);
 }
 
-/* The server takes its own loopback address for itself, so no request leaves it. */
+/* The server takes this for itself, so no request leaves it. npm would mistake an address. */
 static void try_interception(struct examination *examination, int port, struct answer *answer)
 {
-    SCOPED char *page = text_format("https://127.0.0.1:%d/-/health", port);
+    SCOPED char *page = text_format("https://localhost:%d/-/health", port);
     ask(examination, page, true, answer);
     if (answer->code == CURLE_OK && text_equal(buffer_text(&answer->body), "ok\n"))
         examination->page = text_copy(page);

@@ -37,8 +37,8 @@ def jail(sandbox, kit, authority):
 def jailed(newcomer, jail):
     def jailed(script):
         script = f'export HOME=/ PATH="{KIT}/bin:{KIT}/tools"\n{script}'
-        return newcomer.run("unshare", "--mount", "sh", "-ec", ENTER, "sh", f"{KIT}/tools/env", "-i",
-                            f"{KIT}/tools/sh", "-ec", script, cwd=jail)
+        return newcomer.run("unshare", "--mount", "sh", "-ec", ENTER, "sh", f"{KIT}/tools/env",
+                            "-i", f"{KIT}/tools/sh", "-ec", script, cwd=jail)
     return jailed
 
 
