@@ -17,7 +17,7 @@ FUZZ_SECONDS ?= 20
 JOBS := $(shell nproc)
 
 PACKAGES = libevent_core libevent_pthreads libcurl libgit2 openssl jansson zlib \
-	libarchive
+	libarchive sqlite3
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral \
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-unused-parameter
 COMPILE = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread -Iinclude $(WARNINGS) \
@@ -29,7 +29,8 @@ SOURCES = $(wildcard src/*.c src/*/*.c)
 OBJECTS = $(SOURCES:src/%.c=$(BUILD)/objects/%.o)
 FUZZERS = $(wildcard tests/fuzz/*.c)
 LAUNCHER = packaging/portable/launcher.c
-C_FILES = $(SOURCES) $(FUZZERS) $(LAUNCHER) $(wildcard include/depmirror/*/*.h tests/fuzz/*.h)
+C_FILES = $(SOURCES) $(FUZZERS) $(LAUNCHER) \
+	$(wildcard include/depmirror/*/*.h tests/fuzz/*.h tests/support/*.c)
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh src/*/*.sh packaging/*/*.sh packaging/*/*.bash \
 	packaging/debian/*.post*)
 

@@ -5,6 +5,7 @@
 #include "depmirror/base/metrics.h"
 #include "depmirror/base/task.h"
 #include "depmirror/base/version.h"
+#include "depmirror/jobs/collector.h"
 #include "depmirror/server/bridges.h"
 #include "depmirror/server/frontend.h"
 #include "depmirror/server/resources.h"
@@ -23,7 +24,8 @@ struct edition {
     struct config config;
     struct mirror mirror;
     struct server server;
-    struct edition *earlier; /* kept while some task may be using it */
+    struct collector *collector; /* while it is the current one */
+    struct edition *earlier;     /* kept while some task may be using it */
 };
 
 struct daemon {
@@ -38,6 +40,7 @@ static void free_editions(struct edition **latest)
 {
     for (struct edition *edition; (edition = *latest); free(edition)) {
         *latest = edition->earlier;
+        collector_stop(&edition->collector);
         server_close(&edition->server);
         mirror_close(&edition->mirror);
         config_free(&edition->config);
@@ -72,7 +75,8 @@ static struct edition *open_edition(const struct daemon *daemon, struct config *
     *config = (struct config){0};
     if (!listener_check_rules(&daemon->listener, &edition->config, error) ||
         !mirror_open(&edition->mirror, &edition->config, daemon->listener.port, error) ||
-        !server_open(&edition->server, &edition->mirror, &daemon->listener, error))
+        !server_open(&edition->server, &edition->mirror, &daemon->listener, error) ||
+        !(edition->collector = collector_start(&edition->mirror, error)))
         free_editions(&edition);
     return edition;
 }
@@ -99,6 +103,7 @@ static void reload(struct daemon *daemon)
     struct edition *old = edition->earlier = daemon->current;
     daemon->current = edition;
     frontend_switch(&daemon->frontend, &edition->server);
+    collector_stop(&old->collector);
     old->mirror.successor = &edition->mirror;
     for (size_t i = 0; i < old->server.named.count; i++)
         old->server.named.items[i].mirror.successor = &edition->mirror;
@@ -190,6 +195,7 @@ static enum exit_status run(const struct invocation *invocation)
     announce(&daemon.listener, &daemon.current->config);
     if (serve(&daemon) == SIGTERM)
         drain(&daemon);
+    collector_stop(&daemon.current->collector);
     if (!frontend_stop(&daemon.frontend))
         _exit(EXIT_OK);
     return EXIT_OK;

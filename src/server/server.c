@@ -1,5 +1,7 @@
 #include "depmirror/server/server.h"
 
+#include "depmirror/store/lock_record.h"
+
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <stdlib.h>
@@ -16,6 +18,7 @@ static bool load_named_locks(struct server *server, struct error *error)
         ARRAY_PUSH(&server->named, named);
         if (!loaded)
             return false;
+        lock_record_save(&named.mirror.store, named.mirror.lock_path, &named.mirror.lock);
     }
     return true;
 }
