@@ -100,7 +100,9 @@ static void check_space(struct examination *examination, const char *directory,
                lacks_inodes ? text_count(disk->f_favail, "inode", "inodes").text
                             : text_size(space).text,
                directory);
-    report_fix(examination->report, "depmirror gc --data %s  # or move it to a larger disk", word);
+    report_fix(examination->report,
+               "depmirror gc --data %s --set store.floor=2G --dry-run  # then without --dry-run",
+               word);
 }
 
 void examine_disk(struct examination *examination)
