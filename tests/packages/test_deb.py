@@ -41,8 +41,12 @@ def test_lintian_has_no_error_or_warning(package):
     assert run_tool("lintian", "--allow-root", "--fail-on", "error,warning", package) == ""
 
 
-def test_any_user_does_the_main_job(installed, main_job, lib):
-    script = f'{AS_USER.format("nobody", "nogroup")} sh -ec "$JOB"'
+@pytest.mark.parametrize("mode", ["644", "640"], ids=["open-config", "closed-config"])
+def test_any_user_does_the_main_job(installed, main_job, lib, mode):
+    script = f"""
+        chmod {mode} /etc/depmirror/depmirror.conf
+        {AS_USER.format("nobody", "nogroup")} sh -ec "$JOB"
+    """
     assert installed(script, JOB=main_job) == lib.id()
 
 
