@@ -93,7 +93,7 @@ class Soak:
     def download(self, client: Client, chance: random.Random) -> str:
         url = chance.choice([self.world.files[0], *self.world.files])
         pinned = url == self.world.files[0]
-        reply = client.curl(url)
+        reply = client.curl(client.address(url))
         if pinned and reply.body != self.world.pinned_content:
             raise AssertionError(f"the pinned {url} came as {reply}")
         if reply.ok and sha256(reply.body) not in self.world.versions[url]:
