@@ -11,7 +11,7 @@ packages_of() {
         libarchive-dev libsqlite3-dev ;;
     test) echo python3 python3-pytest python3-pytest-xdist python3-pip cmake wget openssl \
         iproute2 ;;
-    pages) echo chromium prometheus ;;
+    pages) echo chromium prometheus docker-registry skopeo ;;
     lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;
     deb) echo debhelper build-essential ;;
     portable) echo dash mawk binutils ;;
@@ -54,7 +54,7 @@ $as_root apt-get update -qq || echo "warning: apt-get update failed; using the o
 
 # Debian starts a server when it installs one, and at every boot. We start our own.
 services=
-for service in nginx fcgiwrap squid prometheus; do
+for service in nginx fcgiwrap squid prometheus docker-registry; do
     case $missing in
     *" $service"*) test -e "/etc/init.d/$service" || services="$services $service" ;;
     esac

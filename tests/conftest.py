@@ -1,11 +1,14 @@
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from support import (
     DOORS, KIB, Authority, Client, Depmirror, GitSpy, Origin, ParentProxy, Repository, Sandbox,
     noise)
+from support.registry import Registry
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -67,6 +70,15 @@ def spy(sandbox, depmirror):
     spy = GitSpy(sandbox, depmirror.env)
     yield spy
     spy.release()
+
+
+@pytest.fixture
+def registry(sandbox, origin):
+    if not shutil.which("docker-registry") or not shutil.which("skopeo"):
+        pytest.skip("needs docker-registry and skopeo")
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory() as directory:
+        yield Registry(sandbox, origin, Path(directory))
 
 
 @pytest.fixture

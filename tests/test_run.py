@@ -128,8 +128,8 @@ def test_frozen_refuses_the_rest_and_never_writes(depmirror, lib, archive):
     assert depmirror.lock.read_bytes() == before
 
 
-def test_what_needs_credentials_is_said_to_be_unpinned(depmirror, archive):
-    result = depmirror.build(f"curl -fsO -H 'Authorization: Bearer x' {archive.url}")
+def test_what_passes_through_is_said_to_be_unpinned(depmirror, archive):
+    result = depmirror.build(f"curl -fsO -H 'Cookie: id=x' {archive.url}")
     assert f"{archive.url} passed through" in result.stderr and depmirror.pins() == []
 
 

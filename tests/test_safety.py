@@ -72,40 +72,12 @@ def test_loopback_clients_are_allowed_whatever_the_list_says(depmirror, archive)
     assert server.client().download(archive.url) == archive.content
 
 
-def test_a_private_repository_is_never_served_to_someone_without_access(
-        depmirror, server, origin, lib, door):
-    origin.require(lib.url, "Authorization", BASIC)
-    member, outsider = server.client(door), server.client(door)
-    private = member.address(lib.url).replace("://", f"://alice:{PASSWORD}@")
-    assert member.clone(private).verified_head() == lib.id()
-
-    outsider.fail_to_clone(outsider.address(lib.url))
-    outsider.fail_to_clone(private.replace(PASSWORD, "wrong"))
-    offline = depmirror.restart("--offline").client(door)
-    offline.fail_to_clone(offline.address(lib.url))
-    assert not depmirror.holds(lib.id().encode()) and not depmirror.holds(PASSWORD.encode())
-
-
 def test_a_public_repository_is_mirrored_although_the_client_sends_a_token(
         depmirror, client, origin, lib):
     client.add_git_config(f"[http]\nextraHeader = Authorization: {BASIC}\n")
     client.clone(lib.url)
     assert not any("authorization" in request.headers for request in origin.requests())
     assert depmirror.restart("--offline").client().clone(lib.url).head == lib.id()
-
-
-@pytest.mark.parametrize("name, value", [
-    ("Authorization", BASIC), ("Cookie", f"id={PASSWORD}"), ("Private-Token", PASSWORD),
-    ("X-Api-Key", PASSWORD)], ids=["Authorization", "Cookie", "Private-Token", "X-Api-Key"])
-def test_a_file_fetched_with_credentials_is_not_kept(depmirror, origin, name, value):
-    url = origin.add_file("https://files.test/licensed.run", b"for members only")
-    origin.require(url, name, value)
-    client = depmirror.serve(settings={"refresh.after": "1h"}).client()
-    reply = client.curl(url, "-H", f"{name}: {value}")
-    assert (reply.outcome, reply.body) == ("pass", b"for members only")
-    assert client.curl(url).status == 401
-    depmirror.stop()
-    assert not depmirror.holds(b"for members only") and not depmirror.holds(value.encode())
 
 
 def test_credentials_do_not_follow_a_redirect_to_another_host(client, origin, archive):

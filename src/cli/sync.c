@@ -72,7 +72,7 @@ static enum exit_status report(const struct sync_results *results, bool interact
         if (result->state == SYNC_FAILED)
             output_failure(result->error);
         else if (result->state == SYNC_SKIPPED && interactive)
-            fprintf(stderr, "note: %s on another branch or tag: %s\n", result->error->what,
+            fprintf(stderr, "note: %s, which is optional: %s\n", result->error->what,
                     result->error->cause);
     }
     if (interactive || failed)

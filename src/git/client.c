@@ -1,6 +1,7 @@
 #include "depmirror/git/client.h"
 
 #include "depmirror/git/advertise.h"
+#include "depmirror/git/gate.h"
 #include "depmirror/upstream/health.h"
 
 void git_client_free(struct git_client *client)
@@ -63,6 +64,12 @@ static bool await_patiently(struct git_client *client, struct flight *flight, st
     return flight_result(flight, error);
 }
 
+static bool may_be_private(const struct git_client *client)
+{
+    return (client->credentials && client->credentials->count) ||
+           gate_is_private(client->mirror, &client->name);
+}
+
 bool git_client_refresh(struct git_client *client, const struct scope *scope, struct error *error)
 {
     const struct mirror *mirror = client->mirror;
@@ -80,8 +87,7 @@ bool git_client_refresh(struct git_client *client, const struct scope *scope, st
     struct update update = {.refresh = true,
                             .scope.all = scope->all,
                             .impatient = sure,
-                            .may_be_private = client->credentials && client->credentials->count &&
-                                              !client->view.checked};
+                            .may_be_private = !client->view.checked && may_be_private(client)};
     for (size_t i = 0; i < scope->prefixes.count; i++)
         strings_add(&update.scope.prefixes, scope->prefixes.items[i]);
     SCOPED_FLIGHT struct flight *flight = update_join(mirror, &client->repository, &update);

@@ -74,11 +74,6 @@ bool gate_admit(const struct git_client *client, struct error *error)
                            error);
 }
 
-void gate_grant(const struct repository *repository)
-{
-    grant_save(repository->store, repository->display, &repository->name.credentials);
-}
-
 void gate_revoke(const struct repository *repository)
 {
     grant_drop(repository->store, repository->display, &repository->name.credentials);

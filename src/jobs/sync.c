@@ -6,6 +6,7 @@
 #include "depmirror/git/prepare.h"
 #include "depmirror/git/update.h"
 #include "depmirror/git/upkeep.h"
+#include "depmirror/jobs/sync_private.h"
 #include "depmirror/store/repository.h"
 
 #include <stdlib.h>
@@ -71,6 +72,18 @@ static bool check_url(const char *text, struct error *error)
            repo_name_parse(&name, text, error) || error_what(error, "cannot mirror '%s'", shown);
 }
 
+/* These may have come with some client's credentials, so it is no failure to lack them. */
+static void add_private_repositories(struct sync_items *items, const struct mirror *mirror)
+{
+    struct error ignored;
+    const struct mirror *private = mirror_private(mirror, false, &ignored);
+    SCOPED_STRINGS struct strings urls = {0};
+    if (private)
+        repository_list(&private->store, &urls);
+    for (size_t i = 0; i < urls.count; i++)
+        ARRAY_PUSH(items, (struct sync_item){SYNC_GIT, text_copy(urls.items[i]), .optional = true});
+}
+
 bool sync_choose(const struct mirror *mirror, const struct strings *urls, struct sync_items *items,
                  struct error *error)
 {
@@ -94,6 +107,7 @@ bool sync_choose(const struct mirror *mirror, const struct strings *urls, struct
     add_items(items, SYNC_GIT, &config->sync.git);
     add_items(items, SYNC_GIT, &mirrored);
     add_items(items, SYNC_FILE, &config->sync.file);
+    add_private_repositories(items, mirror);
     file_record_each(&mirror->store, choose_file, &(struct chooser){mirror, items});
     return true;
 }
@@ -168,7 +182,7 @@ static void work_on_next(struct worker *worker)
 
     struct sync_items found = {0};
     struct error error;
-    bool synced = sync_item_run(run->mirror, &item, &worker->progress, &found, &error);
+    bool synced = sync_private_run(run->mirror, &item, &worker->progress, &found, &error);
     struct sync_result result = describe(&item, synced, &error);
 
     pthread_mutex_lock(&run->mutex);

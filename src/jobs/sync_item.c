@@ -72,18 +72,30 @@ bool sync_item_restore_file(const struct mirror *mirror, const struct file_pin *
     return download(mirror, &request, progress, &file, error);
 }
 
-/* Redirects that are relayed to a client are stored as such, and so is what they lead to. */
-static bool sync_file(const struct mirror *mirror, const char *text, struct progress *progress,
+/* Gives a request the item's credentials, if there are any. A pin's are noted once they work. */
+static bool authorise(struct file_request *request, const struct sync_item *item,
                       struct error *error)
 {
+    return !item || !item->credentials.count ||
+           (file_request_make_private(request, &item->credentials, error) &&
+            (!request->pin || file_gate_admit(request, error)));
+}
+
+/* Redirects that are relayed to a client are stored as such, and so is what they lead to. */
+static bool sync_file(const struct mirror *mirror, const struct sync_item *item,
+                      struct progress *progress, struct error *error)
+{
+    SCOPED_URL struct url first = {0};
     SCOPED_URL struct url url = {0};
-    if (!url_parse(&url, text, error))
+    if (!url_parse(&first, item->url, error))
         return false;
+    url_copy(&url, &first);
     for (int redirects = 0; redirects <= REDIRECT_LIMIT; redirects++) {
         SCOPED_FILE_REQUEST struct file_request request = {0};
         SCOPED_STORED_FILE struct stored_file file = {0};
         packages_request(&request, mirror, &url, &(struct headers){0});
-        if (!download(mirror, &request, progress, &file, error))
+        if (!authorise(&request, url_same_origin(&url, &first) ? item : NULL, error) ||
+            !download(mirror, &request, progress, &file, error))
             return false;
         int status = file.record.status;
         const char *location = headers_get(&file.record.headers, "Location");
@@ -253,6 +265,7 @@ static bool sync_repository(const struct mirror *mirror, struct sync_item *item,
     SCOPED_REPO_NAME struct repo_name name = {0};
     if (!repo_name_parse(&name, item->url, error))
         return false;
+    strings_add_all(&name.credentials, &item->credentials);
     const struct repo_pins *pins = lock_find_repo(&mirror->lock, &name);
     bool frozen = mirror->config->lock.frozen;
     if (frozen && !pins)
@@ -310,8 +323,8 @@ bool sync_item_run(const struct mirror *mirror, struct sync_item *item, struct p
     if (item->kind == SYNC_UNKNOWN)
         item->kind = guess_kind(mirror, item->url);
     if (item->kind == SYNC_FILE) {
-        bool fetched = sync_file(mirror, item->url, progress, error);
-        if (fetched)
+        bool fetched = sync_file(mirror, item, progress, error);
+        if (fetched && !mirror->store.is_private)
             check_file_drift(mirror, item, progress);
         return fetched;
     }
@@ -321,5 +334,5 @@ bool sync_item_run(const struct mirror *mirror, struct sync_item *item, struct p
                          guess_kind(mirror, item->url) != SYNC_GIT &&
                          (error->kind == ERROR_UPSTREAM || error->kind == ERROR_OFFLINE);
     item->kind = no_repository ? SYNC_FILE : SYNC_GIT;
-    return no_repository ? sync_file(mirror, item->url, progress, error) : synced;
+    return no_repository ? sync_file(mirror, item, progress, error) : synced;
 }

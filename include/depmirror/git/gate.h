@@ -11,8 +11,7 @@ bool gate_knows(const struct mirror *mirror, const struct repo_name *name,
 
 /* For a client of the private mirror, whose view is loaded. */
 bool gate_admit(const struct git_client *client, struct error *error);
-/* Notes what upstream has just said to the credentials in the repository's name. */
-void gate_grant(const struct repository *repository);
+/* Notes that upstream has just refused the credentials in the repository's name. */
 void gate_revoke(const struct repository *repository);
 
 /* Asks upstream once, without credentials. Fails only if it refuses. */

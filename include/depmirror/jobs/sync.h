@@ -9,7 +9,8 @@ struct sync_result {
     char *url; /* without secrets */
     enum {
         SYNC_DONE,
-        SYNC_SKIPPED, /* failed, but only an old branch or tag needs it */
+        SYNC_SKIPPED, /* failed, but only an old branch or tag needs it, or it is another's private
+                         one */
         SYNC_FAILED,
     } state;
     struct error *error; /* unless done */

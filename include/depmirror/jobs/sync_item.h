@@ -22,7 +22,10 @@ struct sync_item {
     char *parent;
     struct oids commits;
     bool optional;
-    bool refreshed; /* another item sees to its refs */
+    bool refreshed;   /* another item sees to its refs */
+    bool may_use_ssh; /* as its parent did, on the same host */
+
+    struct strings credentials; /* while it runs on the private mirror */
 };
 
 struct sync_items {
