@@ -39,6 +39,7 @@ struct connection {
     struct event *wake;
     struct event *deadline;
     struct address address;
+    uint64_t number;
     struct stream client;
     struct stream upstream; /* of a tunnel */
     struct parser *parser;
@@ -110,6 +111,7 @@ static void begin_exchange(struct connection *connection, const struct request_h
                               text_copy(authorization),
                               connection->intercepted,
                               connection->encrypted,
+                              .connection = connection->number,
                               .received_at = connection->client.received_at};
     connection->exchange = exchange_new(&request, connection->wake);
     connection->handled = false;
@@ -378,6 +380,8 @@ void connection_open(struct connection_set *set, int fd, const struct address *c
 {
     struct connection *connection = NEW(struct connection);
     connection->set = set;
+    static _Atomic uint64_t opened;
+    connection->number = ++opened;
     connection->address = *client;
     connection->parser = parser_new();
     connection->wake = event_new(set->base, -1, 0, on_wake, connection);

@@ -23,6 +23,7 @@ struct request {
     char *proxy_authorization; /* its own, or that CONNECT's; or NULL */
     bool tls;                  /* inside that CONNECT */
     bool encrypted;            /* the client speaks TLS to the listener itself */
+    uint64_t connection;       /* the same for all requests on one, and never 0 */
     int64_t began;
     int64_t received_at; /* by clock_fine(); the client sent it before then */
     /* The same for requests that differ only in who sent them; NULL if the body is large. */
