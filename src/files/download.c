@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A body of unknown length may have no end, so it is not received for ever with nobody watching. */
 #define UNATTENDED_MS 600000
@@ -84,6 +85,17 @@ static bool is_worth_storing(int status)
            (status >= 301 && status <= 308 && status != 304);
 }
 
+/* By its bytes, since some servers call every unknown file text/html. */
+static bool check_not_html(const struct partial *partial, struct error *error)
+{
+    char start[512] = "";
+    if (!fs_read_at(partial->fd, start, MIN(partial->length, sizeof(start) - 1), 0))
+        return error_errno(error, "cannot read the download back");
+    return start[strspn(start, "\xef\xbb\xbf \t\r\n")] != '<' ||
+           error_set(error, ERROR_UPSTREAM,
+                     "upstream sent a web page in its place, perhaps to log in");
+}
+
 static bool store_answer(struct download *download, bool whole, struct error *error)
 {
     const struct store *store = &download->mirror->store;
@@ -110,7 +122,9 @@ static bool store_answer(struct download *download, bool whole, struct error *er
         record->hash = digest_result(partial->digest);
     const struct file_policy *policy =
         record->status == 200 && !request->head_only ? request->policy : NULL;
-    if (policy && policy->accept && !policy->accept(request, record, error)) {
+    bool suspect = record->status == 200 && request->never_html && !request->pin;
+    if ((suspect && !check_not_html(partial, error)) ||
+        (policy && policy->accept && !policy->accept(request, record, error))) {
         partial_restart(partial, 0, &(struct error){0});
         return false;
     }

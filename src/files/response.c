@@ -91,7 +91,8 @@ struct selection response_start(struct exchange *exchange, const struct file_req
     SCOPED_HEADERS struct headers headers = {0};
     struct selection part = select_part(exchange, record, &headers);
     struct response response = describe(part, &headers, outcome);
-    SCOPED char *reason = record->status >= 400 ? refusal_reason(request, record->status) : NULL;
+    bool failed = record->status >= 400 && !(record->status == 404 && request->optional);
+    SCOPED char *reason = failed ? refusal_reason(request, record->status) : NULL;
     response.reason = reason;
     exchange_start(exchange, &response);
     return part_to_send(exchange, part);
@@ -109,7 +110,8 @@ void response_send_whole(struct exchange *exchange, const struct file_request *r
 void response_remember(struct exchange *exchange, const struct file_request *request,
                        const struct stored_file *file)
 {
-    if (file->record.status != 200 || request->head_only || request->mirror->store.is_private)
+    if (file->record.status != 200 || request->head_only || request->per_client ||
+        request->mirror->store.is_private)
         return;
     SCOPED_HEADERS struct headers headers = {0};
     struct selection part = select_part(exchange, &file->record, &headers);

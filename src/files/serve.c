@@ -113,6 +113,14 @@ static bool is_settled(const struct file_request *request, struct stored_file *s
     return is_fresh(mirror, record);
 }
 
+static void warn_of_stale(const struct file_request *request, const struct file_record *record,
+                          const struct error *error)
+{
+    SCOPED char *display = url_display(&request->url);
+    log_warning("serving the mirror's copy of %s, which is %s old: %s", display,
+                text_duration(clock_age(record->checked)).text, error->cause);
+}
+
 bool file_serve(struct exchange *exchange, struct file_request *request, struct error *error)
 {
     const struct mirror *mirror = request->mirror;
@@ -134,9 +142,7 @@ bool file_serve(struct exchange *exchange, struct file_request *request, struct 
     if (!found || exchange_has_started(exchange) ||
         (mirror->store.is_private && !request->any_agent))
         return false;
-    SCOPED char *display = url_display(&request->url);
-    log_warning("serving the mirror's copy of %s, which is %s old: %s", display,
-                text_duration(clock_age(stored.record.checked)).text, error->cause);
+    warn_of_stale(request, &stored.record, error);
     response_send_whole(exchange, request, &stored, OUTCOME_STALE);
     return true;
 }
@@ -150,6 +156,53 @@ bool file_serve_stored(struct exchange *exchange, struct file_request *request,
         return false;
     response_send_whole(exchange, request, &stored, outcome);
     return true;
+}
+
+static bool fetch_whole(struct download_picture *picture, const struct file_request *request,
+                        const struct file_record *stored, struct error *error)
+{
+    const struct mirror *mirror = request->mirror;
+    const struct url *source = file_request_source(request);
+    if (!mirror_may_go_upstream(mirror, error) ||
+        (stored && !health_may_ask(mirror, source, error)))
+        return false;
+    bool good = stored && stored->status == 200;
+    SCOPED_FLIGHT struct flight *flight = download_join(mirror, request, NULL, good);
+    if (stored) {
+        struct patience patience = {REPLACEMENT_HOLD_MS, .through_pauses = !good};
+        enum wait_result waited = health_await(mirror, source, flight, patience, error);
+        if (waited != WAIT_SUCCEEDED)
+            return waited == WAIT_BUSY && error_set(error, ERROR_TRANSIENT, "upstream is slow");
+    }
+    for (struct progress_report report = {0}; report.phase != PHASE_DONE;)
+        progress_watch(&flight->progress, &report, REPLACEMENT_HOLD_MS);
+    return flight_result(flight, error) && download_look(flight, picture, error);
+}
+
+bool file_obtain(struct stored_file *file, enum outcome *outcome,
+                 const struct file_request *request, struct error *error)
+{
+    const struct mirror *mirror = request->mirror;
+    if (mirror->config->lock.frozen && !file_request_is_locked(request))
+        return mirror_refuse_unpinned(mirror, "the file", error);
+    bool found = stored_file_find(file, &mirror->store, request);
+    *outcome = OUTCOME_HIT;
+    if (found)
+        usage_note(&mirror->store, file->record.hash.hex);
+    if (found && is_settled(request, file))
+        return true;
+    struct download_picture picture = {0};
+    if (fetch_whole(&picture, request, found ? &file->record : NULL, error)) {
+        stored_file_free(file);
+        *file = picture.file;
+        *outcome = picture.unchanged ? OUTCOME_REFRESHED : OUTCOME_MISS;
+        return true;
+    }
+    stored_file_free(&picture.file);
+    if (found)
+        warn_of_stale(request, &file->record, error);
+    *outcome = OUTCOME_STALE;
+    return found;
 }
 
 void file_fail(struct exchange *exchange, const struct file_request *request, struct error *error)

@@ -38,6 +38,9 @@ struct file_request {
     bool whole_for_head;     /* a HEAD fetches the content too */
     bool vouched;            /* the lock covers it, without a pin of its own */
     bool anonymous_first;    /* all who may have it get the same, so it may well be public */
+    bool never_html;         /* so a web page in its place is a captive portal's */
+    bool optional;           /* clients probe for it, so a 404 is an answer and no failure */
+    bool per_client;         /* the same request from another client may get another answer */
 
     /* Of a request to the private mirror; `key` then ends in `seal`. */
     struct strings credentials;
