@@ -1,5 +1,5 @@
 #!/bin/sh
-# Points git, curl, wget, CMake, pip and npm in this shell at depmirror, with TLS verification on:
+# Points git, curl, wget, CMake, apt, pip and npm in this shell at depmirror, with TLS verification on:
 #
 #     eval "$(curl -fsS http://HOST:PORT/-/setup.sh)"
 #
@@ -56,7 +56,22 @@ depmirror_exports() (
         wgetrc=$(umask 077 && keep wgetrc "$settings") || return
         for name in $(each "$ca_variables"); do put "$name" "$trusted"; done
         put WGETRC "$wgetrc"
+        put npm_config_cafile "$trusted" # a cafile in an npmrc would beat NODE_EXTRA_CA_CERTS
     }
+
+    # apt reads no CA variable, and fetches as the user _apt, who cannot enter a home directory.
+    set_apt_trust() (
+        command -v apt-get >/dev/null || exit 0
+        umask 022
+        directory=${TMPDIR:-/tmp}/depmirror-apt-$(id -u)
+        mkdir "$directory" 2>/dev/null
+        test -n "$(find "$directory" -prune -type d -user "$(id -u)" -perm 755 2>/dev/null)" ||
+            { note "apt is not told of the CA, since $directory is not ours alone" && exit 0; }
+        copy=$(keep ca.pem "$(cat "$trusted")") || exit 0
+        settings=$(grep -v '// depmirror$' "${APT_CONFIG:-/dev/null}" 2>/dev/null
+            printf 'Acquire::https::CaInfo "%s"; // depmirror' "$copy")
+        config=$(umask 077 && keep apt.conf "$settings") && put APT_CONFIG "$config"
+    )
 
     set_proxies() {
         host=${proxy#*://} && host=${host#*@} && host=${host%:*} && host=${host#\[} && host=${host%\]}
@@ -146,7 +161,6 @@ depmirror_exports() (
         put npm_config_proxy "$proxy"
         put npm_config_https_proxy "$proxy"
         put npm_config_noproxy "$direct"
-        put npm_config_cafile "$trusted"
         put npm_config_audit false
         put npm_config_update_notifier false
         drop CPM_SOURCE_CACHE
@@ -167,6 +181,7 @@ WRAPPER
     }
 
     set_trust || { note "error: cannot write the CA bundle under $directory" && exit 1; }
+    set_apt_trust
     set_proxies
     set_git
     test -z "$scratch" || { set_recording && wrap_old_cmake; }
