@@ -2,11 +2,11 @@
 
 #include "depmirror/base/clock.h"
 #include "depmirror/base/task.h"
-#include "depmirror/files/request.h"
 #include "depmirror/git/prepare.h"
 #include "depmirror/git/update.h"
 #include "depmirror/git/upkeep.h"
 #include "depmirror/jobs/sync_private.h"
+#include "depmirror/packages/packages.h"
 #include "depmirror/store/repository.h"
 
 #include <stdlib.h>
@@ -57,7 +57,7 @@ static void choose_file(void *context, const struct file_record *record)
     struct error ignored;
     if (record->status != 200 || !record->repeatable || !url_parse(&url, record->url, &ignored))
         return;
-    file_request_init(&request, chooser->mirror, &url, &(struct headers){0});
+    packages_request(&request, chooser->mirror, &url, &(struct headers){0});
     if (file_request_matches(&request, record))
         add_item(chooser->items, SYNC_FILE, record->url, false);
 }

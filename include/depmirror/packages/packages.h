@@ -29,11 +29,18 @@ struct package_kind {
 };
 
 extern const struct package_kind package_images;
+extern const struct package_kind package_apt;
+extern const struct package_kind package_pip;
+extern const struct package_kind package_npm;
 
 /* file_request_init(), and then the policy of the kind that it is of, if any. */
 void packages_request(struct file_request *request, const struct mirror *mirror,
                       const struct url *url, const struct headers *client);
 /* Offers a request to each kind. Blocks. */
 enum package_result packages_serve(const struct package_call *call);
+/* Whether it is a GET or HEAD without a body. */
+bool packages_is_download(const struct package_call *call);
+/* Answers 404, with the cause, to a probe that any other status would make the client fail on. */
+void packages_reply_absent(const struct package_call *call, const struct error *cause);
 /* Answers a GET or HEAD as a single download. Blocks. */
 void packages_download(const struct package_call *call);

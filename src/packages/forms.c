@@ -1,0 +1,120 @@
+#include "depmirror/packages/forms.h"
+
+#include "depmirror/upstream/admission.h"
+#include "depmirror/upstream/credentials.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PARAMETER "depmirror-form"
+
+bool form_is_named(const struct form *form, const struct url *url)
+{
+    SCOPED_STRINGS struct strings names = {0};
+    url_parameters(url->query, PARAMETER, &names);
+    return form->name && strings_contain(&names, form->name);
+}
+
+/* The query with our parameter set to `name`, or without it. NULL if nothing is left. */
+static char *query_for(const char *query, const char *name)
+{
+    SCOPED_STRINGS struct strings parameters = {0};
+    struct buffer result = {0};
+    strings_split(&parameters, query ? query : "", "&");
+    for (size_t i = 0; i < parameters.count; i++)
+        if (!text_after(parameters.items[i], PARAMETER "="))
+            buffer_format(&result, "%s%s", result.length ? "&" : "", parameters.items[i]);
+    if (name)
+        buffer_format(&result, "%s" PARAMETER "=%s", result.length ? "&" : "", name);
+    return result.data;
+}
+
+void form_shape(struct file_request *request, const struct form *form, const char *path)
+{
+    SCOPED_FILE_REQUEST struct file_request as_asked = *request;
+    SCOPED char *ours = query_for(as_asked.url.query, form->name);
+    SCOPED char *theirs = query_for(as_asked.url.query, NULL);
+    SCOPED char *spelling = text_copy(path);
+    struct url name = as_asked.url;
+    struct url source = *file_request_source(&as_asked);
+    name.path = spelling;
+    name.query = ours;
+    source.query = theirs;
+    headers_set(&as_asked.headers, "Accept", "%s", form->accept);
+    file_request_init(request, as_asked.mirror, &name, &as_asked.headers);
+    url_copy(&request->source, &source);
+    request->optional = as_asked.optional;
+    request->never_html = as_asked.never_html;
+}
+
+double form_quality(const struct headers *client, const char *type, bool exact)
+{
+    SCOPED_STRINGS struct strings ranges = {0};
+    SCOPED char *family = text_format("%.*s/*", (int)strcspn(type, "/"), type);
+    const char *const most_specific_first[] = {type, family, "*/*"};
+    headers_list(client, "Accept", &ranges);
+    if (!ranges.count)
+        strings_add(&ranges, "*/*");
+    for (size_t i = 0; i < (exact ? 1 : COUNT_OF(most_specific_first)); i++)
+        for (size_t j = 0; j < ranges.count; j++) {
+            const char *rest = text_after_nocase(ranges.items[j], most_specific_first[i]);
+            const char *weight = rest ? strstr(rest, "q=") : NULL;
+            if (rest && strchr("; \t", *rest))
+                return weight ? strtod(weight + strlen("q="), NULL) : 1;
+        }
+    return 0;
+}
+
+/* Upstream may have answered in another form than it was asked for, so the stored type counts. */
+static bool will_do(const struct file_request *request, const struct form *form,
+                    const struct headers *client)
+{
+    SCOPED_STORED_FILE struct stored_file file = {0};
+    if (!stored_file_find(&file, &request->mirror->store, request))
+        return request->pin && form_quality(client, form->type, false) > 0;
+    const char *field = headers_get(&file.record.headers, "Content-Type");
+    SCOPED char *type = field ? text_slice(field, strcspn(field, "; ")) : text_copy(form->type);
+    return file.record.status == 200 && form_quality(client, type, false) > 0;
+}
+
+static bool find_stand_in(struct file_request *other, const struct package_call *call,
+                          const struct file_request *request, const struct form *wanted,
+                          bool pinned)
+{
+    for (const struct form *form = wanted->stand_in; form && form != wanted;
+         form = form->stand_in) {
+        file_request_copy(other, request);
+        form_shape(other, form, request->url.path);
+        other->per_client = true; /* a replay would outlast the arrival of the wanted form */
+        if ((other->pin || !pinned) && will_do(other, form, exchange_headers(call->exchange)))
+            return true;
+        file_request_free(other);
+    }
+    return false;
+}
+
+bool form_is_servable(const struct package_call *call)
+{
+    return packages_is_download(call) && !credentials_are_only_cookies(call->credentials) &&
+           (!call->credentials->count || call->mirror->config->private.mirror);
+}
+
+bool form_serve(const struct package_call *call, struct file_request *request,
+                const struct form *form, struct error *error)
+{
+    SCOPED_FILE_REQUEST struct file_request other = {0};
+    if (!request->pin && find_stand_in(&other, call, request, form, true))
+        return file_gate_serve(call->exchange, &other, call->credentials, error);
+    if (file_gate_serve(call->exchange, request, call->credentials, error))
+        return true;
+    return admission_is_outage(error) && !request->pin && !exchange_has_started(call->exchange) &&
+           find_stand_in(&other, call, request, form, false) &&
+           file_serve_stored(call->exchange, &other, OUTCOME_STALE);
+}
+
+void form_fail(const struct package_call *call, struct error *error)
+{
+    SCOPED_FILE_REQUEST struct file_request request = {0};
+    file_request_init(&request, call->mirror, call->url, exchange_headers(call->exchange));
+    file_fail(call->exchange, &request, error);
+}
