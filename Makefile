@@ -23,6 +23,8 @@ WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral
 COMPILE = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread -Iinclude $(WARNINGS) \
 	$(shell pkg-config --silence-errors --cflags $(PACKAGES)) $(CPPFLAGS)
 LIBRARIES = -pthread $(shell pkg-config --silence-errors --libs $(PACKAGES)) -lhttp_parser $(LDLIBS)
+# The default budget takes four times as long.
+ANALYSER_BUDGET = -Xclang -analyzer-config -Xclang max-nodes=30000
 SANITIZE = -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 SOURCES = $(wildcard src/*.c src/*/*.c)
@@ -87,7 +89,7 @@ lint:
 	@$(MAKE) --no-print-directory -s -j$(JOBS) BUILD=$(BUILD)/lint CFLAGS='$(CFLAGS) -Werror' all
 	@echo clang-tidy
 	@printf '%s\n' $(SOURCES) $(FUZZERS) $(LAUNCHER) | xargs -P$(JOBS) -I{} \
-		clang-tidy --quiet {} -- $(COMPILE) -fno-caret-diagnostics
+		clang-tidy --quiet {} -- $(COMPILE) -fno-caret-diagnostics $(ANALYSER_BUDGET)
 
 format:
 	@clang-format -i $(C_FILES)

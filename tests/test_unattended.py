@@ -84,6 +84,16 @@ def test_sighup_takes_new_pins_and_settings_and_breaks_no_transfer(depmirror, or
     assert download.reply().body == archive.content
 
 
+def test_reloads_leave_nothing_behind_although_the_server_is_never_idle(server, origin, archive):
+    gate = origin.hold(archive.url, after=100 * KIB)
+    before = server.metrics()["process_open_fds"]
+    for _ in range(20):
+        reload(server, "reloaded")
+    server.wire().request("GET", FILE)
+    gate.wait_for_arrival()
+    eventually(lambda: server.metrics()["process_open_fds"] < before + 15, "the old ones are freed")
+
+
 def test_a_token_that_is_withdrawn_stops_working_on_an_open_connection(depmirror, archive):
     text = "[serve]\nloopback = off\ntoken = {}-token-of-the-team\n"
     config = depmirror.write_config(text.format("first"))

@@ -14,6 +14,7 @@
 struct worker {
     task_function *function; /* NULL while idle */
     void *argument;
+    unsigned era;
     int64_t idle_until;
     pthread_cond_t assigned;
     LIST_ENTRY(worker) link;
@@ -24,13 +25,15 @@ static pthread_cond_t worker_ended = PTHREAD_COND_INITIALIZER;
 /* The most recently used comes first, so that the surplus after a burst times out. */
 static LIST_HEAD(, worker) idle = LIST_HEAD_INITIALIZER(idle);
 static size_t worker_count;
-static size_t busy_count;
+static LIST_HEAD(, worker) busy = LIST_HEAD_INITIALIZER(busy);
+static atomic_uint present_era;
+static _Thread_local struct worker *self;
 static atomic_bool stopping;
 
 static bool wait_for_task(struct worker *worker)
 {
     pthread_mutex_lock(&mutex);
-    busy_count--;
+    LIST_REMOVE(worker, link);
     worker->idle_until = clock_now() + IDLE_LIFETIME_MS;
     worker->function = NULL;
     LIST_INSERT_HEAD(&idle, worker, link);
@@ -44,7 +47,7 @@ static bool wait_for_task(struct worker *worker)
 
 static void *work(void *argument)
 {
-    struct worker *worker = argument;
+    struct worker *worker = self = argument;
     do
         worker->function(worker->argument);
     while (wait_for_task(worker));
@@ -60,6 +63,12 @@ static void *work(void *argument)
     return NULL;
 }
 
+static void employ(struct worker *worker)
+{
+    worker->era = self ? MIN(self->era, present_era) : present_era;
+    LIST_INSERT_HEAD(&busy, worker, link);
+}
+
 static int start_worker(task_function *function, void *argument)
 {
     struct worker *worker = NEW(struct worker);
@@ -71,6 +80,7 @@ static int start_worker(task_function *function, void *argument)
         return failure;
     }
     worker_count++;
+    employ(worker);
     pthread_detach(thread);
     return 0;
 }
@@ -82,13 +92,13 @@ bool task_start(task_function *function, void *argument, struct error *error)
     struct worker *worker = LIST_FIRST(&idle);
     if (worker) {
         LIST_REMOVE(worker, link);
+        employ(worker);
         worker->function = function;
         worker->argument = argument;
         pthread_cond_signal(&worker->assigned);
     } else {
         failure = start_worker(function, argument);
     }
-    busy_count += !failure;
     pthread_mutex_unlock(&mutex);
     errno = failure;
     return !failure || error_errno(error, "cannot start a thread");
@@ -97,9 +107,36 @@ bool task_start(task_function *function, void *argument, struct error *error)
 bool task_all_idle(void)
 {
     pthread_mutex_lock(&mutex);
-    bool all_idle = busy_count == 0;
+    bool all_idle = LIST_EMPTY(&busy);
     pthread_mutex_unlock(&mutex);
     return all_idle;
+}
+
+unsigned task_present_era(void)
+{
+    return present_era;
+}
+
+unsigned task_end_era(void)
+{
+    return present_era++;
+}
+
+bool task_era_is_over(unsigned era)
+{
+    bool over = true;
+    pthread_mutex_lock(&mutex);
+    for (const struct worker *worker = LIST_FIRST(&busy); worker; worker = LIST_NEXT(worker, link))
+        over &= worker->era > era;
+    pthread_mutex_unlock(&mutex);
+    return over;
+}
+
+void task_move_to_era(unsigned era)
+{
+    pthread_mutex_lock(&mutex);
+    self->era = era;
+    pthread_mutex_unlock(&mutex);
 }
 
 void task_end_idle(void)

@@ -25,7 +25,8 @@ struct edition {
     struct mirror mirror;
     struct server server;
     struct collector *collector; /* while it is the current one */
-    struct edition *earlier;     /* kept while some task may be using it */
+    unsigned last_era;
+    struct edition *earlier; /* kept while some task may be using it */
 };
 
 struct daemon {
@@ -107,6 +108,7 @@ static void reload(struct daemon *daemon)
     old->mirror.successor = &edition->mirror;
     for (size_t i = 0; i < old->server.named.count; i++)
         old->server.named.items[i].mirror.successor = &edition->mirror;
+    old->last_era = task_end_era();
     log_set_format(edition->config.log.format);
     log_info("reloaded the config and the locks");
 }
@@ -125,11 +127,14 @@ static int serve(struct daemon *daemon)
         int number = await_signal(daemon, TICK_MS);
         if (number == SIGTERM || number == SIGINT)
             return number;
-        if (task_all_idle())
-            free_editions(&daemon->current->earlier);
+        struct edition **unused = &daemon->current->earlier;
+        while (*unused && !task_era_is_over((*unused)->last_era))
+            unused = &(*unused)->earlier;
+        free_editions(unused);
         if (number == SIGHUP)
             reload(daemon);
         traffic_sample();
+        resources_tidy();
     }
 }
 

@@ -85,18 +85,22 @@ static void work_on(const struct mirror *mirror, struct entry *entry, struct pro
     pthread_mutex_unlock(&mutex);
 }
 
-static void run(void *mirror)
+static void run(void *argument)
 {
+    const struct mirror *mirror = argument;
     struct progress progress;
     struct error error;
     progress_init(&progress);
     progress.background = true;
     int64_t wait;
     for (struct entry *entry; !task_stopping() && (entry = next_entry(&wait));) {
+        unsigned era = task_present_era();
+        mirror = mirror_latest(mirror);
+        task_move_to_era(era);
         if (wait > 0)
             progress_pause(&progress, wait, &error);
         else
-            work_on(mirror_latest(mirror), entry, &progress);
+            work_on(mirror, entry, &progress);
     }
     progress_destroy(&progress);
 }

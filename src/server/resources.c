@@ -1,5 +1,6 @@
 #include "depmirror/server/resources.h"
 
+#include "depmirror/base/clock.h"
 #include "depmirror/base/task.h"
 #include "depmirror/http/replay.h"
 
@@ -14,6 +15,7 @@
 #define OWN_DESCRIPTORS 64
 /* Its socket, and a file or a tunnel's other end; a miss takes more, but not all miss at once. */
 #define DESCRIPTORS_PER_CLIENT 4
+#define TIDY_INTERVAL_MS 5000
 
 static void *allocate(size_t size)
 {
@@ -81,4 +83,14 @@ bool resources_allow_work(struct error *error)
     error_set(error, ERROR_LOCAL, "depmirror is short of memory");
     error->status = 503;
     return error_hint(error, "try again; if it goes on, give it more, or lower serve.connections");
+}
+
+/* Each of glibc's arenas keeps the most that its threads ever used, so their sum would creep up. */
+void resources_tidy(void)
+{
+    static int64_t tidied_at;
+    if (clock_now() - tidied_at < TIDY_INTERVAL_MS)
+        return;
+    malloc_trim(0);
+    tidied_at = clock_now();
 }

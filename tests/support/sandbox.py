@@ -36,6 +36,7 @@ def run_tool(*argv: Argument, stdin: bytes = b"") -> str:
 class Sandbox:
     def __init__(self, root: Path) -> None:
         self.root = root
+        (root / "no-system-cas").mkdir(exist_ok=True)
         self._numbers = itertools.count(1)
         self._processes: list[Process] = []
         # Bound but never listening: connections are refused, and nobody else can take the port.
@@ -64,6 +65,8 @@ class Sandbox:
             "XDG_STATE_HOME": str(home / ".local/state"),
             "http_proxy": self.dead_end,
             "https_proxy": self.dead_end,
+            # Or each git would parse the system's CAs, which no test needs.
+            "GIT_SSL_CAPATH": str(self.root / "no-system-cas"),
             "GIT_SSH_COMMAND": "false",
             "GIT_PROXY_COMMAND": "false",
             "SYSTEM_WGETRC": os.devnull,

@@ -14,6 +14,18 @@ bool task_start(task_function *function, void *argument, struct error *error);
 
 /* Whether no task is running. */
 bool task_all_idle(void);
+/*
+ * Eras say when what older tasks may be using can be freed. A task is of the era of the task that
+ * started it, or else of the present one.
+ */
+unsigned task_present_era(void);
+/* Returns the one that has ended. */
+unsigned task_end_era(void);
+/* Whether no task of that era, or of an earlier one, is running. */
+bool task_era_is_over(unsigned era);
+/* For a task that lives long: it now uses nothing from before that era. */
+void task_move_to_era(unsigned era);
+
 /* Lets the threads that have no task go, with their stacks. */
 void task_end_idle(void);
 

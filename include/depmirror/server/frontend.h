@@ -17,7 +17,7 @@ struct frontend {
 
 /* Serves on threads of its own, which inherit the caller's signal mask. */
 bool frontend_start(struct frontend *frontend, struct server *server, struct error *error);
-/* New requests go to `server`. The old one is in use until no task is running. */
+/* New requests go to `server`. The old one is in use until the present era of tasks is over. */
 void frontend_switch(struct frontend *frontend, struct server *server);
 /*
  * Closes all connections and ends all tasks. False if some would not end, as when they wait for

@@ -9,3 +9,5 @@ void resources_share_allocator(void);
 size_t resources_connection_limit(void);
 /* Fails while memory is short, and frees what can be done without. */
 bool resources_allow_work(struct error *error);
+/* To be called often. Now and then it gives freed memory back to the system. */
+void resources_tidy(void);
