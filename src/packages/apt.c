@@ -259,6 +259,7 @@ static enum package_result serve(const struct package_call *call)
         return PACKAGE_OTHER;
     SCOPED_STRINGS struct strings directories = {0};
     list_directories(&directories, path);
+    INVARIANT(directories.items); /* a path starts with a slash */
     if (answer_for_lock(call, &directories))
         return PACKAGE_ANSWERED;
     SCOPED_FILE_REQUEST struct file_request request = {0};

@@ -59,19 +59,29 @@ depmirror_exports() (
         put npm_config_cafile "$trusted" # a cafile in an npmrc would beat NODE_EXTRA_CA_CERTS
     }
 
-    # apt reads no CA variable, and fetches as the user _apt, who cannot enter a home directory.
-    set_apt_trust() (
-        command -v apt-get >/dev/null || exit 0
-        umask 022
+    is_open_to_all() {
+        test -n "$(find -H "$1" -prune -perm -o+x 2>/dev/null)" &&
+            { test "$1" = "$(dirname "$1")" || is_open_to_all "$(dirname "$1")"; }
+    }
+
+    # apt fetches as the user _apt, who cannot enter a home directory.
+    bundle_for_apt() {
+        ! is_open_to_all "$directory" && is_open_to_all "${TMPDIR:-/tmp}" || return
         directory=${TMPDIR:-/tmp}/depmirror-apt-$(id -u)
+        umask 022
         mkdir "$directory" 2>/dev/null
-        test -n "$(find "$directory" -prune -type d -user "$(id -u)" -perm 755 2>/dev/null)" ||
-            { note "apt is not told of the CA, since $directory is not ours alone" && exit 0; }
-        copy=$(keep ca.pem "$(cat "$trusted")") || exit 0
+        test -n "$(find "$directory" -prune -type d -user "$(id -u)" -perm 755 2>/dev/null)" &&
+            keep ca.pem "$(cat "$trusted")"
+    }
+
+    # apt reads no CA variable.
+    set_apt_trust() {
+        command -v apt-get >/dev/null || return 0
+        readable=$(bundle_for_apt) || readable=$trusted
         settings=$(grep -v '// depmirror$' "${APT_CONFIG:-/dev/null}" 2>/dev/null
-            printf 'Acquire::https::CaInfo "%s"; // depmirror' "$copy")
+            printf 'Acquire::https::CaInfo "%s"; // depmirror' "$readable")
         config=$(umask 077 && keep apt.conf "$settings") && put APT_CONFIG "$config"
-    )
+    }
 
     set_proxies() {
         host=${proxy#*://} && host=${host#*@} && host=${host%:*} && host=${host#\[} && host=${host%\]}
