@@ -6,6 +6,7 @@
 #include "depmirror/upstream/health.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -119,6 +120,9 @@ static void add_process(struct buffer *text)
     if (fs_read("/proc/self/statm", 4096, &pages, &ignored))
         add_single(text, "process_resident_memory_bytes", "Resident memory.",
                    strtoull(strchrnul(buffer_text(&pages), ' '), NULL, 10) * page_size);
+    struct mallinfo2 heap = mallinfo2();
+    add_single(text, "depmirror_heap_bytes", "Memory that is allocated.",
+               heap.uordblks + heap.hblkhd);
     declare(text, "depmirror_build_info", "gauge", "The version, as a label.");
     buffer_add_text(text, "depmirror_build_info{version=\"" DEPMIRROR_VERSION "\"} 1\n");
 }
