@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#define IDLE_LIFETIME_MS 30000
+#define IDLE_LIFETIME_MS 3000
 
 struct worker {
     task_function *function; /* NULL while idle */

@@ -54,10 +54,10 @@ void resources_share_allocator(void)
     /* Left to itself glibc raises this, and then keeps what a few large requests have freed. */
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     mallopt(M_TRIM_THRESHOLD, 2 << 20);
-    /* Each further arena takes 64 MiB of address space, and never gives it back. */
+    /* Each arena has holes of its own, and takes 64 MiB of address space for good. */
     struct rlimit space;
-    if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY)
-        mallopt(M_ARENA_MAX, 1);
+    bool is_capped = getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY;
+    mallopt(M_ARENA_MAX, is_capped ? 1 : (int)task_core_count() + 1);
     memory_keep_reserve();
 }
 
