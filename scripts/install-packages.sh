@@ -11,7 +11,7 @@ packages_of() {
         libarchive-dev libsqlite3-dev ;;
     test) echo python3 python3-pytest python3-pytest-xdist python3-pip cmake wget openssl \
         iproute2 ;;
-    pages) echo chromium prometheus ;;
+    pages) echo chromium prometheus git-lfs ;;
     lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;
     deb) echo debhelper build-essential ;;
     portable) echo dash mawk binutils ;;

@@ -161,6 +161,7 @@ static const struct config_key keys[] = {
     KEY(sync.git,              TYPE_LINES, .check = check_repository),
     KEY(sync.file,             TYPE_LINES, .check = check_download),
     KEY(sync.jobs,             TYPE_NUMBER, "4", .minimum = 1, .maximum = 64),
+    KEY(sync.lfs,              TYPE_CHOICE, "head", .choices = "off pins head"),
     KEY(sync.prepare,          TYPE_CHOICE, "v2", .choices = "off v2 all"),
     KEY(sync.submodules,       TYPE_CHOICE, "all", .choices = "off head all"),
 };

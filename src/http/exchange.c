@@ -160,6 +160,17 @@ ssize_t exchange_read(struct exchange *exchange, void *data, size_t size)
     return cut ? -1 : (ssize_t)length;
 }
 
+void exchange_unread(struct exchange *exchange, const struct buffer *data)
+{
+    struct buffer *body = &exchange->request_body;
+    lock(exchange);
+    SCOPED_BUFFER struct buffer rest = *body;
+    *body = (struct buffer){0};
+    buffer_add(body, buffer_text(data), data->length);
+    buffer_add(body, buffer_text(&rest), rest.length);
+    unlock(exchange);
+}
+
 static void choose_framing(struct exchange *exchange, const struct response *response)
 {
     const struct request_head *request = &exchange->request.head;

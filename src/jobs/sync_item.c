@@ -3,6 +3,7 @@
 #include "depmirror/files/download.h"
 #include "depmirror/git/update.h"
 #include "depmirror/jobs/submodules.h"
+#include "depmirror/jobs/sync_lfs.h"
 #include "depmirror/packages/packages.h"
 #include "depmirror/upstream/transfer.h"
 
@@ -273,7 +274,10 @@ static bool sync_repository(const struct mirror *mirror, struct sync_item *item,
         *error = failure;
         return false;
     }
-    return fetched && (current || item->for_pins);
+    bool head_too = !item->parent && !item->for_pins && !frozen;
+    return fetched && (current || item->for_pins) &&
+           (item->optional || item->without_lfs ||
+            sync_lfs(mirror, &name, &commits, head_too, progress, error));
 }
 
 static enum sync_kind guess_kind(const struct mirror *mirror, const char *text)

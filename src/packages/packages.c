@@ -1,6 +1,6 @@
 #include "depmirror/packages/packages.h"
 
-static const struct package_kind *const kinds[] = {&package_images};
+static const struct package_kind *const kinds[] = {&package_lfs, &package_images};
 
 void packages_request(struct file_request *request, const struct mirror *mirror,
                       const struct url *url, const struct headers *client)

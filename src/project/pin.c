@@ -3,6 +3,7 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/git/update.h"
 #include "depmirror/jobs/submodules.h"
+#include "depmirror/jobs/sync_lfs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -109,6 +110,16 @@ static void take_submodule(void *context, const char *url, const struct oid *com
                                                  parent->entry->conditional});
 }
 
+static bool fetch_lfs_objects(const struct repository *repository, const struct mirror *mirror,
+                              const struct oids *commits, struct error *error)
+{
+    struct progress progress;
+    progress_init(&progress);
+    bool fetched = sync_lfs(mirror, &repository->name, commits, false, &progress, error);
+    progress_destroy(&progress);
+    return fetched;
+}
+
 static bool visit_repository(struct walker *walker, const struct dependency *entry,
                              struct error *error)
 {
@@ -128,12 +139,13 @@ static bool visit_repository(struct walker *walker, const struct dependency *ent
     SCOPED_CLAIM struct claim scratch = {0};
     SCOPED char *directory = make_scratch(walker, &scratch, error);
     oids_add(&commits, &commit);
-    return (directory &&
-            submodules_each(&repository, name.url, &commits, take_submodule,
-                            &(struct submodule_parent){walker, entry}, error) &&
-            pin_unpack_commit(&repository, &commit, directory, error) &&
-            scan_fetched(walker, entry, directory, error)) ||
-           error_what(error, "cannot scan %s", repository.display);
+    if (!directory ||
+        !submodules_each(&repository, name.url, &commits, take_submodule,
+                         &(struct submodule_parent){walker, entry}, error) ||
+        !pin_unpack_commit(&repository, &commit, directory, error) ||
+        !scan_fetched(walker, entry, directory, error))
+        return error_what(error, "cannot scan %s", repository.display);
+    return fetch_lfs_objects(&repository, walker->pinning->mirror, &commits, error);
 }
 
 static bool visit_file(struct walker *walker, const struct dependency *entry, struct error *error)
@@ -165,7 +177,8 @@ static struct sync_item item_for(const struct walker *walker, const struct depen
     }
     INVARIANT(repo_name_parse(&name, entry->url, &ignored));
     return (struct sync_item){SYNC_GIT, text_copy(name.url),
-                              .for_pins = lock_find_repo(&walker->pinning->mirror->lock, &name)};
+                              .for_pins = lock_find_repo(&walker->pinning->mirror->lock, &name),
+                              .without_lfs = true};
 }
 
 static char *sync_name(const struct walker *walker, const struct dependency *entry)

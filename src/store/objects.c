@@ -214,6 +214,23 @@ bool objects_read(struct objects *objects, const struct oid *oid, struct object 
     return true;
 }
 
+bool objects_read_small(struct objects *objects, const struct oid *oid, size_t limit,
+                        struct buffer *content, struct error *error)
+{
+    SCOPED_OBJECT struct object object = {0};
+    if (!objects_read(objects, oid, &object, error))
+        return false;
+    if (object.type != OBJECT_BLOB || object.size > limit)
+        return true;
+    git_oid id = library_id(oid);
+    git_odb_object *blob = NULL;
+    if (git_odb_read(&blob, database_with(objects, &id), &id) != 0)
+        return library_failure(oid_text(oid).hex, error);
+    buffer_add(content, git_odb_object_data(blob), git_odb_object_size(blob));
+    git_odb_object_free(blob);
+    return true;
+}
+
 void object_free(struct object *object)
 {
     git_odb_object_free(object->handle);

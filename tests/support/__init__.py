@@ -7,6 +7,7 @@ from .certificates import Authority
 from .client import Checkout, Client
 from .content import noise, sha256, tarball, wheel
 from .faults import Gate
+from .lfs import LFS_FILTER, LFS_TYPE, LfsServer, lfs_pointer
 from .messages import Request, Response, asks_for_pack, pkt_line
 from .origin import Origin, Outage
 from .parent import ParentProxy
@@ -25,4 +26,5 @@ __all__ = [
     "MIB", "Origin", "Outage", "PROJECT", "ParentProxy", "Process", "Reply", "Repository",
     "Request", "Response", "Result", "SANITIZED", "Sandbox", "Server", "Wire", "asks_for_pack",
     "eventually", "noise", "pin_file", "pin_ref", "pkt_line", "sha256", "tarball", "wheel",
+    "LFS_FILTER", "LFS_TYPE", "LfsServer", "lfs_pointer",
 ]

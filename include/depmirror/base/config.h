@@ -16,6 +16,13 @@ enum submodule_scope {
     SUBMODULES_ALL,
 };
 
+/* Whose LFS objects `sync` fetches. Each includes the one before. */
+enum lfs_scope {
+    LFS_OFF,
+    LFS_PINS,
+    LFS_HEAD,
+};
+
 /* For which versions of git's protocol. */
 enum preparation {
     PREPARE_OFF,
@@ -95,6 +102,7 @@ struct config {
         struct strings file;
         int64_t jobs;
         enum submodule_scope submodules;
+        enum lfs_scope lfs;
         enum preparation prepare;
     } sync;
 };

@@ -39,6 +39,8 @@ void exchange_set_subject(struct exchange *exchange, const char *subject);
 char *exchange_copy_subject(struct exchange *exchange);
 /* Blocks for more of the request's body. Gives 0 at its end, and -1 if it will never be whole. */
 ssize_t exchange_read(struct exchange *exchange, void *data, size_t size);
+/* Puts back what was read, for another handler. */
+void exchange_unread(struct exchange *exchange, const struct buffer *data);
 
 struct response {
     int status;

@@ -15,6 +15,7 @@ struct sync_item {
     enum sync_kind kind;
     char *url;
     bool for_pins; /* only its pins must succeed */
+    bool without_lfs;
 
     struct drifts drifts; /* found as it runs */
 

@@ -29,6 +29,7 @@ struct package_kind {
 };
 
 extern const struct package_kind package_images;
+extern const struct package_kind package_lfs;
 
 /* file_request_init(), and then the policy of the kind that it is of, if any. */
 void packages_request(struct file_request *request, const struct mirror *mirror,

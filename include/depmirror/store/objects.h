@@ -52,6 +52,9 @@ struct object {
 bool objects_read(struct objects *objects, const struct oid *oid, struct object *object,
                   struct error *error);
 void object_free(struct object *object);
+/* Adds the content of a blob that is present, unless it has more than `limit` bytes. */
+bool objects_read_small(struct objects *objects, const struct oid *oid, size_t limit,
+                        struct buffer *content, struct error *error);
 
 /* What a tag points at, or a commit's tree. */
 bool object_target(const struct object *object, struct oid *target);
