@@ -14,6 +14,12 @@ static void print_report(const struct mirror *mirror, const char *path,
                 "warning: %s is exported without all of its history, so only shallow fetches of it "
                 "will work\n",
                 report->shallow.items[i]);
+    for (size_t i = 0; i < report->gone.count; i++)
+        fprintf(stderr, "warning: the LFS object %s cannot be had, and is left out\n",
+                report->gone.items[i]);
+    for (size_t i = 0; i < report->omitted.count; i++)
+        fprintf(stderr, "warning: %s is private, and is left out; --private includes it\n",
+                report->omitted.items[i]);
     printf("wrote %s: %s, for %s and %s\n", path, text_size(fs_tree_size(path)).text,
            text_count(mirror->lock.repos.count, "repository", "repositories").text,
            text_count(mirror->lock.files.count, "file", "files").text);
@@ -31,7 +37,8 @@ static enum exit_status run(const struct invocation *invocation)
     const char *path = invocation_operand(invocation, "FILE", &error);
     bool exported =
         path && mirror_open(&mirror, &config, 0, &error) &&
-        export_run(&mirror, path, invocation->since, output_sync_observer(), &report, &error);
+        export_run(&mirror, path, (struct export_options){invocation->since, invocation->private},
+                   output_sync_observer(), &report, &error);
     output_status_line(NULL);
     if (exported)
         print_report(&mirror, path, &report);
@@ -42,6 +49,6 @@ const struct cli_command command_export = {
     "export",
     "export FILE",
     "write the lock and all that it needs to one tar archive",
-    TAKES_OPERANDS | TAKES_SINCE,
+    TAKES_OPERANDS | TAKES_SINCE | TAKES_PRIVATE,
     run,
 };

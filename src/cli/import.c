@@ -52,6 +52,7 @@ static enum exit_status run(const struct invocation *invocation)
     config.upstream.offline = true;
     CLEANUP(mirror_close) struct mirror mirror = {0};
     SCOPED_BUNDLE struct bundle bundle = {0};
+    SCOPED_STRINGS struct strings lacking = {0};
     struct error error;
     const char *path = invocation_operand(invocation, "FILE", &error);
     if (!path || !mirror_open(&mirror, &config, 0, &error))
@@ -59,13 +60,17 @@ static enum exit_status run(const struct invocation *invocation)
     log_enable(LOG_WARNINGS);
     mirror.store.keeps_holds = true;
     if (!bundle_read(&bundle, &mirror.store, path, true, &error) ||
-        !import_run(&mirror, &bundle, &error)) {
+        !import_run(&mirror, &bundle, &lacking, &error)) {
         error_what(&error, "cannot import %s", path);
         return output_failure(&error);
     }
-    printf("imported %s and %s\n",
+    for (size_t i = 0; i < lacking.count; i++)
+        log_warning("the archive lacks %s, which is private; `export --private` includes it",
+                    lacking.items[i]);
+    printf("imported %s and %s%s\n",
            text_count(bundle.lock.repos.count, "repository", "repositories").text,
-           text_count(bundle.lock.files.count, "file", "files").text);
+           text_count(bundle.lock.files.count, "file", "files").text,
+           lacking.count ? ", less those that are private" : "");
     return place_lock(&mirror.store, &bundle, lock_path, &error) ? EXIT_OK : output_failure(&error);
 }
 

@@ -48,6 +48,7 @@ static const struct option options[] = {
     {"-D", "NAME=VALUE", TAKES_DEFINITIONS, "set a CMake variable; repeatable",
      MEMBER(OPTION_LIST, definitions)},
     {"--dry-run", NULL, TAKES_DRY_RUN, "only say what would be done", MEMBER(OPTION_FLAG, dry_run)},
+    {"--private", NULL, TAKES_PRIVATE, "include what needs credentials", MEMBER(OPTION_FLAG, private)},
     {"--repair", NULL, TAKES_REPAIR, "set damage aside, and fetch it again", MEMBER(OPTION_FLAG, repair)},
     {"--forget", "FILE", TAKES_FORGET, "stop protecting that lock's pins; repeatable",
      MEMBER(OPTION_LIST, forget)},

@@ -76,6 +76,7 @@ static bool open_mirror(struct mirror *mirror, struct config *config, bool repai
 {
     config->lock.file = NULL;
     config->lock.frozen = false;
+    config->private.mirror = true; /* what is there is checked, even if no more is added */
     *mirror = (struct mirror){.config = config};
     if (!store_open_existing(&mirror->store, config->store.data, false, error))
         return false;

@@ -3,6 +3,7 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/base/lines.h"
 #include "depmirror/jobs/tar.h"
+#include "depmirror/packages/lfs_name.h"
 #include "depmirror/store/blob.h"
 #include "depmirror/store/intact.h"
 #include "depmirror/store/view.h"
@@ -39,7 +40,9 @@ void bundle_free(struct bundle *bundle)
     strings_free(&bundle->names);
     table_free(&bundle->members, member_free);
     table_free(&bundle->depths, free);
-    buffer_free(&bundle->tips);
+    table_free(&bundle->classes, free);
+    lfs_pointers_free(&bundle->objects);
+    buffer_free(&bundle->claims);
     lock_free(&bundle->lock);
 }
 
@@ -53,15 +56,47 @@ char *bundle_record_name(const struct file_pin *pin)
     return text_format("records/%s", digest_of_text(pin->url).hex);
 }
 
-char *bundle_content_name(const struct file_pin *pin)
+/* The two stores share nothing, so content that both have is there twice. */
+char *bundle_content_name(const struct bundle *bundle, const struct file_pin *pin)
 {
-    return text_format("files/%s", pin->hash.hex);
+    bool private = bundle_class_of(bundle, pin->url) == BUNDLE_PRIVATE;
+    return text_format("%s/%s", private ? "private" : "files", pin->hash.hex);
+}
+
+char *bundle_grants_name(const char *resource)
+{
+    return text_format("grants/%s", digest_of_text(resource).hex);
+}
+
+void bundle_classify(struct bundle *bundle, const char *url, enum bundle_class class)
+{
+    if (class == BUNDLE_PUBLIC || table_get(&bundle->classes, url))
+        return;
+    enum bundle_class *value = NEW(enum bundle_class);
+    *value = class;
+    table_set(&bundle->classes, url, value);
+    bundle->has_private |= class == BUNDLE_PRIVATE;
+    buffer_format(&bundle->claims, "%s %s\n", class == BUNDLE_PRIVATE ? "private" : "omitted", url);
+}
+
+enum bundle_class bundle_class_of(const struct bundle *bundle, const char *url)
+{
+    const enum bundle_class *class = table_get(&bundle->classes, url);
+    return class ? *class : BUNDLE_PUBLIC;
+}
+
+void bundle_list_object(struct bundle *bundle, const struct file_pin *object)
+{
+    buffer_format(&bundle->claims, "lfs %s\n", object->url);
 }
 
 bool bundle_create(struct bundle *bundle, const struct store *store, struct error *error)
 {
     *bundle = (struct bundle){0};
-    return claim_scratch(&bundle->scratch, store, error);
+    /* Private content may pass through it. */
+    return claim_scratch(&bundle->scratch, store, error) &&
+           (chmod(bundle->scratch.path, 0700) == 0 ||
+            error_errno(error, "cannot protect %s", bundle->scratch.path));
 }
 
 /* A member's own name never becomes a path. */
@@ -110,7 +145,7 @@ void bundle_promise(struct bundle *bundle, const struct repo_pins *pins, const s
                     uint32_t depth)
 {
     SCOPED char *key = tip_key(pins, tip);
-    buffer_format(&bundle->tips, "tip %s %" PRIu32 "\n", key, depth);
+    buffer_format(&bundle->claims, "tip %s %" PRIu32 "\n", key, depth);
 }
 
 uint32_t bundle_depth(const struct bundle *bundle, const struct repo_pins *pins,
@@ -140,7 +175,7 @@ static bool write_members(const struct bundle *bundle, int fd, struct error *err
 bool bundle_write(struct bundle *bundle, const char *path, struct error *error)
 {
     SCOPED_BUFFER struct buffer manifest = {0};
-    buffer_format(&manifest, FORMAT_LINE "%s", buffer_text(&bundle->tips));
+    buffer_format(&manifest, FORMAT_LINE "%s", buffer_text(&bundle->claims));
     for (size_t i = 0; i < bundle->names.count; i++) {
         const struct member *member = table_get(&bundle->members, bundle->names.items[i]);
         buffer_format(&manifest, "member %s %s %" PRIu64 "\n", bundle->names.items[i],
@@ -151,7 +186,8 @@ bool bundle_write(struct bundle *bundle, const char *path, struct error *error)
         return false;
 
     SCOPED char *draft = text_format("%s.%d.tmp", path, getpid());
-    SCOPED_FD int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    SCOPED_FD int fd =
+        open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, bundle->has_private ? 0600 : 0666);
     if (fd < 0)
         return error_errno(error, "cannot write %s", path);
     bool written =
@@ -182,6 +218,27 @@ static bool read_members(struct bundle *bundle, int fd, bool unpack, struct erro
     return false;
 }
 
+static bool read_object(struct bundle *bundle, char *name)
+{
+    SCOPED_URL struct url url = {0};
+    struct lfs_object object;
+    SCOPED char *endpoint =
+        url_parse(&url, name, &(struct error){0}) ? lfs_name_parse(&url, &object) : NULL;
+    if (endpoint)
+        lfs_pointers_add(&bundle->objects,
+                         &(struct file_pin){name, object.id, .size = object.size});
+    return endpoint != NULL;
+}
+
+static bool read_claim(struct bundle *bundle, const char *word, char *url)
+{
+    bool private = text_equal(word, "private");
+    if (!private && !text_equal(word, "omitted"))
+        return text_equal(word, "lfs") && read_object(bundle, url);
+    bundle_classify(bundle, url, private ? BUNDLE_PRIVATE : BUNDLE_OMITTED);
+    return true;
+}
+
 static bool read_manifest_line(void *context, char *line, unsigned number, struct error *error)
 {
     struct bundle *bundle = context;
@@ -189,7 +246,7 @@ static bool read_manifest_line(void *context, char *line, unsigned number, struc
     strings_split(&list, line, " ");
     char **words = list.items;
     uint64_t amount = 0;
-    if (number == 1)
+    if (number == 1 || (list.count == 2 && read_claim(bundle, words[0], words[1])))
         return true;
     bool valid = list.count == 4 && text_to_number(words[3], &amount);
     if (valid && text_equal(words[0], "tip") && amount <= DEPTH_FULL) {

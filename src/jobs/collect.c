@@ -22,17 +22,20 @@
 struct run {
     struct collection *collection;
     struct hold turn;
+    struct store private; /* not open if there is none */
     struct catalog catalog;
     struct protection protection;
     bool knows_protection;
-    struct strings gone; /* keys in the index */
+    struct strings gone[2]; /* keys in the public index, and in the private one */
 };
 
 static void run_free(struct run *run)
 {
     catalog_free(&run->catalog);
     protection_free(&run->protection);
-    strings_free(&run->gone);
+    strings_free(&run->gone[false]);
+    strings_free(&run->gone[true]);
+    store_close(&run->private);
     hold_release(&run->turn);
 }
 
@@ -94,25 +97,26 @@ static bool update_protection(struct run *run, struct error *error)
     if (run->knows_protection && protection_is_current(&run->protection, collection->store))
         return true;
     protection_free(&run->protection);
-    run->knows_protection = protection_find(&run->protection, collection->store, collection->config,
-                                            &run->catalog, error);
+    run->knows_protection = protection_find(&run->protection, collection->store,
+                                            run->private.root ? &run->private : NULL,
+                                            collection->config, &run->catalog, error);
     return run->knows_protection;
 }
 
 static bool is_protected(const struct run *run, const struct piece *piece)
 {
-    return protection_covers(&run->protection, run->collection->store, piece);
+    return protection_covers(&run->protection, piece);
 }
 
 static void note_taken(struct run *run, const struct piece *piece)
 {
     struct collection *collection = run->collection;
-    SCOPED char *name = piece_display(piece, collection->store);
+    SCOPED char *name = piece_display(piece);
     collection->size -= piece->size;
     collection->free_space += piece->size;
     collection->freed += piece->size;
     if (is_content(piece->kind))
-        strings_add(&run->gone, piece->key);
+        strings_add(&run->gone[piece->store->is_private], piece->key);
     collection->observe(collection->context, &(struct taken){piece->kind, name, piece->size,
                                                              MAX(clock_wall() - piece->used, 0)});
 }
@@ -130,7 +134,7 @@ static bool consider(struct run *run, const struct piece *piece, struct error *e
     SCOPED_EVICTION struct eviction eviction = {0};
     enum seizure seizure = is_protected(run, piece)
                                ? SEIZURE_BUSY
-                               : eviction_begin(&eviction, collection->store, piece, error);
+                               : eviction_begin(&eviction, piece->store, piece, error);
     if (seizure == SEIZURE_FAILED || (content && !update_protection(run, error)))
         return false;
     if (is_protected(run, piece))
@@ -166,6 +170,10 @@ void collect_expired(const struct store *store)
     claim_sweep(store);
     lock_record_prune(store);
     aside_expire(store);
+    CLEANUP(store_close) struct store private = {0};
+    /* Opening it sweeps it. */
+    if (store_open_private(&private, store, false, &(struct error){0}))
+        aside_expire(&private);
 }
 
 static bool take_pieces(struct run *run, struct error *error)
@@ -173,6 +181,10 @@ static bool take_pieces(struct run *run, struct error *error)
     struct collection *collection = run->collection;
     struct catalog *catalog = &run->catalog;
     if (!catalog_take(catalog, collection->store, collection->progress, error))
+        return false;
+    if (store_has_private(collection->store) &&
+        !(store_open_private(&run->private, collection->store, false, error) &&
+          catalog_extend(catalog, &run->private, collection->progress, error)))
         return false;
     collection->size = catalog->size;
     collection->free_space = fs_free_space(collection->store->root, UNKNOWN_SPACE);
@@ -194,7 +206,10 @@ bool collect_run(struct collection *collection, struct error *error)
         collect_expired(store);
     bool done = take_pieces(&run, error);
     if (!collection->dry_run)
-        usage_forget(store, &run.gone);
+        usage_forget(store, &run.gone[false]);
+    if (!collection->dry_run && run.gone[true].count)
+        usage_forget(&run.private, &run.gone[true]);
+    collection->discreet = !done && run.private.root;
     if (!done)
         return error_what(error, "cannot collect in %s", store->root);
     return !needs_room(collection) || explain_shortfall(collection, error);

@@ -56,6 +56,11 @@ static void collect(struct collector *collector)
     if (!collector->failed || error.kind == ERROR_CANCELLED || clock_now() < collector->complain_at)
         return;
     collector->complain_at = clock_now() + MEASURE_MS;
+    if (collection.discreet) { /* an error reaches the status page, and a warning does not */
+        log_warning("%s: %s", error.what, error.cause);
+        error_set(&error, error.kind, "the server's log has the cause");
+        error_what(&error, "cannot collect in %s", mirror->store.root);
+    }
     log_error(&error);
 }
 
@@ -66,6 +71,9 @@ static void *watch(void *argument)
     struct error ignored;
     /* The limit may have been lowered since the cache was last written to. */
     pack_cache_trim(&collector->mirror->store, (uint64_t)collector->mirror->config->git.cache);
+    const struct mirror *private = mirror_private(collector->mirror, false, &ignored);
+    if (private)
+        pack_cache_trim(&private->store, (uint64_t) private->config->git.cache);
     for (int64_t pause = CHECK_MS; progress_pause(&collector->progress, pause, &ignored);) {
         int64_t began = clock_now();
         if (began >= expire_at) {

@@ -7,9 +7,12 @@
 #include "depmirror/git/settle.h"
 #include "depmirror/packages/packages.h"
 #include "depmirror/store/blob.h"
+#include "depmirror/store/grants.h"
 #include "depmirror/store/packs.h"
 
 #include <stdlib.h>
+
+#define GRANTS_LIMIT (1 << 20)
 
 static bool lacks(const char *url, struct error *error)
 {
@@ -118,7 +121,7 @@ static bool verify_file(const struct mirror *mirror, const struct bundle *bundle
                         const struct file_pin *pin, struct file_record *record, struct error *error)
 {
     SCOPED char *record_name = bundle_record_name(pin);
-    SCOPED char *content_name = bundle_content_name(pin);
+    SCOPED char *content_name = bundle_content_name(bundle, pin);
     SCOPED char *shown = url_redact(pin->url);
     struct sha256 hash;
     const char *record_path = bundle_member(bundle, record_name, NULL);
@@ -137,12 +140,12 @@ static bool verify_file(const struct mirror *mirror, const struct bundle *bundle
            error_set(error, ERROR_UPSTREAM, "its copy of %s does not match the pin", shown);
 }
 
-static bool publish_file(const struct mirror *mirror, const struct bundle *bundle,
+static bool publish_file(const struct file_request *request, const struct bundle *bundle,
                          const struct file_pin *pin, struct file_record *record,
                          struct error *error)
 {
-    const struct store *store = &mirror->store;
-    SCOPED char *name = bundle_content_name(pin);
+    const struct store *store = &request->mirror->store;
+    SCOPED char *name = bundle_content_name(bundle, pin);
     const char *content = bundle_member(bundle, name, NULL);
     SCOPED_HEADERS struct headers given = record->headers;
     record->headers = (struct headers){0};
@@ -154,38 +157,95 @@ static bool publish_file(const struct mirror *mirror, const struct bundle *bundl
         !file_record_save_version(record, store, error))
         return false;
 
+    SCOPED_STORED_FILE struct stored_file latest = {0};
+    return !record->repeatable || stored_file_find(&latest, store, request) ||
+           stored_file_save(record, store, request, error);
+}
+
+struct import {
+    const struct mirror *mirrors[BUNDLE_OMITTED + 1]; /* where each class goes, if anywhere */
+    const struct bundle *bundle;
+    struct strings *lacking;
+    struct progress progress;
+    struct table granted; /* resources */
+    bool publishing;      /* else verifying */
+};
+
+static const struct mirror *destination(const struct import *import, const char *url)
+{
+    const struct mirror *mirror = import->mirrors[bundle_class_of(import->bundle, url)];
+    if (!mirror && import->publishing)
+        strings_add_owned(import->lacking, url_redact(url));
+    return mirror;
+}
+
+static bool publish_grants(struct import *import, const struct mirror *mirror, const char *resource,
+                           struct error *error)
+{
+    SCOPED char *name = bundle_grants_name(resource);
+    SCOPED_BUFFER struct buffer text = {0};
+    const char *path = bundle_member(import->bundle, name, NULL);
+    if (!mirror->store.is_private || !path || table_get(&import->granted, resource))
+        return true;
+    table_set(&import->granted, resource, import);
+    return fs_read(path, GRANTS_LIMIT, &text, error) &&
+           grants_import(&mirror->store, resource, &text, error);
+}
+
+static bool take_file(struct import *import, const struct file_pin *pin, struct error *error)
+{
+    const struct mirror *mirror = destination(import, pin->url);
+    SCOPED_FILE_RECORD struct file_record record = {0};
+    if (mirror && !verify_file(mirror, import->bundle, pin, &record, error))
+        return false;
+    if (!mirror || !import->publishing)
+        return true;
     SCOPED_URL struct url url = {0};
     SCOPED_FILE_REQUEST struct file_request request = {0};
-    SCOPED_STORED_FILE struct stored_file latest = {0};
     INVARIANT(url_parse(&url, pin->url, error));
     packages_request(&request, mirror, &url, &(struct headers){0});
-    return !record->repeatable || stored_file_find(&latest, store, &request) ||
-           stored_file_save(record, store, &request, error);
+    SCOPED char *resource = file_request_resource(&request);
+    return (!record.status || publish_file(&request, import->bundle, pin, &record, error)) &&
+           publish_grants(import, mirror, resource, error);
 }
 
-static bool go_through_files(const struct mirror *mirror, const struct bundle *bundle, bool publish,
-                             struct error *error)
+static bool take_repository(struct import *import, size_t index, struct error *error)
 {
-    for (size_t i = 0; i < bundle->lock.files.count; i++) {
-        const struct file_pin *pin = bundle->lock.files.items[i];
-        SCOPED_FILE_RECORD struct file_record record = {0};
-        if (!verify_file(mirror, bundle, pin, &record, error) ||
-            (publish && record.status && !publish_file(mirror, bundle, pin, &record, error)))
-            return false;
-    }
-    return true;
+    const struct bundle *bundle = import->bundle;
+    SCOPED char *url = repo_name_display(&bundle->lock.repos.items[index]->repo);
+    const struct mirror *mirror = destination(import, url);
+    if (!mirror)
+        return true;
+    if (!import->publishing)
+        return verify_repository(mirror, bundle, index, error);
+    return publish_repository(mirror, bundle, index, &import->progress, error) &&
+           publish_grants(import, mirror, url, error);
 }
 
-bool import_run(const struct mirror *mirror, const struct bundle *bundle, struct error *error)
+static bool go_through(struct import *import, bool publishing, struct error *error)
 {
-    bool sound = go_through_files(mirror, bundle, false, error);
+    const struct bundle *bundle = import->bundle;
+    bool sound = true;
+    import->publishing = publishing;
     for (size_t i = 0; sound && i < bundle->lock.repos.count; i++)
-        sound = verify_repository(mirror, bundle, i, error);
+        sound = take_repository(import, i, error);
+    for (size_t i = 0; sound && i < bundle->lock.files.count; i++)
+        sound = take_file(import, bundle->lock.files.items[i], error);
+    for (size_t i = 0; sound && i < bundle->objects.count; i++)
+        sound = take_file(import, &bundle->objects.items[i], error);
+    return sound;
+}
 
-    struct progress progress;
-    progress_init(&progress);
-    for (size_t i = 0; sound && i < bundle->lock.repos.count; i++)
-        sound = publish_repository(mirror, bundle, i, &progress, error);
-    progress_destroy(&progress);
-    return sound && go_through_files(mirror, bundle, true, error);
+bool import_run(const struct mirror *mirror, const struct bundle *bundle, struct strings *lacking,
+                struct error *error)
+{
+    const struct mirror *private = bundle->has_private ? mirror_private(mirror, true, error) : NULL;
+    if (bundle->has_private && !private)
+        return error_hint(error, "turn private.mirror on, or export it without --private");
+    struct import import = {{mirror, private}, bundle, .lacking = lacking};
+    progress_init(&import.progress);
+    bool sound = go_through(&import, false, error) && go_through(&import, true, error);
+    progress_destroy(&import.progress);
+    table_free(&import.granted, NULL);
+    return sound;
 }

@@ -50,6 +50,7 @@ static void add_repository(struct census *census, const char *url)
         .age = view.checked ? clock_age(view.checked) : -1,
         .idle = idle_time(census, repository.key, repository_arrival(&repository)),
         .configured = table_get(&census->configured, name.name) != NULL,
+        .is_private = store->is_private,
         .path = text_copy(repository.bare),
         .complete = view_is_complete(&view),
     };
@@ -81,6 +82,7 @@ static void add_file(void *context, const struct file_record *record)
         .age = clock_age(record->checked),
         .idle = idle_time(census, record->hash.hex, arrived),
         .configured = table_get(&census->configured, record->url) != NULL,
+        .is_private = census->store->is_private,
         .hash = record->hash,
     };
     for (size_t i = 0; i < census->locks.count; i++) {
@@ -145,6 +147,7 @@ static int compare(const void *left, const void *right)
     const struct inventory_entry *a = left;
     const struct inventory_entry *b = right;
     int order = strcmp(a->url, b->url);
+    order = order ? order : a->is_private - b->is_private;
     order = order ? order : strcmp(a->hash.hex, b->hash.hex);
     return order ? order : (a->age > b->age) - (a->age < b->age);
 }
@@ -165,7 +168,8 @@ static void sort_and_merge(struct inventory_entries *entries)
     struct inventory_entry *last = entries->items;
     for (size_t i = 1; i < entries->count; i++) {
         struct inventory_entry *entry = &entries->items[i];
-        if (text_equal(entry->url, last->url) && text_equal(entry->hash.hex, last->hash.hex))
+        if (entry->is_private == last->is_private && text_equal(entry->url, last->url) &&
+            text_equal(entry->hash.hex, last->hash.hex))
             entry_free(entry);
         else
             *++last = *entry;
@@ -173,26 +177,52 @@ static void sort_and_merge(struct inventory_entries *entries)
     entries->count = (size_t)(last - entries->items) + 1;
 }
 
-void inventory_take(struct inventory *inventory, const struct store *store,
-                    const struct config *config)
+static void add_store(struct census *census, const struct store *store)
 {
-    *inventory = (struct inventory){0};
     SCOPED_STRINGS struct strings urls = {0};
-    struct census census = {inventory, .store = store};
-    usage_load(&census.usage, store);
-    add_locks(&census, config);
-    add_configured(&census.configured, config);
+    census->store = store;
+    census->usage = (struct usage){0};
+    usage_load(&census->usage, store);
     repository_list(store, &urls);
     for (size_t i = 0; i < urls.count; i++)
-        add_repository(&census, urls.items[i]);
-    file_record_each(store, add_file, &census);
-    for (size_t i = 0; i < census.locks.count; i++)
-        add_pinned_files(&census, &census.locks.items[i].lock);
-    usage_free(&census.usage);
+        add_repository(census, urls.items[i]);
+    file_record_each(store, add_file, census);
+    for (size_t i = 0; i < census->locks.count; i++)
+        add_pinned_files(census, &census->locks.items[i].lock);
+    usage_free(&census->usage);
+}
+
+static void take(struct inventory *inventory, const struct store *store,
+                 const struct store *private, const struct config *config)
+{
+    *inventory = (struct inventory){0};
+    struct census census = {inventory, .store = store};
+    add_locks(&census, config);
+    add_configured(&census.configured, config);
+    add_store(&census, store);
+    if (private)
+        add_store(&census, private);
     known_locks_free(&census.locks);
     table_free(&census.configured, NULL);
     sort_and_merge(&inventory->repositories);
     sort_and_merge(&inventory->files);
+}
+
+void inventory_take(struct inventory *inventory, const struct store *store,
+                    const struct config *config)
+{
+    take(inventory, store, NULL, config);
+}
+
+bool inventory_take_all(struct inventory *inventory, const struct store *store,
+                        const struct config *config, struct error *error)
+{
+    CLEANUP(store_close) struct store private = {0};
+    bool exists = store_has_private(store);
+    if (exists && !store_open_private(&private, store, false, error))
+        return false;
+    take(inventory, store, exists ? &private : NULL, config);
+    return true;
 }
 
 static void entries_free(struct inventory_entries *entries)

@@ -2,10 +2,13 @@
 
 #include "depmirror/jobs/known_locks.h"
 #include "depmirror/jobs/submodules.h"
+#include "depmirror/packages/lfs_name.h"
+#include "depmirror/packages/lfs_pointers.h"
 #include "depmirror/store/lock_record.h"
 #include "depmirror/store/repository.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A repository, and commits whose submodules are yet to be protected. */
 struct lead {
@@ -16,7 +19,8 @@ struct lead {
 
 struct search {
     struct protection *protection;
-    const struct store *store;
+    const struct store *stores[2]; /* the second may be NULL */
+    bool has_lfs_objects;          /* else the trees need not be read */
     struct {
         struct lead *items;
         size_t count;
@@ -62,19 +66,33 @@ static void add_submodule(void *context, const char *url, const struct oid *comm
         oids_add(&lead_for(search, &name)->commits, commit);
 }
 
-static bool follow(struct search *search, struct lead *lead, bool tls, struct error *error)
+static bool add_lfs_objects(struct protection *protection, const struct repository *repository,
+                            const struct oids *commits, struct error *error)
+{
+    SCOPED_LFS_POINTERS struct lfs_pointers pointers = {0};
+    bool found = lfs_pointers_find(&pointers, repository, commits, error);
+    for (size_t i = 0; i < pointers.count; i++)
+        mark(&protection->hashes, pointers.items[i].hash.hex);
+    return found;
+}
+
+static bool follow(struct search *search, const struct store *store, struct lead *lead, bool tls,
+                   struct error *error)
 {
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_VIEW struct view view = {0};
     lead->name.tls = tls;
-    repository_init(&repository, search->store, &lead->name);
+    repository_init(&repository, store, &lead->name);
     bool read = repository_load_view(&repository, &view, error);
     if (read && !view.url)
         return true;
     for (size_t i = 0; lead->all_refs && i < view.refs.count; i++)
         oids_add(&lead->commits, &view.refs.items[i].oid);
     if (read &&
-        submodules_each(&repository, lead->name.url, &lead->commits, add_submodule, search, error))
+        submodules_each(&repository, lead->name.url, &lead->commits, add_submodule, search,
+                        error) &&
+        (!search->has_lfs_objects ||
+         add_lfs_objects(search->protection, &repository, &lead->commits, error)))
         return true;
     error_hint(error, STORE_REPAIR_HINT);
     return error_prefix(error, "cannot tell the submodules of %s", repository.display);
@@ -85,7 +103,9 @@ static bool follow_all(struct search *search, struct error *error)
     bool all = true;
     while (search->leads.count) {
         CLEANUP(lead_free) struct lead lead = search->leads.items[--search->leads.count];
-        all = all && follow(search, &lead, true, error) && follow(search, &lead, false, error);
+        for (size_t i = 0; all && i < COUNT_OF(search->stores) && search->stores[i]; i++)
+            all = follow(search, search->stores[i], &lead, true, error) &&
+                  follow(search, search->stores[i], &lead, false, error);
     }
     free(search->leads.items);
     return all;
@@ -143,11 +163,21 @@ static bool add_redirect_targets(struct protection *protection, const struct pie
     return grew;
 }
 
-bool protection_find(struct protection *protection, const struct store *store,
-                     const struct config *config, const struct catalog *catalog,
-                     struct error *error)
+static bool is_lfs_object(const struct piece *piece)
 {
-    struct search search = {protection, .store = store};
+    for (size_t i = 0; i < piece->records.count; i++) {
+        const char *url = piece->records.items[i].url;
+        if (!url || strstr(url, LFS_OBJECT_PATH))
+            return true;
+    }
+    return false;
+}
+
+bool protection_find(struct protection *protection, const struct store *store,
+                     const struct store *private, const struct config *config,
+                     const struct catalog *catalog, struct error *error)
+{
+    struct search search = {protection, .stores = {store, private}};
     SCOPED_KNOWN_LOCKS struct known_locks locks = {0};
     struct error ignored; /* a server's lock may be unreachable for now, and is remembered */
     *protection = (struct protection){0};
@@ -163,6 +193,8 @@ bool protection_find(struct protection *protection, const struct store *store,
         for (size_t i = 0; i < catalog->count; i++)
             grew |= add_redirect_targets(protection, &catalog->items[i]);
     }
+    for (size_t i = 0; i < catalog->count; i++)
+        search.has_lfs_objects |= is_lfs_object(&catalog->items[i]);
     return follow_all(&search, error);
 }
 
@@ -177,12 +209,11 @@ bool protection_is_current(const struct protection *protection, const struct sto
     return current;
 }
 
-bool protection_covers(const struct protection *protection, const struct store *store,
-                       const struct piece *piece)
+bool protection_covers(const struct protection *protection, const struct piece *piece)
 {
     SCOPED_REPOSITORY struct repository repository = {0};
     if (piece->kind == PIECE_REPOSITORY)
-        return repository_init_from_key(&repository, store, piece->key) &&
+        return repository_init_from_key(&repository, piece->store, piece->key) &&
                table_get(&protection->repositories, repository.name.name);
     for (size_t i = 0; i < piece->records.count; i++)
         if (covers_record(protection, &piece->records.items[i]))

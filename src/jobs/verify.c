@@ -33,6 +33,9 @@ void verify_report_repair(struct verification *verification, struct problem prob
         remedy = text_format("it cannot be fetched again: %s; `depmirror import` can restore it "
                              "from an export",
                              failure->cause);
+    else if (failure && failure->kind == ERROR_OFFLINE && verification->mirror->store.is_private)
+        remedy = text_copy("it must be fetched again, which takes credentials; fetch it with them, "
+                           "or import an export that has it");
     else if (failure && failure->kind == ERROR_OFFLINE)
         remedy = text_copy("it must be fetched again, and --offline is set; " STORE_REPAIR_HINT
                            " where there is a network, or import an export that has it");
@@ -77,16 +80,39 @@ static void verify_index(struct verification *verification)
                           "it holds only times of last use, and is begun anew by itself"});
 }
 
+static bool verify_store(struct verification *verification, struct error *error)
+{
+    SCOPED char *answers = store_path(&verification->mirror->store, "packs");
+    verify_index(verification);
+    return verify_repositories(verification, error) && verify_files(verification, error) &&
+           fs_each_file(answers, verify_answer, verification, error);
+}
+
+/* Offline, because upstream's answer to a stranger would pass for the content being gone. */
+static bool verify_private_store(struct verification *verification, struct error *error)
+{
+    const struct mirror *public = verification->mirror;
+    if (!store_has_private(&public->store))
+        return true;
+    const struct mirror *private = mirror_private(public, false, error);
+    if (!private)
+        return false;
+    struct config config = *private->config;
+    struct mirror offline = *private;
+    config.upstream.offline = true;
+    offline.config = &config;
+    verification->mirror = &offline;
+    bool whole = verify_store(verification, error);
+    verification->mirror = public;
+    return whole;
+}
+
 bool verify_run(struct verification *verification, const struct known_locks *named,
                 struct error *error)
 {
-    const struct store *store = &verification->mirror->store;
-    SCOPED char *answers = store_path(store, "packs");
     progress_init(&verification->progress);
-    verify_index(verification);
-    bool whole = verify_repositories(verification, error) && verify_files(verification, error) &&
-                 fs_each_file(answers, verify_answer, verification, error) &&
+    bool whole = verify_store(verification, error) && verify_private_store(verification, error) &&
                  verify_pins(verification, named, error);
     progress_destroy(&verification->progress);
-    return whole || error_what(error, "cannot verify all of %s", store->root);
+    return whole || error_what(error, "cannot verify all of %s", verification->mirror->store.root);
 }

@@ -2,7 +2,9 @@
 
 #include "depmirror/files/request.h"
 #include "depmirror/git/update.h"
+#include "depmirror/jobs/holder.h"
 #include "depmirror/jobs/sync_item.h"
+#include "depmirror/packages/lfs_pointers.h"
 #include "depmirror/store/aside.h"
 #include "depmirror/store/lock_record.h"
 
@@ -78,10 +80,30 @@ struct subject {
     const struct file_pin *file;
 };
 
+static bool holds_lfs_objects(const struct mirror *mirror, const struct mirror *holder,
+                              const struct repo_pins *pins, struct error *error)
+{
+    SCOPED_REPOSITORY struct repository repository = {0};
+    SCOPED_LFS_POINTERS struct lfs_pointers pointers = {0};
+    SCOPED_OIDS struct oids targets = {0};
+    update_resolve(&repository, holder, &pins->repo);
+    if (mirror->config->sync.lfs != LFS_OFF)
+        repo_pins_targets(pins, &targets);
+    if (!lfs_pointers_find(&pointers, &repository, &targets, error))
+        return false;
+    for (size_t i = 0; i < pointers.count; i++)
+        if (!holds_file(holder_of_file(mirror, &pointers.items[i]), &pointers.items[i], error))
+            return error_prefix(error, "an LFS object");
+    return true;
+}
+
 static bool holds(const struct mirror *mirror, struct subject subject, struct error *error)
 {
-    return subject.kind == SYNC_FILE ? holds_file(mirror, subject.file, error)
-                                     : holds_pins(mirror, subject.repository, error);
+    if (subject.kind == SYNC_FILE)
+        return holds_file(holder_of_file(mirror, subject.file), subject.file, error);
+    const struct mirror *holder = holder_of_repository(mirror, subject.repository);
+    return holds_pins(holder, subject.repository, error) &&
+           holds_lfs_objects(mirror, holder, subject.repository, error);
 }
 
 /* A lock that is only remembered may never have been synced, so what it lacks is no damage. */
@@ -119,7 +141,8 @@ static void verify_lock(struct verification *verification, const struct known_lo
 {
     /* Frozen, so that a repair fetches the pins and nothing else. */
     struct config config = *verification->mirror->config;
-    struct mirror mirror = *verification->mirror;
+    CLEANUP(mirror_close_private) struct mirror mirror = *verification->mirror;
+    mirror.twin = NULL;
     config.lock.frozen = true;
     mirror.config = &config;
     mirror.lock = known->lock;

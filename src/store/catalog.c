@@ -35,7 +35,8 @@ static struct piece *add(struct survey *survey, enum piece_kind kind, const char
 {
     struct catalog *catalog = survey->catalog;
     ARRAY_PUSH(catalog, (struct piece){kind, text_copy(key), size,
-                                       .used = usage_last(&survey->usage, key, used)});
+                                       .used = usage_last(&survey->usage, key, used),
+                                       .store = survey->store});
     return &catalog->items[catalog->count - 1];
 }
 
@@ -177,6 +178,18 @@ bool catalog_take(struct catalog *catalog, const struct store *store, struct pro
     return whole;
 }
 
+bool catalog_extend(struct catalog *catalog, const struct store *store, struct progress *progress,
+                    struct error *error)
+{
+    struct catalog more;
+    bool whole = catalog_take(&more, store, progress, error);
+    for (size_t i = 0; i < more.count; i++)
+        ARRAY_PUSH(catalog, more.items[i]);
+    catalog->size += more.size;
+    free(more.items);
+    return whole;
+}
+
 void catalog_free(struct catalog *catalog)
 {
     for (size_t i = 0; i < catalog->count; i++) {
@@ -193,8 +206,9 @@ void catalog_free(struct catalog *catalog)
     *catalog = (struct catalog){0};
 }
 
-char *piece_display(const struct piece *piece, const struct store *store)
+char *piece_display(const struct piece *piece)
 {
+    const struct store *store = piece->store;
     SCOPED_REPOSITORY struct repository repository = {0};
     if (piece->kind == PIECE_REPOSITORY && repository_init_from_key(&repository, store, piece->key))
         return text_copy(repository.display);

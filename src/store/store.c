@@ -78,6 +78,12 @@ bool store_open_private(struct store *store, const struct store *outer, bool mak
     return opened;
 }
 
+bool store_has_private(const struct store *outer)
+{
+    SCOPED char *format = store_path(outer, "private/FORMAT");
+    return fs_exists(format);
+}
+
 void store_close(struct store *store)
 {
     if (store->holds > 0)

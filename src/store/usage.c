@@ -33,7 +33,7 @@ struct batch {
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct batch pending;
+static struct batch pending[2]; /* for the public store, and for the private one */
 static bool writer_running;
 
 /* Returns whether the key is new. */
@@ -146,11 +146,15 @@ static void batch_free(struct batch *batch)
     usage_free(&batch->usage);
 }
 
+/* The stores take turns, so that a busy one does not starve the other. */
 static bool take_batch(struct batch *batch)
 {
+    static size_t turn;
     pthread_mutex_lock(&mutex);
-    *batch = pending;
-    pending = (struct batch){0};
+    if (pending[!turn].keys.count)
+        turn = !turn;
+    *batch = pending[turn];
+    pending[turn] = (struct batch){0};
     writer_running = batch->keys.count > 0;
     pthread_mutex_unlock(&mutex);
     return batch->keys.count > 0;
@@ -182,13 +186,14 @@ static void write_batches(void *unused)
 void usage_note(const struct store *store, const char *key)
 {
     struct error ignored;
+    struct batch *batch = &pending[store->is_private];
     pthread_mutex_lock(&mutex);
-    if (!text_equal(pending.store.root, store->root)) {
-        batch_free(&pending);
-        pending.store.root = text_copy(store->root);
+    if (!text_equal(batch->store.root, store->root)) {
+        batch_free(batch);
+        batch->store.root = text_copy(store->root);
     }
-    if (pending.keys.count < BATCH_LIMIT && set_time(&pending.usage, key, clock_wall()))
-        strings_add(&pending.keys, key);
+    if (batch->keys.count < BATCH_LIMIT && set_time(&batch->usage, key, clock_wall()))
+        strings_add(&batch->keys, key);
     writer_running = writer_running || task_start(write_batches, NULL, &ignored);
     pthread_mutex_unlock(&mutex);
 }

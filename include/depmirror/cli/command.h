@@ -24,6 +24,7 @@ enum {
     TAKES_COMMAND = 1 << 9,
     TAKES_REPAIR = 1 << 10,
     TAKES_FORGET = 1 << 11,
+    TAKES_PRIVATE = 1 << 12,
 };
 
 struct invocation {
@@ -43,6 +44,7 @@ struct invocation {
     bool strict;
     bool dry_run;
     bool repair;
+    bool private;
     bool json;
     bool undo;
     bool help;

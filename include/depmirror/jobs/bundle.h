@@ -4,16 +4,27 @@
 
 #include "depmirror/base/text.h"
 #include "depmirror/lock/lock.h"
+#include "depmirror/packages/lfs_pointers.h"
 #include "depmirror/store/claim.h"
+
+enum bundle_class {
+    BUNDLE_PUBLIC,
+    BUNDLE_PRIVATE,
+    BUNDLE_OMITTED, /* private, and left out */
+};
 
 /* Members lie in a scratch directory. Zeroed, it is closed. */
 struct bundle {
     struct claim scratch;
     struct strings names;
     struct table members;
-    struct table depths; /* for "URL ID", how much of a pin's history is promised */
-    struct buffer tips;  /* the manifest's lines for those */
-    struct lock lock;    /* once it is read */
+    struct table depths;  /* for "URL ID", how much of a pin's history is promised */
+    struct table classes; /* by URL, of all that is not public */
+    bool has_private;
+    struct buffer claims; /* the manifest's lines, other than for members */
+    /* Once it is read: */
+    struct lock lock;
+    struct lfs_pointers objects; /* of pinned commits, without a pin of their own */
 };
 
 #define SCOPED_BUNDLE CLEANUP(bundle_free)
@@ -23,7 +34,12 @@ void bundle_free(struct bundle *bundle);
 /* The members' names. */
 char *bundle_pack_name(const struct repo_pins *pins);
 char *bundle_record_name(const struct file_pin *pin);
-char *bundle_content_name(const struct file_pin *pin);
+char *bundle_content_name(const struct bundle *bundle, const struct file_pin *pin);
+char *bundle_grants_name(const char *resource);
+
+/* `url` is a file pin's, or a repository's display name. Classify a file before naming it. */
+void bundle_classify(struct bundle *bundle, const char *url, enum bundle_class class);
+enum bundle_class bundle_class_of(const struct bundle *bundle, const char *url);
 
 bool bundle_create(struct bundle *bundle, const struct store *store, struct error *error);
 /* The file at `path` must last until the bundle is written. A name that is there is skipped. */
@@ -33,7 +49,8 @@ bool bundle_add_text(struct bundle *bundle, const char *name, const char *text,
                      struct error *error);
 void bundle_promise(struct bundle *bundle, const struct repo_pins *pins, const struct oid *tip,
                     uint32_t depth);
-/* Replaces `path` in one step. */
+void bundle_list_object(struct bundle *bundle, const struct file_pin *object);
+/* Replaces `path` in one step. With private content, only its owner can read it. */
 bool bundle_write(struct bundle *bundle, const char *path, struct error *error);
 
 /* Checks an archive against its manifest. Without `unpack`, it keeps only the lock and the

@@ -1,4 +1,5 @@
-/* Keeps the store within `store.quota` and above `store.floor`. docs/upkeep.md has the rules. */
+/* Keeps the store, with its private one, within `store.quota` and above `store.floor`.
+ * docs/upkeep.md has the rules. */
 #pragma once
 
 #include "depmirror/base/config.h"
@@ -26,6 +27,7 @@ struct collection {
     /* Of what it would have taken next: */
     uint64_t protected_size;
     uint64_t busy_size;
+    bool discreet; /* its error may name private content */
 };
 
 /* Fails, saying why, if a limit cannot be met. Collections of one store take turns. */

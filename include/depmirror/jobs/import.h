@@ -4,5 +4,9 @@
 #include "depmirror/jobs/bundle.h"
 #include "depmirror/upstream/mirror.h"
 
-/* `bundle` is unpacked. Safe to repeat, also after it was interrupted. */
-bool import_run(const struct mirror *mirror, const struct bundle *bundle, struct error *error);
+/*
+ * `bundle` is unpacked. Safe to repeat, also after it was interrupted. Adds to `lacking` the
+ * private entries that it left out.
+ */
+bool import_run(const struct mirror *mirror, const struct bundle *bundle, struct strings *lacking,
+                struct error *error);

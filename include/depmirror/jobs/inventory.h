@@ -13,6 +13,7 @@ struct inventory_entry {
     struct strings locks; /* the paths of those that pin it */
     size_t pins;          /* the most that one of those has on it */
     bool configured;      /* by sync.git or sync.file */
+    bool is_private;
 
     /* Of a repository: */
     char *path;
@@ -47,4 +48,7 @@ struct inventory {
 /* Reads every record, so it blocks for long in a large store. */
 void inventory_take(struct inventory *inventory, const struct store *store,
                     const struct config *config);
+/* The same, with what the private store holds. Free it in either case. */
+bool inventory_take_all(struct inventory *inventory, const struct store *store,
+                        const struct config *config, struct error *error);
 void inventory_free(struct inventory *inventory);

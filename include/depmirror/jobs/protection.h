@@ -1,4 +1,5 @@
-/* What must never be collected: all that a known lock pins or the config lists, with submodules. */
+/* What must never be collected: all that a known lock pins or the config lists, with submodules
+ * and LFS objects, in the public and the private store alike. */
 #pragma once
 
 #include "depmirror/base/config.h"
@@ -15,12 +16,14 @@ struct protection {
 
 #define SCOPED_PROTECTION CLEANUP(protection_free)
 
-/* Fails if anything that might protect something cannot be read. Free it in either case. */
+/*
+ * Fails if anything that might protect something cannot be read. Free it in either case. `private`
+ * may be NULL.
+ */
 bool protection_find(struct protection *protection, const struct store *store,
-                     const struct config *config, const struct catalog *catalog,
-                     struct error *error);
+                     const struct store *private, const struct config *config,
+                     const struct catalog *catalog, struct error *error);
 /* False once a lock has been recorded that it does not know. */
 bool protection_is_current(const struct protection *protection, const struct store *store);
-bool protection_covers(const struct protection *protection, const struct store *store,
-                       const struct piece *piece);
+bool protection_covers(const struct protection *protection, const struct piece *piece);
 void protection_free(struct protection *protection);

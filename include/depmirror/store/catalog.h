@@ -30,6 +30,7 @@ struct piece {
     char *key;
     uint64_t size; /* on disk */
     int64_t used;
+    const struct store *store;
 
     /* Of a file. It may be a record alone, as for HEAD, or a blob alone, after a crash. */
     struct sha256 hash;
@@ -57,7 +58,10 @@ struct catalog {
  */
 bool catalog_take(struct catalog *catalog, const struct store *store, struct progress *progress,
                   struct error *error);
+/* Adds another store's pieces and size. */
+bool catalog_extend(struct catalog *catalog, const struct store *store, struct progress *progress,
+                    struct error *error);
 void catalog_free(struct catalog *catalog);
 
 /* A URL without secrets, or else a path in the store. */
-char *piece_display(const struct piece *piece, const struct store *store);
+char *piece_display(const struct piece *piece);

@@ -25,6 +25,7 @@ bool store_open_existing(struct store *store, const char *root, bool to_write, s
  */
 bool store_open_private(struct store *store, const struct store *outer, bool make,
                         struct error *error);
+bool store_has_private(const struct store *outer);
 void store_close(struct store *store);
 
 PRINTF_LIKE(2) char *store_path(const struct store *store, const char *format, ...);
