@@ -171,6 +171,17 @@ def test_private_objects_are_only_for_accepted_credentials(depmirror, sandbox, o
         assert client.curl(lfs.name(MODEL), *options).status == status
 
 
+def test_sync_fetches_private_objects_with_the_users_credentials(depmirror, origin, lfs):
+    origin.require(lfs.repository.url, "Authorization", SECRET)
+    (depmirror.home / ".netrc").write_text("machine origin.test login ann password sesame\n")
+    depmirror.sync(lfs.repository.url)
+    lfs.commit({"model.bin": OLD})
+    depmirror.sync()
+    client = depmirror.serve("--offline").client()
+    assert client.download(lfs.name(OLD), "--user", "ann:sesame") == OLD
+    assert not stored(depmirror)
+
+
 def test_a_link_does_not_outlive_the_token_that_got_it(depmirror, origin, lfs):
     origin.require(lfs.repository.url, "Authorization", SECRET)
     client = depmirror.serve(settings={"private.remember": "0s"}).client()

@@ -33,7 +33,8 @@ def carry(depmirror, path, *options):
 
 
 def listed(depmirror, *options):
-    status = json.loads(depmirror.run("status", "--data", depmirror.data, "--json", *options).stdout)
+    result = depmirror.run("status", "--data", depmirror.data, "--json", *options)
+    status = json.loads(result.stdout)
     return {entry["url"]: entry["private"] for entry in status["repositories"] + status["files"]}
 
 
@@ -100,8 +101,8 @@ def test_gc_covers_the_private_store_under_one_quota(depmirror, script, lib, arc
         depmirror.run("gc", *depmirror.options({"store.quota": "100K"}), *options, status=status)
 
     depmirror.build(script)
-    for store, content in ((depmirror.data, archive.content), (depmirror.data / "private", CONTENT)):
-        with closing(sqlite3.connect(store / "index.db")) as index:
+    for store, content in ((".", archive.content), ("private", CONTENT)):
+        with closing(sqlite3.connect(depmirror.data / store / "index.db")) as index:
             assert (sha256(content),) in index.execute("SELECT entry FROM last_use").fetchall()
     collect(status=1)
     assert len(listed(depmirror, "--private")) == 3

@@ -18,7 +18,7 @@ void incidents_withhold(bool withheld)
 
 void incidents_note(const struct error *error)
 {
-    static const struct error withheld = {.what = "a request with credentials failed",
+    static const struct error withheld = {.what = "a request that may be private failed",
                                           .hint = "the server's log names it, with the cause"};
     if (withholding)
         error = &withheld;

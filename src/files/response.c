@@ -1,6 +1,8 @@
 #include "depmirror/files/response.h"
 
+#include "depmirror/base/incidents.h"
 #include "depmirror/base/log.h"
+#include "depmirror/files/gate.h"
 #include "depmirror/http/replay.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/store/blob.h"
@@ -23,6 +25,8 @@ static char *refusal_reason(const struct file_request *request, int status)
     error_set(&error, ERROR_UPSTREAM, "upstream answered %d", status);
     error.status = status;
     response_note_failure(request, &error);
+    if (file_gate_is_private(request))
+        incidents_withhold(true);
     log_error(&error);
     return reply_reason(&error);
 }

@@ -1,8 +1,10 @@
 #include "depmirror/files/serve.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/base/incidents.h"
 #include "depmirror/base/log.h"
 #include "depmirror/files/follower.h"
+#include "depmirror/files/gate.h"
 #include "depmirror/files/response.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/store/usage.h"
@@ -154,6 +156,8 @@ bool file_serve_stored(struct exchange *exchange, struct file_request *request,
 
 void file_fail(struct exchange *exchange, const struct file_request *request, struct error *error)
 {
+    if (file_gate_is_private(request))
+        incidents_withhold(true);
     response_note_failure(request, error);
     reply_error(exchange, error);
 }

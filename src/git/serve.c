@@ -1,5 +1,6 @@
 #include "depmirror/git/serve.h"
 
+#include "depmirror/base/incidents.h"
 #include "depmirror/base/log.h"
 #include "depmirror/git/advertise.h"
 #include "depmirror/git/backfill.h"
@@ -304,6 +305,9 @@ bool git_serve(const struct mirror *mirror, struct exchange *exchange, const str
     struct error error;
     if (!repo_name_from_url(&client.name, &base, &error))
         return refuse(&client, &base, &error);
+
+    if (gate_is_private(mirror, &client.name))
+        incidents_withhold(true);
 
     /* Each repository is tried anonymously first, unless that has been refused before. */
     if (!gate_knows(mirror, &client.name, credentials) && serve_from(&client, &base, for_refs))

@@ -287,10 +287,13 @@ static bool sync_repository(const struct mirror *mirror, struct sync_item *item,
         *error = failure;
         return false;
     }
+    if (!fetched || !(current || item->for_pins))
+        return false;
+    bool is_old_submodule = item->optional && item->parent;
     bool head_too = !item->parent && !item->for_pins && !frozen;
-    return fetched && (current || item->for_pins) &&
-           (item->optional || item->without_lfs ||
-            sync_lfs(mirror, &name, &commits, head_too, progress, error));
+    item->only_lfs_failed = !is_old_submodule && !item->without_lfs &&
+                            !sync_lfs(mirror, &name, &commits, head_too, progress, error);
+    return !item->only_lfs_failed;
 }
 
 static enum sync_kind guess_kind(const struct mirror *mirror, const char *text)

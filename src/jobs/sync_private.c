@@ -97,6 +97,7 @@ static bool by_ssh(struct attempt *attempt, const struct mirror *private, struct
     if (pins)
         repo_pins_targets(pins, &commits);
     attempt->item->kind = SYNC_GIT;
+    attempt->item->without_lfs = true; /* those take credentials for HTTP */
     bool synced =
         ssh_update(private, &repository, attempt->ssh_url, &commits, attempt->progress, error) &&
         check_held(attempt, private, error);
@@ -138,7 +139,7 @@ static bool run_privately(struct attempt *attempt, bool known, struct error *err
     if (has_credentials && by_credentials(attempt, private, error))
         return true;
     strings_free(&item->credentials);
-    if (attempt->ssh_url && !offline)
+    if (attempt->ssh_url && !offline && !(has_credentials && item->only_lfs_failed))
         return by_ssh(attempt, private, error);
     if (has_credentials)
         return false;
@@ -166,6 +167,9 @@ bool sync_private_run(const struct mirror *mirror, struct sync_item *item,
     if (!known && sync_item_run(mirror, item, progress, found, error))
         return true;
     if (!known && error->kind != ERROR_UPSTREAM && error->kind != ERROR_TRANSIENT)
+        return false;
+    /* An LFS object that is gone is no reason to take a public repository for private. */
+    if (item->only_lfs_failed && error->status != 401 && error->status != 403)
         return false;
     /* A refusal says nothing of whether it is a repository. */
     enum sync_kind guessed = item->kind;

@@ -18,6 +18,7 @@ struct sync_item {
     bool without_lfs;
 
     struct drifts drifts; /* found as it runs */
+    bool only_lfs_failed; /* likewise */
 
     /* For a submodule: */
     char *parent;
