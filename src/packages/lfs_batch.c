@@ -20,6 +20,7 @@ struct visit {
     struct lfs_batch batch;
     struct file_request *requests; /* one for each want */
     bool needs_credentials;
+    bool must_pass; /* it is private, and `private.mirror` is off */
 };
 
 static void visit_free(struct visit *visit)
@@ -139,6 +140,7 @@ static bool resolve_privately(struct visit *visit, struct error *error)
     struct lfs_batch *batch = &visit->batch;
     batch->mirror = mirror_private(visit->call->mirror, true, error);
     batch->credentials = visit->call->credentials;
+    visit->must_pass = !visit->call->mirror->config->private.mirror;
     if (!batch->mirror || !lfs_remote_admit(batch, error))
         return false;
     visit->needs_credentials = true;
@@ -284,7 +286,7 @@ enum package_result lfs_batch_serve(const struct package_call *call)
     struct error error;
     if (read_wants(&visit, json_object_get(request, "objects"), &error) && resolve(&visit, &error))
         answer(&visit);
-    else if (!visit.batch.mirror && !call->mirror->config->private.mirror)
+    else if (visit.must_pass)
         return PACKAGE_PASS;
     else
         refuse(&visit, &error);
