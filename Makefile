@@ -31,7 +31,7 @@ SOURCES = $(wildcard src/*.c src/*/*.c)
 OBJECTS = $(SOURCES:src/%.c=$(BUILD)/objects/%.o)
 FUZZERS = $(wildcard tests/fuzz/*.c)
 LAUNCHER = packaging/portable/launcher.c
-C_FILES = $(SOURCES) $(FUZZERS) $(LAUNCHER) \
+C_FILES = $(SOURCES) $(wildcard bench/load/*.c) $(FUZZERS) $(LAUNCHER) \
 	$(wildcard include/depmirror/*/*.h tests/fuzz/*.h tests/support/*.c)
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh src/*/*.sh packaging/*/*.sh packaging/*/*.bash \
 	packaging/debian/*.post*)

@@ -2,8 +2,8 @@
 
 #include "depmirror/http/reply.h"
 
-static const struct package_kind *const kinds[] = {&package_images, &package_apt, &package_pip,
-                                                   &package_npm};
+static const struct package_kind *const kinds[] = {&package_lfs, &package_images, &package_apt,
+                                                   &package_pip, &package_npm};
 
 void packages_request(struct file_request *request, const struct mirror *mirror,
                       const struct url *url, const struct headers *client)

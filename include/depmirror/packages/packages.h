@@ -32,6 +32,7 @@ extern const struct package_kind package_images;
 extern const struct package_kind package_apt;
 extern const struct package_kind package_pip;
 extern const struct package_kind package_npm;
+extern const struct package_kind package_lfs;
 
 /* file_request_init(), and then the policy of the kind that it is of, if any. */
 void packages_request(struct file_request *request, const struct mirror *mirror,
