@@ -88,7 +88,7 @@ lint:
 	$(PYTHON) -m mypy --strict tests/support bench
 	@$(MAKE) --no-print-directory -s -j$(JOBS) BUILD=$(BUILD)/lint CFLAGS='$(CFLAGS) -Werror' all
 	@echo clang-tidy
-	@printf '%s\n' $(SOURCES) $(FUZZERS) $(LAUNCHER) | xargs -P$(JOBS) -I{} \
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$(JOBS) -I{} \
 		clang-tidy --quiet {} -- $(COMPILE) -fno-caret-diagnostics $(ANALYSER_BUDGET)
 
 format:

@@ -1,6 +1,5 @@
 """All that a container's build fetches, recorded, carried across an air gap and replayed."""
 
-import contextlib
 import shutil
 
 import pytest
@@ -17,15 +16,17 @@ MODEL, SECRET_MODEL = noise(200 * KIB, "model"), noise(50 * KIB, "secret model")
 @pytest.mark.skipif(not (HAVE_APT and HAVE_NPM and shutil.which("git-lfs")),
                     reason="needs apt, gpg, npm and git-lfs")
 def test_lfs_apt_pip_npm_images_and_private_content_replay_without_any_origin(
-        sandbox, depmirror, origin, parent, publish, registry):
+        request, sandbox, depmirror, origin, parent, publish, registry):
     public = LfsServer(origin, publish("acme/models"))
     private = LfsServer(origin, publish("corp/app"))
+    private.objects = public.objects  # They share a storage host.
     public.commit({"model.bin": MODEL})
     private.commit({"model.bin": SECRET_MODEL})
     restrict(origin, private.repository.url)
-    with contextlib.closing(Signer()) as signer:
-        debian = AptRepository(origin, signer)
-        debian.publish("tool", "1.0")
+    signer = Signer()
+    request.addfinalizer(signer.close)
+    debian = AptRepository(origin, signer)
+    debian.publish("tool", "1.0")
     pypi, npm = PythonIndex(origin), NpmRegistry(origin)
     pypi.publish("wheelie", "1.2")
     npm.publish("lefty", "3.4.5")
