@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from support import KIB, sha256
-from support.members import PASSWORDS
+from support import KIB, Response, sha256
+from support.members import PASSWORDS, restrict
 from support.registry import pull, skopeo_copy
 
 APP = "registry.test/library/app"
@@ -134,7 +134,50 @@ def test_a_push_and_a_login_reach_the_registry(client, registry):
     client.fail(*login, "--password=wrong")
 
 
-def test_other_things_under_v2_are_plain_files(client, origin):
-    for path in ("", "docs/manifests/list.yaml", "user/tags/list"):
-        assert client.download(
-            origin.add_file(f"https://files.test/v2/{path}", b"plain")) == b"plain"
+def test_a_refusal_of_one_tag_ends_access_to_the_repository(depmirror, client, registry):
+    image = "registry.test/private/app"
+    registry.push("private/app", "1.0")
+    references = [":2.0", f"@{registry.push('private/app', '2.0', 99)}"]
+    for reference in (":1.0", *references):
+        pull(client, image + reference, as_user("second"))
+    registry.members.remove("second")
+    fail_to_pull(client, f"{image}:1.0", as_user("second"))
+    offline = depmirror.restart("--offline").client()
+    for reference in references:
+        fail_to_pull(offline, image + reference, as_user("second"))
+
+
+@pytest.mark.parametrize("settings", [
+    {"private.mirror": "off"}, {"fallback.source": "registry.test https://copy.test"}])
+def test_a_private_pull_works_and_goes_nowhere_else(depmirror, parent, registry, settings):
+    digest = registry.push("private/app", "1.0")
+    client = depmirror.serve(settings=settings).client()
+    assert pull(client, "registry.test/private/app:1.0", as_user("first")) == digest
+    assert "copy.test" not in parent.hosts
+    assert depmirror.holds(digest[7:].encode()) == ("private.mirror" not in settings)
+
+
+def test_a_registrys_own_token_is_never_stored(depmirror, client, registry):
+    answer = client.download("https://auth.test/token?scope=repository:private/app:pull,push",
+                             "--user", f"first:{PASSWORDS['first']}")
+    assert not depmirror.holds(json.loads(answer)["token"].encode())
+
+
+def test_a_tag_that_has_become_private_follows_upstream_for_members(client, origin):
+    url = origin.add_file(f"{MANIFESTS}/latest", b"old")
+    client.download(url)
+    restrict(origin, origin.add_file(url, b"newer"))
+    assert client.download(url, "--user", f"first:{PASSWORDS['first']}") == b"newer"
+    assert client.download(url) == b"old"
+
+
+def test_other_things_under_v2_are_plain_files(depmirror, client, origin):
+    base = "https://files.test/v2/"
+    origin.route(base, lambda request: Response(200, f"{request.path}?{request.query}".encode()))
+    for _ in range(2):
+        for path in ("?", "docs/manifests/list.yaml?ref=1", "docs/manifests/list.yaml?ref=2"):
+            assert client.download(base + path.rstrip("?")) == f"/v2/{path}".encode()
+        client = depmirror.restart("--offline").client()
+    url = origin.add_file("https://other.test/api/v2/app/manifests/app.yaml", b"plain")
+    origin.require(url, "Private-Token", "opaque")
+    assert depmirror.restart().client().download(url, "-H", "Private-Token: opaque") == b"plain"

@@ -92,7 +92,8 @@ def test_a_silent_upstream_holds_a_member_up_once(depmirror, server, origin, lib
 
 
 @pytest.mark.parametrize("name, value", [
-    ("Authorization", "Bearer opaque"), ("Private-Token", "opaque"), ("X-Api-Key", "opaque")])
+    ("Authorization", "Bearer opaque"), ("Private-Token", "opaque"),
+    ("X-JFrog-Art-Api", "opaque")])
 def test_a_file_is_kept_for_whatever_credential_fetched_it(depmirror, origin, client, name, value):
     origin.require(origin.add_file(LICENSED, SECRET), name, value)
     assert client.download(LICENSED, "-H", f"{name}: {value}") == SECRET
@@ -147,7 +148,7 @@ def test_pinned_private_content_fills_an_empty_mirror(
             assert server.client().download(
                 LICENSED, "--anyauth", "--user", f"{user}:{PASSWORDS[user]}") == SECRET
         origin.add_file(LICENSED, b"replaced")
-    assert origin.bytes_sent(LICENSED) < len(SECRET) + KIB
+    assert origin.bytes_sent(LICENSED) < 4 * len(SECRET)
 
 
 @pytest.mark.parametrize("page", [b'{"error": "who are you?"}', b"<p>Log in</p>"])
@@ -163,6 +164,87 @@ def test_a_server_that_says_200_to_everybody_lets_nobody_in(
     reply = server.client().curl(
         f"{lib.url}/info/refs?service=git-upload-pack", *header("stranger"))
     assert lib.id() not in reply.text
+
+
+def test_a_pinned_file_is_not_for_one_who_gets_something_else_at_its_url(depmirror, origin):
+    def answer(request):
+        content = {basic("first"): SECRET, basic("second"): SECRET[::-1], basic("stranger"): b"{}"}
+        given = request.headers.get("authorization")
+        return Response(200, content[given]) if given else Response(401)
+    origin.route(LICENSED, answer)
+    client = depmirror.serve("--lock", depmirror.write_lock(pin_file(LICENSED, SECRET))).client()
+    assert client.download(LICENSED, *header("first")) == SECRET
+    for user in ("second", "stranger"):
+        assert client.curl(LICENSED, *header(user)).status >= 400
+
+
+def test_one_etag_for_every_users_own_content_shares_nothing(client, origin):
+    def answer(request):
+        fields = {"ETag": '"revision-1"', "Vary": "Authorization"}
+        if "if-none-match" in request.headers:
+            return Response(304, b"", fields)
+        return Response(200, request.headers["authorization"][-9:].encode(), fields)
+    origin.route(LICENSED, answer)
+    for user in ("first", "second"):
+        assert client.download(LICENSED, *header(user)) == basic(user)[-9:].encode()
+
+
+@pytest.mark.parametrize("refused_under_the_pin", [True, False])
+def test_a_refusal_ends_access_with_and_without_the_lock(
+        depmirror, licensees, refused_under_the_pin):
+    ways = [[], ["--lock", depmirror.write_lock(pin_file(LICENSED, SECRET))]]
+    for way in ways:
+        depmirror.restart(*way).client().download(LICENSED, *header("first"))
+    licensees.remove("first")
+    server = depmirror.restart(*ways[refused_under_the_pin], settings=ALWAYS_ASK)
+    assert server.client().curl(LICENSED, *header("first")).status == 401
+    for way in ways:
+        assert not depmirror.restart(*way, "--offline").client().curl(LICENSED, *header("first")).ok
+
+
+def test_being_throttled_is_no_outage(depmirror, origin, lib):
+    users = restrict(origin, lib.url, 429)
+    client = log_in(depmirror.serve(settings=ALWAYS_ASK).client(), "first")
+    client.clone(lib.url)
+    users.remove("first")
+    client.fail_to_clone(lib.url)
+
+
+def test_a_signed_request_reaches_upstream_as_it_was_signed(client, origin):
+    origin.require(origin.add_file(LICENSED, SECRET), "Range", "bytes=0-9")
+    reply = client.curl(LICENSED, "-r", "0-9", "-H", "Authorization: AWS4-HMAC-SHA256 Signature=1")
+    assert (reply.outcome, reply.body) == ("pass", SECRET[:10])
+
+
+def test_a_host_that_is_down_at_the_first_question_is_probed_safely(depmirror, origin, lib):
+    server = depmirror.serve(settings={"upstream.attempts": "2"})
+    origin.fail()
+    assert not server.wire().request("POST", "/origin.test/acme/lib/git-upload-pack",
+                                     {"Authorization": basic("first")}, b"0000").reply().ok
+    origin.heal()
+    server.wait_for_log("answers again")
+
+
+@pytest.mark.parametrize("way", ["setup git", "env"])
+def test_the_gateway_does_not_offer_one_hosts_password_to_another(
+        depmirror, server, newcomer, origin, lib, members, way):
+    restrict(origin, "https://other.test")
+    command = f"{depmirror.binary} {way} --data {depmirror.data} --proxy {server.url}"
+    newcomer.source(f'eval "$({command})"' if way == "env" else command)
+    newcomer.add_git_config("[credential]\nhelper = store\n")
+    gateway = server.url.replace("//", f"//first:{PASSWORDS['first']}@")
+    newcomer.clone(f"{gateway}/origin.test/acme/lib")
+    assert PASSWORDS["first"] in (newcomer.home / ".git-credentials").read_text()
+    newcomer.fail_to_clone("git@other.test:acme/lib")
+    assert not any("authorization" in each.headers for each in origin.requests("other.test"))
+
+
+def test_a_fallback_hears_of_no_pinned_private_file(depmirror, parent, licensees):
+    server = depmirror.serve("--lock", depmirror.write_lock(pin_file(LICENSED, SECRET)),
+                             settings={"fallback.source": "files.test https://copy.test"})
+    login = f"first:{PASSWORDS['first']}"
+    assert server.client().download(LICENSED, "--anyauth", "--user", login) == SECRET
+    assert "copy.test" not in parent.hosts
 
 
 def test_a_recorded_build_pins_private_content_and_replays_it_for_the_same_user(

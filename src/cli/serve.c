@@ -105,9 +105,9 @@ static void reload(struct daemon *daemon)
     daemon->current = edition;
     frontend_switch(&daemon->frontend, &edition->server);
     collector_stop(&old->collector);
-    old->mirror.successor = &edition->mirror;
+    mirror_retire(&old->mirror, &edition->mirror);
     for (size_t i = 0; i < old->server.named.count; i++)
-        old->server.named.items[i].mirror.successor = &edition->mirror;
+        mirror_retire(&old->server.named.items[i].mirror, &edition->mirror);
     old->last_era = task_end_era();
     log_set_format(edition->config.log.format);
     log_info("reloaded the config and the locks");

@@ -44,16 +44,21 @@ static bool remove_rules(size_t *count, struct error *error)
 }
 
 /* A rule that the user has already is theirs, and stays so. */
-static bool add_rule(const char *base, const char *kind, const char *prefix, struct error *error)
+static bool add_setting(const char *key, const char *value, struct error *error)
 {
-    SCOPED char *key = text_format("url.%s.%s", base, kind);
-    SCOPED char *entry = text_format("%s %s", key, prefix);
+    SCOPED char *entry = text_format("%s %s", key, value);
     SCOPED_STRINGS struct strings present = {0};
     if (!git_config("--get-all", key, NULL, &present, error))
         return false;
-    printf("  %s = %s\n", key, prefix);
-    return strings_contain(&present, prefix) || (git_config("--add", LEDGER, entry, NULL, error) &&
-                                                 git_config("--add", key, prefix, NULL, error));
+    printf("  %s = %s\n", key, value);
+    return strings_contain(&present, value) || (git_config("--add", LEDGER, entry, NULL, error) &&
+                                                git_config("--add", key, value, NULL, error));
+}
+
+static bool add_rule(const char *base, const char *kind, const char *prefix, struct error *error)
+{
+    SCOPED char *key = text_format("url.%s.%s", base, kind);
+    return add_setting(key, prefix, error);
 }
 
 /* git takes the longest prefix, and among equals the first. */
@@ -90,6 +95,10 @@ static bool add_rules(const char *proxy, struct error *error)
             !add_rule(prefix, "pushInsteadOf", prefix, error))
             return false;
     }
+    /* To git all hosts behind the gateway are one, and would get each other's passwords. */
+    SCOPED char *key = text_format("credential.%s.useHttpPath", proxy);
+    if (!add_setting(key, "true", error))
+        return false;
     printf("Fetches now go through %s, and pushes go to their own URL.\n"
            "To exempt private SSH repositories, map their prefix to itself:\n"
            "  git config --global url.git@github.com:my-org/.insteadOf git@github.com:my-org/\n"

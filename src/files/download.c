@@ -4,7 +4,9 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
 #include "depmirror/files/attempt.h"
+#include "depmirror/store/grants.h"
 #include "depmirror/store/hold.h"
+#include "depmirror/upstream/credentials.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -158,6 +160,8 @@ static enum fallback_use fallback_use(const struct file_request *request)
 {
     SCOPED char *whole = url_text(&request->url);
     SCOPED char *bare = url_unsigned(&request->url);
+    if (request->may_be_private)
+        return FALLBACK_NONE;
     if (request->pin)
         return FALLBACK_ANY;
     return request->plain && text_equal(whole, bare) ? FALLBACK_TRUSTED : FALLBACK_NONE;
@@ -170,14 +174,18 @@ static bool fetch(struct download *download, struct stored_file *stored, struct 
     retry_init(retry, download->mirror, file_request_source(&download->request),
                fallback_use(&download->request), download->progress);
     retry->impatient = download->impatient;
-    retry->known_public = download->request.pin || (stored && stored->record.status == 200);
+    bool was_public = stored && stored->record.status == 200;
     attempts->stored = stored;
 
     enum attempt_result result;
-    do
+    do {
         result = attempt_download(attempts, error);
-    while (result == ATTEMPT_CONTINUE || ((result == ATTEMPT_FAILED || result == ATTEMPT_BROKE) &&
-                                          retry_again(retry, result == ATTEMPT_BROKE, error)));
+        /* A pinned file may be gone, but one that asks for credentials is private. */
+        bool failed = result == ATTEMPT_FAILED || result == ATTEMPT_BROKE;
+        retry->known_public = was_public || (file_request_is_locked(&download->request) &&
+                                             !(failed && error->status == 401));
+    } while (result == ATTEMPT_CONTINUE || ((result == ATTEMPT_FAILED || result == ATTEMPT_BROKE) &&
+                                            retry_again(retry, result == ATTEMPT_BROKE, error)));
     if (result == ATTEMPT_FAILED || result == ATTEMPT_BROKE)
         return false;
     retry_succeeded(retry);
@@ -192,7 +200,24 @@ static bool borrow_shared(const struct download *download, struct stored_file *s
     if (!download->mirror->store.is_private || !stored_file_find_shared(stored, &download->request))
         return false;
     const char *tag = headers_get(&stored->record.headers, "ETag");
-    return stored->record.status == 200 && tag && !text_after(tag, "W/");
+    /* Where the answer is said to depend on who asks, one tag may stand for different bytes. */
+    const char *vary = stored->record.vary;
+    bool personal = vary && (strchr(vary, '*') || credentials_is_field(vary));
+    return stored->record.status == 200 && tag && !text_after(tag, "W/") && !personal;
+}
+
+/* A protocol that names a resource makes a 200 mean access to it, and a 404 only a missing part. */
+static void note_verdict(const struct file_request *request, const struct error *failure)
+{
+    const struct store *store = &request->mirror->store;
+    SCOPED char *resource = file_request_resource(request);
+    if (!failure && request->resource && !request->pin)
+        grant_save(store, resource, &request->credentials);
+    if (!failure || failure->kind != ERROR_UPSTREAM)
+        return;
+    stored_file_forget(request);
+    if (failure->status == 401 || failure->status == 403 || (failure->status && !request->resource))
+        grant_drop(store, resource, &request->credentials);
 }
 
 static bool run(void *job, struct progress *progress, struct error *error)
@@ -217,8 +242,8 @@ static bool run(void *job, struct progress *progress, struct error *error)
     else
         done = done &&
                fetch(download, found || borrow_shared(download, &stored) ? &stored : NULL, error);
-    if (!done && store->is_private && error->kind == ERROR_UPSTREAM)
-        stored_file_forget(&download->request);
+    if (store->is_private)
+        note_verdict(&download->request, done ? NULL : error);
 
     bool may_pass = !done && error->kind != ERROR_DISK_FULL && error->kind != ERROR_LOCAL;
     partial_close(partial, may_pass && partial->length && partial->record.status == 200);
@@ -254,7 +279,7 @@ struct flight *download_join(const struct mirror *mirror, const struct file_requ
                                                request->pin->url, request->seal.hex)
                                  : text_format("%s %s %s", request->head_only ? "HEAD" : "GET",
                                                variant ? variant : "-", request->key);
-    SCOPED char *key = text_copy(download->key);
+    SCOPED char *key = text_format("%d %s", request->may_be_private, download->key);
     return flight_join(key, &type, download);
 }
 

@@ -142,7 +142,8 @@ bool file_serve(struct exchange *exchange, struct file_request *request, struct 
     request->any_agent = admission_is_outage(error);
     found = found || (request->any_agent && stored_file_find(&stored, &mirror->store, request));
     if (!found || exchange_has_started(exchange) ||
-        (mirror->store.is_private && !request->any_agent))
+        (mirror->store.is_private ? !request->any_agent
+                                  : request->may_be_private && admission_is_refusal(error)))
         return false;
     warn_of_stale(request, &stored.record, error);
     response_send_whole(exchange, request, &stored, OUTCOME_STALE);

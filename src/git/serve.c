@@ -12,6 +12,7 @@
 #include "depmirror/http/reply.h"
 #include "depmirror/store/usage.h"
 #include "depmirror/upstream/admission.h"
+#include "depmirror/upstream/credentials.h"
 
 #include <string.h>
 
@@ -312,7 +313,9 @@ bool git_serve(const struct mirror *mirror, struct exchange *exchange, const str
     /* Each repository is tried anonymously first, unless that has been refused before. */
     if (!gate_knows(mirror, &client.name, credentials) && serve_from(&client, &base, for_refs))
         return true;
-    const struct mirror *private = credentials->count ? mirror_private(mirror, true, &error) : NULL;
+    const struct mirror *private = credentials->count && credentials_are_reusable(credentials)
+                                       ? mirror_private(mirror, true, &error)
+                                       : NULL;
     if (private) {
         client.mirror = private;
         strings_add_all(&client.name.credentials, credentials);

@@ -18,11 +18,12 @@
 #define OWN_REALM "/v2/depmirror-token"
 #define TOKEN_PREFIX "depmirror-"
 #define ANONYMOUS_TOKEN TOKEN_PREFIX "anonymous"
+#define LOGIN_LIMIT 8192
 #define TOKEN_LIFETIME_MS 3600000
 #define GREETING_LIFETIME_MS 3600000
 
 /* The Authorization that each of our tokens stands for, by token and registry. */
-static struct memo tokens = MEMO_INITIALIZER(8192);
+static struct memo tokens = MEMO_INITIALIZER(4096);
 
 static char *origin_of(const struct url *url)
 {
@@ -80,6 +81,8 @@ static bool asks_only_to_pull(const struct url *url)
 static enum package_result issue_token(const struct package_call *call, const char *registry)
 {
     const char *authorization = registry ? credentials_authorization(call->credentials) : NULL;
+    if (registry && strlen(registry) + strlen(authorization ? authorization : "") > LOGIN_LIMIT)
+        return PACKAGE_PASS;
     unsigned char random[24];
     char digits[2 * sizeof(random) + 1];
     INVARIANT(RAND_bytes(random, sizeof(random)) == 1);
@@ -110,8 +113,15 @@ static enum package_result serve_token(const struct package_call *call)
         SCOPED char *origin = origin_of(call->url);
         return issue_token(call, origin);
     }
-    if (!asks_only_to_pull(call->url))
-        return registries.count ? PACKAGE_PASS : PACKAGE_OTHER;
+    /* The registry's own token is a secret, and must not be taken for a download. */
+    SCOPED_STRINGS struct strings scopes = {0};
+    url_parameters(call->url->query, "scope", &scopes);
+    bool for_token =
+        registries.count || (scopes.count && (text_after(scopes.items[0], "repository:") ||
+                                              text_after(scopes.items[0], "registry:")));
+    const char *authorization = credentials_authorization(call->credentials);
+    if (!asks_only_to_pull(call->url) || (authorization && !call->mirror->config->private.mirror))
+        return for_token ? PACKAGE_PASS : PACKAGE_OTHER;
     if (registries.count)
         return issue_token(call, registries.items[0]);
     /* The client has its challenge from elsewhere, so it may take the token there too. */
@@ -234,7 +244,11 @@ static enum package_result serve_greeting(const struct package_call *call)
     SCOPED_STRINGS struct strings credentials = {0};
     if (image_login_read(call, &credentials) == LOGIN_OWN)
         return send_greeting(call, 200, NULL);
-    if (lock_find_file(&call->mirror->lock, call->url))
+    SCOPED_FILE_REQUEST struct file_request request = {0};
+    SCOPED_STORED_FILE struct stored_file plain = {0};
+    file_request_init(&request, call->mirror, call->url, exchange_headers(call->exchange));
+    if (request.pin ||
+        (stored_file_find(&plain, &call->mirror->store, &request) && plain.record.status == 200))
         return PACKAGE_OTHER;
     if (credentials.count && !is_cut_off(call)) /* `docker login` wants the registry's word */
         return PACKAGE_PASS;

@@ -3,6 +3,7 @@
 
 #include "depmirror/packages/registry.h"
 #include "depmirror/upstream/admission.h"
+#include "depmirror/upstream/credentials.h"
 #include "depmirror/upstream/health.h"
 
 #include <stdlib.h>
@@ -127,29 +128,46 @@ static const struct file_pin *find_pinned_tag(const struct file_request *request
     return NULL;
 }
 
+/* Such a path could be any file's name, so the request must have nothing that a pull would not. */
+static bool is_a_pull(const struct image_path *path, const struct url *url,
+                      const struct headers *client)
+{
+    const char *accepted = headers_get(client, "Accept");
+    if (path->endpoint == ENDPOINT_MANIFEST && !path->has_digest && accepted &&
+        !text_equal(accepted, "*/*") && !strstr(accepted, "application/vnd."))
+        return false;
+    for (size_t i = 0; i < client->count; i++)
+        if (credentials_is_field(client->items[i].name) &&
+            strcasecmp(client->items[i].name, "Authorization") != 0)
+            return false;
+    /* containerd adds the registry's name. */
+    bool is_content = path->endpoint == ENDPOINT_MANIFEST || path->endpoint == ENDPOINT_BLOB;
+    return !is_content || !url->query ||
+           (text_after(url->query, "ns=") && !strchr(url->query, '&'));
+}
+
 static bool shape(struct file_request *request, const struct headers *client)
 {
     static const struct file_policy for_manifests = {open_image, check_manifest, keep_by_digest};
     static const struct file_policy for_others = {.open = open_image};
     CLEANUP(image_path_free) struct image_path path = {0};
-    if (!parse(&path, request->url.path))
+    if (!parse(&path, request->url.path) || !is_a_pull(&path, &request->url, client))
         return false;
     bool is_manifest = path.endpoint == ENDPOINT_MANIFEST;
     bool is_content = is_manifest || path.endpoint == ENDPOINT_BLOB;
-    const char *accepted = headers_get(client, "Accept");
-    /* A tag has the shape of any file's name, so a client must say that it is after a manifest. */
-    if (is_manifest && !path.has_digest && accepted && !text_equal(accepted, "*/*") &&
-        !strstr(accepted, "application/vnd."))
-        return false;
 
     SCOPED_FILE_REQUEST struct file_request as_asked = *request;
     SCOPED_HEADERS struct headers headers = {0};
     if (is_manifest)
         headers_add(&headers, "Accept", MANIFEST_TYPES);
     struct url name = as_asked.url;
-    name.query = is_content ? NULL : name.query; /* containerd adds the registry's name there */
+    name.query = is_content ? NULL : name.query;
     file_request_init(request, as_asked.mirror, &name, &headers);
     request->policy = is_manifest ? &for_manifests : &for_others;
+    SCOPED char *authority = url_authority(&name);
+    request->resource =
+        text_format("%s://%s%.*s/v2/%s", name.tls ? "https" : "http", authority,
+                    (int)(strstr(name.path, "/v2/") - name.path), name.path, path.repository);
     request->whole_for_head = is_manifest;
     request->anonymous_first = true;
     request->immutable = is_content && path.has_digest;
@@ -186,14 +204,15 @@ static enum package_result serve(const struct package_call *call)
 
     SCOPED_STRINGS struct strings credentials = {0};
     enum image_login login = image_login_read(call, &credentials);
-    if (may_be_a_push(call, &path, login))
+    bool mirrors_private = call->mirror->config->private.mirror;
+    if (may_be_a_push(call, &path, login) || (credentials.count && !mirrors_private))
         return PACKAGE_PASS;
     struct error error;
     if (login == LOGIN_EXPIRED)
         admission_demand(&credentials, &error);
     else if (file_gate_serve(call->exchange, &request, &credentials, &error))
         return PACKAGE_ANSWERED;
-    if (error.status == 401)
+    if (error.status == 401 && mirrors_private)
         image_login_challenge(call, path.repository, &error);
     file_fail(call->exchange, &request, &error);
     return PACKAGE_ANSWERED;

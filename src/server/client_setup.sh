@@ -132,6 +132,8 @@ depmirror_exports() (
     }
 
     git_settings() {
+        # To git all hosts behind the gateway are one, and would get each other's passwords.
+        git_setting "credential.${gateway%%/-/*}.useHttpPath" true
         for prefix in git:// ssh://git@ git@; do
             git_setting "url.$(gateway_for $prefix).insteadOf" $prefix
             git_setting "url.$prefix.pushInsteadOf" $prefix

@@ -142,13 +142,13 @@ static bool route_upstream(const struct server *server, const struct mirror *mir
 
     SCOPED char *origin = door_origin(destination, request, server->listener->url);
     struct package_call call = {mirror, exchange, url, &credentials, origin};
-    enum package_result result = packages_serve(&call);
+    bool reusable = credentials_are_reusable(&credentials);
+    enum package_result result = reusable ? packages_serve(&call) : PACKAGE_OTHER;
     if (result == PACKAGE_ANSWERED)
         return true;
-    bool reads = text_equal(head->method, "GET") || text_equal(head->method, "HEAD");
-    if (result == PACKAGE_PASS || !reads || head->body_length != 0)
+    if (result == PACKAGE_PASS || !packages_is_download(&call))
         return pass_through(mirror, exchange, destination, false, error);
-    if (credentials_are_only_cookies(&credentials) ||
+    if (!reusable || credentials_are_only_cookies(&credentials) ||
         (credentials.count && !mirror->config->private.mirror))
         return pass_download(mirror, exchange, destination, error);
     packages_download(&call);

@@ -33,17 +33,18 @@ bool admission_demand(const struct strings *credentials, struct error *error)
 
 static bool ask(const struct admission *admission, bool known, struct error *error)
 {
-    /* A client that could be served waits no longer than for a refresh. */
-    struct config config = *admission->mirror->config;
-    struct mirror mirror = {.config = &config,
-                            .parent = admission->mirror->parent,
-                            .own_port = admission->mirror->own_port};
-    if (known)
-        config.upstream.stall = MIN(config.upstream.stall, MAX(config.refresh.wait, 1));
+    /*
+     * A client that could be served gets one attempt, no longer than a refresh. Only that one may
+     * use a mirror on the stack: a retry can start a probe of the host, which outlives this call.
+     */
+    const struct mirror *lasting = admission->mirror;
+    struct config config = *lasting->config;
+    struct mirror hasty = {&config, .parent = lasting->parent, .own_port = lasting->own_port};
+    config.upstream.stall = MIN(config.upstream.stall, MAX(config.refresh.wait, 1));
     struct progress progress;
     struct retry retry;
     progress_init(&progress);
-    retry_init(&retry, &mirror, admission->url, FALLBACK_NONE, &progress);
+    retry_init(&retry, known ? &hasty : lasting, admission->url, FALLBACK_NONE, &progress);
     bool accepted;
     do
         accepted = admission->probe(admission, &retry, error);
@@ -73,5 +74,6 @@ bool admission_check(const struct admission *admission, struct error *error)
         grant_drop(store, admission->resource, admission->credentials);
     if (accepted && error->trouble == TROUBLE_STALL)
         health_note_down(mirror, admission->url);
-    return accepted && admission_is_outage(error);
+    /* Some servers throttle just those whose credentials keep failing. */
+    return accepted && admission_is_outage(error) && error->status != 429;
 }

@@ -7,8 +7,8 @@
 
 bool credentials_is_field(const char *name)
 {
-    static const char *const marks[] = {"auth", "cookie",     "token",     "secret", "passw",
-                                        "key",  "credential", "signature", "session"};
+    static const char *const marks[] = {"auth", "cookie",     "token",     "secret",  "passw",
+                                        "key",  "credential", "signature", "session", "-art-api"};
     if (text_after_nocase(name, "Proxy-") || text_after_nocase(name, "npm-"))
         return false;
     for (size_t i = 0; i < COUNT_OF(marks); i++)
@@ -59,6 +59,15 @@ bool credentials_are_only_cookies(const struct strings *credentials)
         if (!text_after(credentials->items[i], "cookie: "))
             return false;
     return credentials->count > 0;
+}
+
+bool credentials_are_reusable(const struct strings *credentials)
+{
+    const char *value = credentials_authorization(credentials);
+    SCOPED char *scheme =
+        value && strchr(value, ' ') ? text_slice(value, strcspn(value, " ")) : NULL;
+    return !scheme ||
+           text_is_one_of(scheme, (const char *const[]){"Basic", "Bearer", "Token", NULL});
 }
 
 void credentials_put(const struct strings *credentials, struct headers *headers)

@@ -10,6 +10,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+static pthread_mutex_t twin_mutex = PTHREAD_MUTEX_INITIALIZER;
+
 static bool check_upstream_ca(const char *path, struct error *error)
 {
     X509_STORE *trial = X509_STORE_new();
@@ -43,29 +45,24 @@ bool mirror_open(struct mirror *mirror, const struct config *config, int own_por
 
 const struct mirror *mirror_private(const struct mirror *mirror, bool make, struct error *error)
 {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     if (mirror->store.is_private)
         return mirror;
     if (!mirror->config->private.mirror) {
         error_set(error, ERROR_FORBIDDEN, "it needs credentials, and private.mirror is off");
         return NULL;
     }
-    pthread_mutex_lock(&mutex);
+    pthread_mutex_lock(&twin_mutex);
     struct store store = {0};
     if (!mirror->twin && store_open_private(&store, &mirror->store, make, error)) {
         struct mirror *twin = NEW(struct mirror);
-        *twin = (struct mirror){mirror->config,
-                                store,
-                                mirror->lock,
-                                mirror->lock_path,
-                                mirror->journal,
-                                mirror->parent,
-                                .own_port = mirror->own_port};
+        *twin = (struct mirror){
+            mirror->config,  store,          mirror->lock,     mirror->lock_path,
+            mirror->journal, mirror->parent, mirror->own_port, .successor = mirror->successor};
         ((struct mirror *)mirror)->twin = twin;
     } else {
         store_close(&store);
     }
-    pthread_mutex_unlock(&mutex);
+    pthread_mutex_unlock(&twin_mutex);
     return mirror->twin;
 }
 
@@ -83,6 +80,15 @@ void mirror_close(struct mirror *mirror)
     parent_free(&mirror->parent);
     lock_free(&mirror->lock);
     store_close(&mirror->store);
+}
+
+void mirror_retire(struct mirror *mirror, const struct mirror *successor)
+{
+    pthread_mutex_lock(&twin_mutex);
+    mirror->successor = successor;
+    if (mirror->twin)
+        mirror->twin->successor = successor;
+    pthread_mutex_unlock(&twin_mutex);
 }
 
 const struct mirror *mirror_latest(const struct mirror *mirror)

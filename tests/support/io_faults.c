@@ -48,9 +48,11 @@ static int open_directly(const char *variable, int flags)
 __attribute__((constructor)) static void start(void)
 {
     const char *fault = getenv("FAULT_KIND");
+    fault = fault ? fault : "";
     failure = !strcmp(fault, "ENOSPC") ? ENOSPC : !strcmp(fault, "EIO") ? EIO : 0;
     counted = failure == ENOSPC ? GROWS : failure == EIO ? READS : CHANGES;
-    target = strtol(getenv("FAULT_STEP"), NULL, 10);
+    const char *step = getenv("FAULT_STEP");
+    target = step ? strtol(step, NULL, 10) : 0;
     trace = open_directly("FAULT_TRACE", O_WRONLY | O_APPEND);
     int fd = open_directly("FAULT_COUNTER", O_RDWR);
     shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

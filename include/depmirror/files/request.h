@@ -25,7 +25,8 @@ struct file_request {
     char *key;              /* the URL, and all fields whose meaning we do not know */
     bool plain;             /* there are no such fields */
     bool head_only;
-    bool any_agent;             /* an answer for another User-Agent will do, there being no other */
+    bool any_agent;      /* an answer for another User-Agent will do, there being no other */
+    bool may_be_private; /* the client has credentials, to be tried if upstream refuses this */
     const struct file_pin *pin; /* the lock's, or else `digest` */
     const struct mirror *mirror;
 

@@ -17,4 +17,6 @@ void credentials_add_basic(struct strings *credentials, const char *user, const 
 const char *credentials_authorization(const struct strings *credentials);
 /* Cookies alone are a browser's session, and no one's access to a dependency. */
 bool credentials_are_only_cookies(const struct strings *credentials);
+/* False for those that sign one request, or answer one challenge, as AWS's and Digest do. */
+bool credentials_are_reusable(const struct strings *credentials);
 void credentials_put(const struct strings *credentials, struct headers *headers);

@@ -32,6 +32,8 @@ const struct mirror *mirror_private(const struct mirror *mirror, bool make, stru
 /* Closes that, for a copy of a mirror, which borrows all the rest. */
 void mirror_close_private(struct mirror *mirror);
 
+/* Says that a reload has replaced it. */
+void mirror_retire(struct mirror *mirror, const struct mirror *successor);
 /* For work in the background, which is to follow a reload. */
 const struct mirror *mirror_latest(const struct mirror *mirror);
 
