@@ -16,7 +16,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define TICK_MS 1000
+#define TICK_MS 15000
+/* While there are old editions to free. */
+#define BRISK_TICK_MS 500
 #define DRAIN_TICK_MS 20
 
 /* One reading of the config and the locks. */
@@ -124,7 +126,7 @@ static int await_signal(const struct daemon *daemon, long milliseconds)
 static int serve(struct daemon *daemon)
 {
     for (;;) {
-        int number = await_signal(daemon, TICK_MS);
+        int number = await_signal(daemon, daemon->current->earlier ? BRISK_TICK_MS : TICK_MS);
         if (number == SIGTERM || number == SIGINT)
             return number;
         struct edition **unused = &daemon->current->earlier;

@@ -16,8 +16,8 @@
 #define FEWEST_BUILDS 2
 /* By this many bytes git's searching is over, and no write has had to wait for the client yet. */
 #define PACK_BEGUN (64 << 10)
-/* Followers are woken for this many bytes at a time. */
-#define ANNOUNCE_STEP (1 << 20)
+/* Large, aligned writes get large pages of cache, from which sendfile costs a third less. */
+#define WRITE_STEP (1 << 20)
 
 /* A fetch into an existing clone is mostly a few quick rounds, which should not wait for clones. */
 static struct turnstile clones = TURNSTILE_INITIALIZER(clones);
@@ -98,7 +98,7 @@ struct build {
     struct recipe recipe;
     struct progress *progress;
     struct pack_draft draft;
-    uint64_t announced;
+    struct buffer unwritten;
 
     /* For followers. The descriptor is set before the length. */
     int fd;
@@ -112,19 +112,26 @@ static bool is_deserted(void *context)
     return flight_disband_if_deserted(build->progress);
 }
 
+static bool write_out(struct build *build, size_t length, struct error *error)
+{
+    build->unwritable = !pack_draft_append(&build->draft, build->unwritten.data, length, error);
+    buffer_drop(&build->unwritten, length);
+    build->length = build->draft.length;
+    progress_touch(build->progress);
+    return !build->unwritable;
+}
+
 static bool spool(void *context, const char *data, size_t length, struct error *error)
 {
     struct build *build = context;
     bool to_be_kept = build->recipe.common && build->mirror->config->git.cache;
     if (!to_be_kept && is_deserted(build))
         return error_set(error, ERROR_CANCELLED, "the client left");
-    build->unwritable = !pack_draft_append(&build->draft, data, length, error);
-    build->length = build->draft.length;
-    if (!build->announced || build->length - build->announced >= ANNOUNCE_STEP) {
-        build->announced = build->length;
-        progress_touch(build->progress);
-    }
-    return !build->unwritable;
+    buffer_add(&build->unwritten, data, length);
+    /* The beginning is not held up, since it may be all that keeps a client from timing out. */
+    uint64_t written = build->draft.length;
+    size_t due = written < PACK_BEGUN ? build->unwritten.length : WRITE_STEP - written % WRITE_STEP;
+    return build->unwritten.length < due || write_out(build, due, error);
 }
 
 static bool share(struct build *build, int fd, struct error *error)
@@ -147,7 +154,8 @@ static bool make(struct build *build, struct error *error)
     progress_enter(build->progress, PHASE_WORKING);
     build->unwritable = !pack_draft_open(&build->draft, &recipe->repository, error);
     return !build->unwritable && share(build, build->draft.fd, error) &&
-           upload_pack(recipe, &reader, &turn, error);
+           upload_pack(recipe, &reader, &turn, error) &&
+           write_out(build, build->unwritten.length, error);
 }
 
 static bool run(void *job, struct progress *progress, struct error *error)
@@ -172,6 +180,7 @@ static bool run(void *job, struct progress *progress, struct error *error)
                         failure.cause);
     }
     pack_draft_free(&build->draft);
+    buffer_free(&build->unwritten);
     return made;
 }
 

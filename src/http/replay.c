@@ -13,7 +13,7 @@
 #include <sys/queue.h>
 
 /* So that the handlers still see what is in use. */
-#define LIFETIME_MS 60000
+#define LIFETIME_MS 300000
 /* Up to these sizes, bytes are sent from memory: to open a file would cost more than to copy. */
 #define SMALL_FILE (16 << 10)
 #define BODY_LIMIT (1 << 20)

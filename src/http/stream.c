@@ -218,8 +218,17 @@ static size_t send_file(struct stream *stream)
     return sent;
 }
 
+/* While a long file goes out, each acknowledgement would otherwise draw a small segment. */
+static void set_cork(struct stream *stream, bool corked)
+{
+    if (corked != stream->corked)
+        setsockopt(stream->fd, IPPROTO_TCP, TCP_CORK, &(int){corked}, sizeof(int));
+    stream->corked = corked;
+}
+
 void stream_flush(struct stream *stream)
 {
+    set_cork(stream, stream->corked || stream->file.end - stream->file.at > PLAIN_TURN);
     size_t turn = stream->session ? TLS_TURN : PLAIN_TURN;
     for (size_t total = 0; total < turn && !stream->failed && stream_unsent(stream);) {
         bool from_file = !evbuffer_get_length(stream->output);
@@ -229,6 +238,7 @@ void stream_flush(struct stream *stream)
             break;
         total += sent;
     }
+    set_cork(stream, stream->corked && stream_unsent(stream));
     watch_for_room(stream);
 }
 

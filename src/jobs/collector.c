@@ -64,6 +64,18 @@ static void collect(struct collector *collector)
     log_error(&error);
 }
 
+/* One wait, and not progress_pause()'s polling, so that an idle server costs nothing. */
+static bool rest(struct collector *collector, int64_t milliseconds)
+{
+    const struct config *config = collector->mirror->config;
+    int64_t deadline =
+        clock_now() + (config->store.quota || config->store.floor ? milliseconds : EXPIRE_MS);
+    for (struct progress_report report = {0};
+         !collector->progress.cancelled && clock_now() < deadline;)
+        progress_watch(&collector->progress, &report, deadline - clock_now());
+    return !collector->progress.cancelled;
+}
+
 static void *watch(void *argument)
 {
     struct collector *collector = argument;
@@ -74,7 +86,7 @@ static void *watch(void *argument)
     const struct mirror *private = mirror_private(collector->mirror, false, &ignored);
     if (private)
         pack_cache_trim(&private->store, (uint64_t) private->config->git.cache);
-    for (int64_t pause = CHECK_MS; progress_pause(&collector->progress, pause, &ignored);) {
+    for (int64_t pause = CHECK_MS; rest(collector, pause);) {
         int64_t began = clock_now();
         if (began >= expire_at) {
             collect_expired(&collector->mirror->store);

@@ -15,7 +15,7 @@
 #define OWN_DESCRIPTORS 64
 /* Its socket, and a file or a tunnel's other end; a miss takes more, but not all miss at once. */
 #define DESCRIPTORS_PER_CLIENT 4
-#define TIDY_INTERVAL_MS 5000
+#define TIDY_INTERVAL_MS 60000
 
 static void *allocate(size_t size)
 {

@@ -31,6 +31,7 @@ struct stream {
     struct event *writable;
     bool reading;
     bool writing;
+    bool corked;
     bool read_needs_room; /* TLS has something to say first */
 
     bool ended;  /* the peer will send no more */
