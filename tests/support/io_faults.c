@@ -91,6 +91,7 @@ static bool strikes_fd(enum effect effect, const char *call, int fd)
            strikes(effect, call, path);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `arguments` comes in its own parentheses. */
 #define ON_PATH(effect, name, parameters, arguments)                                               \
     int name parameters                                                                            \
     {                                                                                              \
@@ -101,6 +102,7 @@ static bool strikes_fd(enum effect effect, const char *call, int fd)
     {                                                                                              \
         return strikes_fd(effect, #name, fd) ? -1 : REAL(name) arguments;                          \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* clang-format off */
 ON_PATH(GROWS, mkdir, (const char *path, mode_t mode), (path, mode))
@@ -131,6 +133,8 @@ int fdatasync(int fd)
     return fsync(fd);
 }
 
+/* What glibc's fortified open() calls, so the name is not ours to choose. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 int __open64_2(const char *path, int flags);
 int __open64_2(const char *path, int flags)
 {
