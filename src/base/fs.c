@@ -7,9 +7,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#define COPY_STEP (1 << 30)
+
+bool fs_copy_content(int from, int to)
+{
+    ssize_t length;
+    for (off_t at = 0; (length = sendfile(to, from, &at, COPY_STEP)) > 0;)
+        continue;
+    return length == 0;
+}
 
 void fs_close(int *fd)
 {

@@ -10,11 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 #define CONFIG_LIMIT (1 << 20)
-#define COPY_BLOCK (1 << 30)
 
 /* Those of git's own helper that matter here. A git that is too old for one ignores it. */
 #define CAPABILITIES "stateless-connect\nfetch\noption\npush\ncheck-connectivity\n\n"
@@ -90,10 +88,7 @@ static bool copy_file(const char *from, const char *to)
 {
     SCOPED_FD int source = open(from, O_RDONLY | O_CLOEXEC);
     SCOPED_FD int target = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    ssize_t length = -1;
-    while (source >= 0 && target >= 0 && (length = sendfile(target, source, NULL, COPY_BLOCK)) > 0)
-        continue;
-    return length == 0 && fsync(target) == 0;
+    return source >= 0 && target >= 0 && fs_copy_content(source, target) && fsync(target) == 0;
 }
 
 static bool place_file(const char *from, const char *to, const char *extension, bool *copied)

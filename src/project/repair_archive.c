@@ -11,18 +11,12 @@
 #include <archive_entry.h>
 #include <fcntl.h>
 #include <locale.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
-
-#define COPY_STEP (1 << 30)
 
 static bool copy_out(int from, const char *path, struct error *error)
 {
     SCOPED_FD int to = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    ssize_t length = -1;
-    for (off_t at = 0; to >= 0 && (length = sendfile(to, from, &at, COPY_STEP)) > 0;)
-        continue;
-    return length == 0 || error_errno(error, "cannot write %s", path);
+    return (to >= 0 && fs_copy_content(from, to)) || error_errno(error, "cannot write %s", path);
 }
 
 /* The mirror's copy as it is, if that will do; only then is upstream asked, at each URL in turn. */

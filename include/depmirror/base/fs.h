@@ -18,6 +18,8 @@ bool fs_probe(const char *path, bool *exists, struct error *error);
 /* Fails for a file of more than `limit` bytes. Leaves errno set, for those who expect ENOENT. */
 bool fs_read(const char *path, size_t limit, struct buffer *content, struct error *error);
 bool fs_write(const char *path, const char *text, struct error *error);
+/* All of `from`, wherever its offset stands. On failure, errno says why. */
+bool fs_copy_content(int from, int to);
 /* Replaces a file of the user's in one step, keeping its mode, and a link to it. */
 bool fs_replace(const char *path, const struct buffer *content, struct error *error);
 /* These two set errno on failure. Reading fails if the file ends too soon. */
