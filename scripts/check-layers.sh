@@ -4,7 +4,8 @@ set -eu
 
 status=0
 above=
-for layer in cli doctor server project jobs packages git files upstream store lock http base; do
+for layer in cli doctor server project jobs packages git files bucket upstream store \
+    lock http base; do
     if test -n "$above" &&
         grep -rnE "#include \"depmirror/($above)/" "src/$layer" "include/depmirror/$layer"; then
         echo "error: $layer includes from a layer above it" >&2

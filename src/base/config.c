@@ -135,6 +135,19 @@ static bool apply_overrides(struct config *config, const struct strings *overrid
     return true;
 }
 
+static bool check_together(const struct config *config, struct error *error)
+{
+    if (config->fleet.misses && !config->fleet.secret) {
+        error_set(error, ERROR_INPUT, "fleet.misses is set, and fleet.secret is not");
+        return error_hint(error, "give all nodes the same one, from `openssl rand -hex 16`");
+    }
+    if (!config->bucket.key == !config->bucket.secret)
+        return true;
+    error_set(error, ERROR_INPUT, "only one of bucket.key and bucket.secret is set");
+    return error_hint(error,
+                      "set both, or neither for AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+}
+
 bool config_load(struct config *config, const char *file, const struct strings *overrides,
                  struct error *error)
 {
@@ -146,6 +159,8 @@ bool config_load(struct config *config, const char *file, const struct strings *
         return error_what(error, "cannot read the config");
     if (!apply_overrides(config, overrides, error))
         return error_what(error, "bad option");
+    if (!check_together(config, error))
+        return error_what(error, "bad config");
 
     if (!config->store.data)
         config->store.data = xdg_path("XDG_DATA_HOME", ".local/share", "depmirror");

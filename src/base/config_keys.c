@@ -1,9 +1,8 @@
 #include "depmirror/base/config_keys.h"
 
-#include "depmirror/base/address.h"
 #include "depmirror/base/buffer.h"
+#include "depmirror/base/config_values.h"
 #include "depmirror/base/fs.h"
-#include "depmirror/base/repo_name.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,80 +31,6 @@ struct config_key {
     const char *choices;
 };
 
-static bool check_listen(const char *value, struct error *error)
-{
-    SCOPED char *host = NULL;
-    int port = -1;
-    if (url_parse_authority(value, &host, &port, error) && port >= 0)
-        return true;
-    error_set(error, ERROR_INPUT, "'%s' is not HOST:PORT", value);
-    return error_hint(error, "write it as 127.0.0.1:8417 or [::1]:8417");
-}
-
-static bool check_network(const char *value, struct error *error)
-{
-    return address_pattern_check(value, false, error);
-}
-
-static bool check_host(const char *value, struct error *error)
-{
-    return address_pattern_check(value, true, error);
-}
-
-static bool check_port(const char *value, struct error *error)
-{
-    uint64_t port;
-    return (text_to_number(value, &port) && *value != '0' && port <= UINT16_MAX) ||
-           error_set(error, ERROR_INPUT, "'%s' is not a port, from 1 to 65535", value);
-}
-
-/* It must stand in a URL as it is. The message never repeats it. */
-static bool check_token(const char *value, struct error *error)
-{
-    if (strlen(value) >= 16 && !value[strspn(value, CONFIG_TOKEN_CHARACTERS)])
-        return true;
-    error_set(error, ERROR_INPUT, "a token is 16 or more letters, digits and ._-~");
-    return error_hint(error, "make one with `openssl rand -hex 16`, and give each its own line");
-}
-
-static bool check_proxy(const char *value, struct error *error)
-{
-    static const char *const schemes[] = {"http", "socks5", "socks5h", NULL};
-    const char *separator = strstr(value, "://");
-    SCOPED char *scheme = separator ? text_slice(value, (size_t)(separator - value)) : NULL;
-    SCOPED char *as_http = text_format("http://%s", separator ? separator + 3 : value);
-    SCOPED_URL struct url url = {0};
-    if ((!scheme || text_is_one_of(scheme, schemes)) && url_parse(&url, as_http, error))
-        return true;
-    SCOPED char *shown = url_redact(value);
-    error_set(error, ERROR_INPUT, "'%s' is not the URL of an http or socks5 proxy", shown);
-    return error_hint(error, "write it as http://localhost:7890, socks5://localhost:1080 or none");
-}
-
-static bool check_fallback(const char *value, struct error *error)
-{
-    struct config_fallback fallback;
-    bool valid = config_fallback_parse(&fallback, value, error);
-    config_fallback_free(&fallback);
-    return valid;
-}
-
-static bool check_repository(const char *value, struct error *error)
-{
-    SCOPED_REPO_NAME struct repo_name repo = {0};
-    if (strpbrk(value, " \t"))
-        return error_set(error, ERROR_INPUT, "expected one URL, with no spaces");
-    return repo_name_parse(&repo, value, error);
-}
-
-static bool check_download(const char *value, struct error *error)
-{
-    SCOPED_URL struct url url = {0};
-    if (strpbrk(value, " \t"))
-        return error_set(error, ERROR_INPUT, "expected one URL, with no spaces");
-    return url_parse(&url, value, error);
-}
-
 #define KEY(member, ...)                                                                           \
     {                                                                                              \
 #member, offsetof(struct config, member), __VA_ARGS__                                      \
@@ -116,13 +41,14 @@ static const struct config_key keys[] = {
     KEY(store.data,            .type = TYPE_PATH),
     KEY(store.quota,           TYPE_SIZE, .preset = "0"),
     KEY(store.floor,           TYPE_SIZE, .preset = "0"),
-    KEY(serve.listen,          TYPE_TEXT, "127.0.0.1:8417", .check = check_listen),
-    KEY(serve.allow,           TYPE_WORDS, .check = check_network),
+    KEY(serve.listen,          TYPE_TEXT, "127.0.0.1:8417", .check = config_check_listen),
+    KEY(serve.allow,           TYPE_WORDS, .check = config_check_network),
     KEY(serve.docker,          TYPE_SWITCH, .preset = "off"),
     KEY(serve.loopback,        TYPE_SWITCH, .preset = "on"),
-    KEY(serve.token,           TYPE_LINES, .check = check_token),
-    KEY(serve.tunnel,          TYPE_WORDS, .check = check_host),
-    KEY(serve.tunnel_ports,    TYPE_WORDS, .check = check_port),
+    KEY(serve.token,           TYPE_LINES, .check = config_check_token),
+    KEY(serve.balancer,        TYPE_WORDS, .check = config_check_network),
+    KEY(serve.tunnel,          TYPE_WORDS, .check = config_check_host),
+    KEY(serve.tunnel_ports,    TYPE_WORDS, .check = config_check_port),
     KEY(serve.certificate,     .type = TYPE_PATH),
     KEY(serve.key,             .type = TYPE_PATH),
     KEY(serve.threads,         TYPE_NUMBER, "0", .maximum = 256),
@@ -132,7 +58,7 @@ static const struct config_key keys[] = {
     KEY(serve.replay,          TYPE_SIZE, .preset = "32M"),
     KEY(ca.certificate,        .type = TYPE_PATH),
     KEY(ca.key,                .type = TYPE_PATH),
-    KEY(ca.hosts,              TYPE_WORDS, .check = check_host),
+    KEY(ca.hosts,              TYPE_WORDS, .check = config_check_host),
     KEY(log.format,            TYPE_CHOICE, "text", .choices = "text json"),
     KEY(refresh.after,         TYPE_DURATION, .preset = "10s"),
     KEY(refresh.wait,          TYPE_DURATION, .preset = "3s"),
@@ -142,24 +68,34 @@ static const struct config_key keys[] = {
     KEY(git.bitmaps,           TYPE_SWITCH, .preset = "on"),
     KEY(private.mirror,        TYPE_SWITCH, .preset = "on"),
     KEY(private.remember,      TYPE_DURATION, .preset = "5m"),
+    KEY(private.relay,         TYPE_SWITCH, .preset = "off"),
     KEY(lock.file,             .type = TYPE_PATH),
     KEY(lock.frozen,           TYPE_SWITCH, .preset = "off"),
     KEY(lock.named,            .type = TYPE_NAMED_PATHS),
     KEY(lock.ask_name,         TYPE_SWITCH, .preset = "on"),
     KEY(upstream.offline,      TYPE_SWITCH, .preset = "off"),
-    KEY(upstream.parent_proxy, TYPE_TEXT, .check = check_proxy),
+    KEY(upstream.parent_proxy, TYPE_TEXT, .check = config_check_proxy),
+    KEY(upstream.mirror,       TYPE_TEXT, .check = config_check_mirror),
     KEY(upstream.ca,           .type = TYPE_PATH),
-    KEY(upstream.allow,        TYPE_WORDS, .check = check_host),
-    KEY(upstream.only,         TYPE_WORDS, .check = check_host),
-    KEY(upstream.deny,         TYPE_WORDS, .check = check_host),
+    KEY(upstream.allow,        TYPE_WORDS, .check = config_check_host),
+    KEY(upstream.only,         TYPE_WORDS, .check = config_check_host),
+    KEY(upstream.deny,         TYPE_WORDS, .check = config_check_host),
     KEY(upstream.stall,        TYPE_DURATION, "15s", .minimum = 1),
     KEY(upstream.attempts,     TYPE_NUMBER, "5", .minimum = 1, .maximum = 1000),
     KEY(upstream.backoff,      TYPE_DURATION, .preset = "250ms"),
-    KEY(fallback.source,       TYPE_LINES, .check = check_fallback),
+    KEY(fleet.misses,          TYPE_TEXT, .check = config_check_mirror),
+    KEY(fleet.secret,          TYPE_TEXT, .check = config_check_token),
+    KEY(bucket.url,            TYPE_TEXT, .check = config_check_bucket),
+    KEY(bucket.region,         TYPE_TEXT, "us-east-1", .check = config_check_region),
+    KEY(bucket.key,            TYPE_TEXT, .check = config_check_word),
+    KEY(bucket.secret,         TYPE_TEXT, .check = config_check_word),
+    KEY(bucket.proxy,          TYPE_TEXT, .check = config_check_proxy),
+    KEY(bucket.save,           TYPE_SWITCH, .preset = "on"),
+    KEY(fallback.source,       TYPE_LINES, .check = config_check_fallback),
     KEY(fallback.crawl,        TYPE_SIZE, .preset = "20K"),
     KEY(fallback.window,       TYPE_DURATION, "10s", .minimum = 1),
-    KEY(sync.git,              TYPE_LINES, .check = check_repository),
-    KEY(sync.file,             TYPE_LINES, .check = check_download),
+    KEY(sync.git,              TYPE_LINES, .check = config_check_repository),
+    KEY(sync.file,             TYPE_LINES, .check = config_check_download),
     KEY(sync.jobs,             TYPE_NUMBER, "4", .minimum = 1, .maximum = 64),
     KEY(sync.lfs,              TYPE_CHOICE, "head", .choices = "off pins head"),
     KEY(sync.prepare,          TYPE_CHOICE, "v2", .choices = "off v2 all"),
@@ -380,50 +316,4 @@ void config_keys_clear(struct config *config)
 {
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         config_key_clear(&keys[i], config);
-}
-
-static char *without_trailing_slashes(char *text)
-{
-    while (text_ends_with(text, "/"))
-        text[strlen(text) - 1] = '\0';
-    return text;
-}
-
-static bool parse_fallback(struct config_fallback *fallback, const struct strings *words,
-                           struct error *error)
-{
-    fallback->trusted = words->count == 3 && strcasecmp(words->items[2], "trusted") == 0;
-    if (words->count != 2 && !fallback->trusted)
-        return error_set(error, ERROR_INPUT, "expected PREFIX URL, and then perhaps 'trusted'");
-
-    const char *given = words->items[0];
-    SCOPED char *spelled = text_format("%s%s", strstr(given, "://") ? "" : "https://", given);
-    SCOPED_URL struct url prefix = {0};
-    SCOPED_URL struct url source = {0};
-    if (!url_parse(&prefix, spelled, error) || !url_parse(&source, words->items[1], error))
-        return false;
-    if (source.user_info || source.query || prefix.query)
-        return error_set(error, ERROR_INPUT, "a fallback can have no user info and no query");
-    if (fallback->trusted && !source.tls)
-        return error_set(error, ERROR_INPUT, "a trusted fallback must be https://");
-
-    SCOPED char *authority = url_authority(&prefix);
-    fallback->prefix = without_trailing_slashes(text_format("%s%s", authority, prefix.path));
-    fallback->url = without_trailing_slashes(url_text(&source));
-    return true;
-}
-
-bool config_fallback_parse(struct config_fallback *fallback, const char *value, struct error *error)
-{
-    SCOPED_STRINGS struct strings words = {0};
-    strings_split(&words, value, " \t");
-    *fallback = (struct config_fallback){0};
-    return parse_fallback(fallback, &words, error) ||
-           error_hint(error, "for example: github.com/madler/zlib https://gitee.com/mirrors/zlib");
-}
-
-void config_fallback_free(struct config_fallback *fallback)
-{
-    free(fallback->prefix);
-    free(fallback->url);
 }

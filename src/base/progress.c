@@ -97,7 +97,6 @@ void progress_enter_upstream(struct progress *progress, const char *place)
 void progress_add_bytes(struct progress *progress, size_t bytes)
 {
     struct progress_report *report = begin_change(progress);
-    metric_add(METRIC_UPSTREAM_BYTES, (int64_t)bytes);
     report->bytes += bytes;
     report->since = clock_now();
     end_change(progress);

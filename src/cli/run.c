@@ -87,6 +87,7 @@ static bool open_session(struct session *session, struct error *error)
     config->serve.listen = "127.0.0.1:0";
     config->serve.loopback = true;
     config->serve.docker = false;
+    config->serve.balancer = (struct strings){0};
     config->serve.certificate = config->serve.key = NULL;
     config->git.backfill = false; /* nobody would be left to finish it */
     config->lock.named = (struct strings){0};

@@ -6,6 +6,7 @@
 #include "depmirror/base/task.h"
 #include "depmirror/base/version.h"
 #include "depmirror/jobs/collector.h"
+#include "depmirror/jobs/saver.h"
 #include "depmirror/server/bridges.h"
 #include "depmirror/server/frontend.h"
 #include "depmirror/server/resources.h"
@@ -108,8 +109,7 @@ static void reload(struct daemon *daemon)
     frontend_switch(&daemon->frontend, &edition->server);
     collector_stop(&old->collector);
     mirror_retire(&old->mirror, &edition->mirror);
-    for (size_t i = 0; i < old->server.named.count; i++)
-        mirror_retire(&old->server.named.items[i].mirror, &edition->mirror);
+    server_retire(&old->server, &edition->mirror);
     old->last_era = task_end_era();
     log_set_format(edition->config.log.format);
     log_info("reloaded the config and the locks");
@@ -126,7 +126,11 @@ static int await_signal(const struct daemon *daemon, long milliseconds)
 static int serve(struct daemon *daemon)
 {
     for (;;) {
-        int number = await_signal(daemon, daemon->current->earlier ? BRISK_TICK_MS : TICK_MS);
+        const struct mirror *mirror = &daemon->current->mirror;
+        saver_consider(mirror, false);
+        int number = await_signal(daemon, mirror->store.outbox       ? SAVER_TICK_MS
+                                          : daemon->current->earlier ? BRISK_TICK_MS
+                                                                     : TICK_MS);
         if (number == SIGTERM || number == SIGINT)
             return number;
         struct edition **unused = &daemon->current->earlier;
@@ -150,7 +154,8 @@ static void drain(struct daemon *daemon)
                  text_duration(patience).text);
     int number = 0;
     for (int64_t deadline = clock_now() + patience;
-         *count && clock_now() < deadline && number != SIGTERM && number != SIGINT;)
+         clock_now() < deadline && number != SIGTERM && number != SIGINT &&
+         (saver_consider(&daemon->current->mirror, true) || *count);)
         number = await_signal(daemon, DRAIN_TICK_MS);
 }
 

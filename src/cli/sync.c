@@ -3,6 +3,7 @@
 #include "depmirror/base/log.h"
 #include "depmirror/base/task.h"
 #include "depmirror/jobs/collector.h"
+#include "depmirror/jobs/saver.h"
 #include "depmirror/jobs/sync.h"
 
 #include <stdio.h>
@@ -102,10 +103,17 @@ static enum exit_status run(const struct invocation *invocation)
             output_status_line(line);
         sync_warm_up(&mirror, &results.items[i], &prepared);
     }
+    if (interactive && mirror.store.outbox)
+        output_status_line("saving to the bucket");
+    struct error unsaved;
+    bool saved = saver_run(&mirror, &unsaved);
     if (interactive)
         output_status_line(NULL);
     task_stop_all(LETTING_GO_MS); /* a fetch that has ended may still hold what it fetched */
     log_enable(LOG_WARNINGS);
+    SCOPED char *trouble = saved ? NULL : error_line(&unsaved);
+    if (trouble) /* the mirror has it, and the next sync or a server tries again */
+        log_warning("%s", trouble);
     bool collected = collector_run_once(&mirror, &error);
     if (invocation->json)
         print_json(&results);

@@ -2,6 +2,7 @@
 
 #include "depmirror/base/clock.h"
 #include "depmirror/http/conditional.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/upstream/link.h"
 
 #include <inttypes.h>
@@ -45,6 +46,13 @@ static bool follow_pinned(const struct url *from, const struct url *to)
     return true;
 }
 
+/* A field of the answer, if that is another depmirror's. */
+static const char *hop_says(const struct attempt *attempt, const char *name)
+{
+    const struct transfer *transfer = &attempt->transfer;
+    return transfer->way == WAY_DIRECT ? NULL : headers_get(&transfer->headers, name);
+}
+
 static const char *usable_validator(const struct attempt *attempt)
 {
     const struct partial *partial = attempt->partial;
@@ -72,6 +80,8 @@ static void add_conditions(struct attempt *attempt, struct headers *headers)
     const char *tag = headers_get(&all->stored->record.headers, "ETag");
     const char *date = headers_get(&all->stored->record.headers, "Last-Modified");
     attempt->asked_if_changed = tag || date;
+    if (all->stored->record.hash.hex[0])
+        headers_add(headers, HOP_HAS, all->stored->record.hash.hex);
     if (tag || date)
         headers_add(headers, tag ? "If-None-Match" : "If-Modified-Since", tag ? tag : date);
 }
@@ -85,12 +95,16 @@ static bool ask(struct attempt *attempt, struct error *error)
     else
         headers_add(&headers, "Accept", headers_get(&all->request->headers, "Accept"));
     add_conditions(attempt, &headers);
+    if (all->request->pin)
+        headers_add(&headers, HOP_WANTS, all->request->pin->hash.hex);
+    SCOPED char *subject = file_request_resource(all->request);
     struct transfer_request request = {
         all->request->head_only ? "HEAD" : "GET",
         retry_source(&all->retry),
         &headers,
         retry_limits(&all->retry),
         .follow = all->request->pin ? follow_pinned : follow_unpinned,
+        .subject = subject,
     };
     return file_request_open(&attempt->transfer, all->request, &request, all->mirror,
                              all->retry.progress, error);
@@ -128,7 +142,8 @@ static void read_head(struct attempt *attempt)
                                  .status = transfer->status,
                                  .size = transfer->length,
                                  .landing = landing_of(transfer),
-                                 .checked = clock_wall()};
+                                 .checked = clock_wall(),
+                                 .unsure = transfer->close_delimited};
     headers_add_end_to_end(&head->headers, &transfer->headers);
     for (size_t i = 0; i < COUNT_OF(not_replayed); i++)
         headers_remove(&head->headers, not_replayed[i]);
@@ -222,6 +237,8 @@ static enum attempt_result conclude(struct attempt *attempt, uint64_t length_bef
     }
     if (!adopt_head(attempt, error))
         return ATTEMPT_FAILED;
+    if (!pin && hop_says(attempt, HOP_UNSURE))
+        return ATTEMPT_UNSURE;
     bool known_whole = framed || partial->record.size >= 0 || partial->record.status != 200 ||
                        (pin && partial->length >= pin->size);
     if (known_whole || (all->confirming && partial->length == length_before))
@@ -348,6 +365,22 @@ static enum attempt_result take_whole(struct attempt *attempt, struct error *err
     return result;
 }
 
+/* A mirror that has lost upstream confirms nothing, and its copy may be older than ours. */
+static bool is_no_news(const struct attempt *attempt, struct error *error)
+{
+    const struct stored_file *stored = attempt->all->stored;
+    const char *checked = hop_says(attempt, HOP_CHECKED);
+    uint64_t theirs;
+    if (!stored || stored->record.status != 200 || !checked || !text_to_number(checked, &theirs))
+        return false;
+    if (attempt->transfer.status == 304 ? !text_equal(hop_says(attempt, HOP_OUTCOME), "stale")
+                                        : (int64_t)theirs > stored->record.checked)
+        return false;
+    error_set(error, ERROR_TRANSIENT, "the mirror that we ask cannot reach upstream");
+    error->trouble = TROUBLE_SPENT;
+    return true;
+}
+
 enum attempt_result attempt_download(struct attempts *attempts, struct error *error)
 {
     SCOPED char *source = url_text(retry_source(&attempts->retry));
@@ -356,6 +389,10 @@ enum attempt_result attempt_download(struct attempts *attempts, struct error *er
     if (!ask(&attempt, error))
         return ATTEMPT_FAILED;
     int status = attempt.transfer.status;
+    if (is_no_news(&attempt, error))
+        return ATTEMPT_FAILED;
+    if (status == 304 && attempts->stored && hop_says(&attempt, HOP_OUTCOME))
+        return ATTEMPT_UNCHANGED;
     if (status == 304 && attempt.asked_if_changed) {
         /* A date says nothing about another file, which a redirect may now lead to. */
         const struct file_record *stored = &attempts->stored->record;

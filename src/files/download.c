@@ -65,6 +65,7 @@ static bool show_partial(void *context, bool started_over, struct error *error)
         picture->generation++;
     }
     picture->file.record.size = partial->record.size;
+    picture->file.record.unsure = partial->record.unsure;
     picture->available = partial->length;
     bool unattended = clock_now() - download->watched_at > UNATTENDED_MS;
     pthread_mutex_unlock(&download->mutex);
@@ -105,6 +106,7 @@ static bool store_answer(struct download *download, bool whole, struct error *er
     struct partial *partial = &download->attempts.partial;
     struct file_record *record = &partial->record;
     record->checked = clock_wall();
+    record->unsure = !whole;
     if (!request->head_only)
         record->size = (int64_t)partial->length;
     if (!show_partial(download, false, error))
@@ -292,6 +294,7 @@ bool download_look(struct flight *flight, struct download_picture *picture, stru
                   copy_file(&picture->file, &now->file.record, now->file.fd, error);
     picture->generation = now->generation;
     picture->file.record.size = now->file.record.size;
+    picture->file.record.unsure = now->file.record.unsure;
     picture->file.record.hash = now->file.record.hash;
     picture->available = now->available;
     picture->unchanged = now->unchanged;

@@ -2,6 +2,7 @@
 
 #include "depmirror/base/clock.h"
 #include "depmirror/files/response.h"
+#include "depmirror/http/hop.h"
 
 /* How long a pinned file may take to arrive whole, while a mismatch could go in a status line. */
 #define PINNED_HOLD_MS 1000
@@ -44,12 +45,24 @@ static uint64_t sendable(const struct follower *follower)
     return MIN(follower->picture.available, limit);
 }
 
+/* It must be told if the file turns out not to be whole, and takes silence for a dead link. */
+static bool suits_a_mirror(const struct follower *follower)
+{
+    const struct file_record *record = &follower->picture.file.record;
+    uint64_t size = record->size < 0 ? RESPONSE_SIZE_UNKNOWN : (uint64_t)record->size;
+    struct selection part =
+        conditional_select(exchange_headers(follower->exchange), &record->headers, size);
+    return !record->unsure && sendable(follower) > part.start;
+}
+
 static bool may_start_early(const struct follower *follower)
 {
     const struct file_pin *pin = follower->request->pin;
     const struct file_record *record = &follower->picture.file.record;
     bool ranged = headers_get(exchange_headers(follower->exchange), "Range") != NULL;
     if (record->status != 200 || !sendable(follower) || follower->picture.unchanged)
+        return false;
+    if (hop_is_from_mirror(exchange_headers(follower->exchange)) && !suits_a_mirror(follower))
         return false;
     /* To be pinned it must be whole, so the client must not be done with it before that. */
     if (follower->request->mirror->journal && !is_plain_get(follower->exchange))

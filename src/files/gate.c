@@ -48,8 +48,13 @@ static bool peek(const struct file_request *request, const struct retry *retry, 
     headers_add_all(&headers, &request->headers);
     if (in_part && pin->size)
         headers_add(&headers, "Range", "bytes=0-0");
-    struct transfer_request usual = {"GET", retry_source(retry), &headers, retry_limits(retry),
-                                     .follow = transfer_follow_secure};
+    SCOPED char *subject = file_request_resource(request);
+    struct transfer_request usual = {"GET",
+                                     retry_source(retry),
+                                     &headers,
+                                     retry_limits(retry),
+                                     .follow = transfer_follow_secure,
+                                     .subject = subject};
     SCOPED_TRANSFER struct transfer transfer = {0};
     if (!file_request_open(&transfer, request, &usual, retry->mirror, retry->progress, error))
         return false;

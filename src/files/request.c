@@ -1,6 +1,8 @@
 #include "depmirror/files/request.h"
 
 #include "depmirror/base/fs.h"
+#include "depmirror/bucket/content.h"
+#include "depmirror/bucket/records.h"
 #include "depmirror/store/blob.h"
 #include "depmirror/store/grants.h"
 #include "depmirror/upstream/credentials.h"
@@ -189,23 +191,50 @@ static char *record_key(const struct file_request *request, const char *variant)
                        request->key);
 }
 
+/* A request without a mirror, or to another store, is about the disk alone. */
+static bool may_restore(const struct store *store, const struct file_request *request)
+{
+    return request->mirror && store == &request->mirror->store && bucket_is_in_use(request->mirror);
+}
+
+static bool load_latest(struct file_record *record, const struct store *store,
+                        const struct file_request *request, const char *variant,
+                        struct evidence *evidence)
+{
+    SCOPED char *key = record_key(request, variant);
+    if (may_restore(store, request)) {
+        SCOPED char *path = file_record_path(store, key);
+        SCOPED char *url = url_unsigned(&request->url);
+        records_restore(request->mirror, path, url);
+    }
+    return file_record_load(record, store, key, evidence);
+}
+
+static bool load_pinned(struct file_record *record, const struct store *store,
+                        const struct file_request *request, struct evidence *evidence)
+{
+    const struct file_pin *pin = request->pin;
+    if (may_restore(store, request)) {
+        SCOPED char *path = file_record_version_path(store, pin->url, &pin->hash);
+        records_restore(request->mirror, path, pin->url);
+    }
+    return file_record_load_version(record, store, pin->url, &pin->hash, evidence) &&
+           text_equal(record->hash.hex, pin->hash.hex) &&
+           file_pin_allows_size(pin, (uint64_t)record->size);
+}
+
 static bool find_record(struct file_record *record, const struct store *store,
                         const struct file_request *request, struct evidence *evidence)
 {
     if (request->pin)
-        return file_record_load_version(record, store, request->pin->url, &request->pin->hash,
-                                        evidence) &&
-               file_pin_allows_size(request->pin, (uint64_t)record->size);
-
-    SCOPED char *key = record_key(request, NULL);
-    if (!file_record_load(record, store, key, evidence))
+        return load_pinned(record, store, request, evidence);
+    if (!load_latest(record, store, request, NULL, evidence))
         return false;
     if (file_request_matches(request, record))
         return true;
     SCOPED char *variant = file_request_variant(request, record->vary);
-    SCOPED char *variant_key = record_key(request, variant);
     file_record_free(record);
-    return file_record_load(record, store, variant_key, evidence) &&
+    return load_latest(record, store, request, variant, evidence) &&
            file_request_matches(request, record);
 }
 
@@ -213,11 +242,15 @@ bool stored_file_find(struct stored_file *file, const struct store *store,
                       const struct file_request *request)
 {
     *file = (struct stored_file){.fd = -1};
+    const struct file_record *record = &file->record;
     bool found = find_record(&file->record, store, request, &file->evidence);
     if (found && !request->head_only) {
-        SCOPED char *path = blob_path(store, &file->record.hash);
+        SCOPED char *path = blob_path(store, &record->hash);
         evidence_add_file(&file->evidence, path);
-        file->fd = blob_open(store, &file->record.hash, (uint64_t)file->record.size);
+        file->fd = blob_open(store, &record->hash, (uint64_t)record->size);
+        if (file->fd < 0 && may_restore(store, request) &&
+            records_restore_content(request->mirror, record))
+            file->fd = blob_open(store, &record->hash, (uint64_t)record->size);
         found = file->fd >= 0;
     }
     if (!found)

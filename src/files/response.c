@@ -3,6 +3,7 @@
 #include "depmirror/base/incidents.h"
 #include "depmirror/base/log.h"
 #include "depmirror/files/gate.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/http/replay.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/store/blob.h"
@@ -55,17 +56,41 @@ void response_note_success(const struct file_request *request, const struct file
     journal_note_pins(request->mirror->journal, subject, &pins, true);
 }
 
+/* Another depmirror names its copy by the hash, which is surer than any validator. */
+static struct selection select_of_content(const struct headers *asked,
+                                          const struct file_record *record, uint64_t size)
+{
+    struct sha256 theirs;
+    if (!record->hash.hex[0] || !hop_read_hash(asked, HOP_HAS, &theirs))
+        return conditional_select(asked, &record->headers, size);
+    return text_equal(theirs.hex, record->hash.hex) ? (struct selection){304, 0, 0}
+                                                    : (struct selection){200, 0, size};
+}
+
+static void add_doubts(struct headers *headers, const struct file_request *request,
+                       const struct file_record *record, enum outcome outcome)
+{
+    if (record->unsure)
+        headers_add(headers, HOP_UNSURE, "1");
+    if (outcome == OUTCOME_STALE || (request->mirror->config->upstream.offline && !request->pin))
+        headers_set(headers, HOP_CHECKED, "%" PRId64, record->checked);
+}
+
 /* Chooses the status, the header fields and the part of the content. */
 static struct selection select_part(const struct exchange *exchange,
-                                    const struct file_record *record, struct headers *headers)
+                                    const struct file_request *request,
+                                    const struct file_record *record, enum outcome outcome,
+                                    struct headers *headers)
 {
     uint64_t size = record->size < 0 ? RESPONSE_SIZE_UNKNOWN : (uint64_t)record->size;
     struct selection part = {record->status, 0, size};
     headers_add_all(headers, &record->headers);
     if (record->status == 200) {
-        part = conditional_select(exchange_headers(exchange), &record->headers, size);
+        part = select_of_content(exchange_headers(exchange), record, size);
         headers_add(headers, "Accept-Ranges", "bytes");
     }
+    if (hop_is_from_mirror(exchange_headers(exchange)))
+        add_doubts(headers, request, record, outcome);
     if (part.status == 206 && size == RESPONSE_SIZE_UNKNOWN)
         part = (struct selection){200, 0, size};
     if (part.status == 206 && record->status == 200)
@@ -93,7 +118,7 @@ struct selection response_start(struct exchange *exchange, const struct file_req
                                 const struct file_record *record, enum outcome outcome)
 {
     SCOPED_HEADERS struct headers headers = {0};
-    struct selection part = select_part(exchange, record, &headers);
+    struct selection part = select_part(exchange, request, record, outcome, &headers);
     struct response response = describe(part, &headers, outcome);
     bool failed = record->status >= 400 && !(record->status == 404 && request->optional);
     SCOPED char *reason = failed ? refusal_reason(request, record->status) : NULL;
@@ -118,7 +143,7 @@ void response_remember(struct exchange *exchange, const struct file_request *req
         request->mirror->store.is_private)
         return;
     SCOPED_HEADERS struct headers headers = {0};
-    struct selection part = select_part(exchange, &file->record, &headers);
+    struct selection part = select_part(exchange, request, &file->record, OUTCOME_HIT, &headers);
     struct response response = describe(part, &headers, OUTCOME_HIT);
     SCOPED char *path = blob_path(&request->mirror->store, &file->record.hash);
     part = part_to_send(exchange, part);

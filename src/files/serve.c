@@ -6,6 +6,7 @@
 #include "depmirror/files/follower.h"
 #include "depmirror/files/gate.h"
 #include "depmirror/files/response.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/store/usage.h"
 #include "depmirror/upstream/admission.h"
@@ -115,6 +116,16 @@ static bool is_settled(const struct file_request *request, struct stored_file *s
     return is_fresh(mirror, record);
 }
 
+/* Another depmirror that expects other content may know of a change that we have yet to see. */
+static bool is_doubted(const struct exchange *exchange, const struct file_request *request,
+                       const struct file_record *record)
+{
+    struct sha256 wanted;
+    return !request->pin && !request->mirror->config->upstream.offline &&
+           hop_read_hash(exchange_headers(exchange), HOP_WANTS, &wanted) &&
+           !text_equal(wanted.hex, record->hash.hex);
+}
+
 static void warn_of_stale(const struct file_request *request, const struct file_record *record,
                           const struct error *error)
 {
@@ -131,7 +142,7 @@ bool file_serve(struct exchange *exchange, struct file_request *request, struct 
                mirror_refuse_unpinned(mirror, "the file", error);
     SCOPED_STORED_FILE struct stored_file stored = {0};
     bool found = look_up(mirror, exchange, request, &stored);
-    if (found && is_settled(request, &stored)) {
+    if (found && is_settled(request, &stored) && !is_doubted(exchange, request, &stored.record)) {
         response_remember(exchange, request, &stored);
         response_send_whole(exchange, request, &stored, OUTCOME_HIT);
         return true;

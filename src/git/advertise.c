@@ -3,6 +3,7 @@
 #include "depmirror/base/text.h"
 #include "depmirror/base/version.h"
 #include "depmirror/git/pktline.h"
+#include "depmirror/http/hop.h"
 
 #include <string.h>
 
@@ -122,7 +123,7 @@ void advertise_v0(const struct view *shown, struct buffer *output)
     pkt_add_flush(output);
 }
 
-void advertise_v2_capabilities(struct buffer *output)
+void advertise_v2_capabilities(bool stale, struct buffer *output)
 {
     pkt_add(output, "version 2");
     pkt_add(output, AGENT);
@@ -130,6 +131,8 @@ void advertise_v2_capabilities(struct buffer *output)
     pkt_add(output, "fetch=shallow wait-for-done filter sideband-all");
     pkt_add(output, "server-option");
     pkt_add(output, "object-format=sha1");
+    if (stale)
+        pkt_add(output, HOP_GIT_STALE);
     pkt_add_flush(output);
 }
 

@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-/* A build's fetches come in a row, so the link must have been quiet for a moment. */
-#define QUIET_MS 1000
 #define FIRST_RETRY_MS 30000
 #define FAILURE_LIMIT 6
 
@@ -36,7 +34,9 @@ static struct entry *next_entry(int64_t *wait)
         if (entry->due < first->due)
             first = entry;
     running = first != NULL;
-    *wait = first ? MIN(MAX(first->due - clock_now(), QUIET_MS - link_idle_time()), QUIET_MS) : 0;
+    *wait =
+        first ? MIN(MAX(first->due - clock_now(), LINK_QUIET_MS - link_idle_time()), LINK_QUIET_MS)
+              : 0;
     pthread_mutex_unlock(&mutex);
     return first;
 }
@@ -124,7 +124,7 @@ void backfill_consider(const struct mirror *mirror, const struct repository *rep
         entry->due = INT64_MAX;
         TAILQ_INSERT_TAIL(&queue, entry, link);
     }
-    entry->due = MIN(entry->due, clock_now() + QUIET_MS);
+    entry->due = MIN(entry->due, clock_now() + LINK_QUIET_MS);
     struct error ignored;
     running = running || task_start(run, (void *)mirror, &ignored);
     pthread_mutex_unlock(&mutex);

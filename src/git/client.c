@@ -1,7 +1,11 @@
 #include "depmirror/git/client.h"
 
+#include "depmirror/base/clock.h"
+#include "depmirror/base/memo.h"
+#include "depmirror/bucket/content.h"
 #include "depmirror/git/advertise.h"
 #include "depmirror/git/gate.h"
+#include "depmirror/git/restore.h"
 #include "depmirror/upstream/health.h"
 
 void git_client_free(struct git_client *client)
@@ -30,18 +34,9 @@ bool git_client_load(struct git_client *client, struct error *error)
     return repository_load_view(&client->repository, &client->view, error);
 }
 
-static bool holds_any(const struct view_refs *refs)
-{
-    for (size_t i = 0; i < refs->count; i++)
-        if (refs->items[i].held)
-            return true;
-    return false;
-}
-
 bool git_client_has_content(const struct git_client *client)
 {
-    const struct view *view = &client->view;
-    return holds_any(&view->refs) || holds_any(&view->kept) || view_is_complete(view);
+    return view_has_content(&client->view);
 }
 
 bool git_client_can_do_without_origin(const struct git_client *client)
@@ -50,7 +45,9 @@ bool git_client_can_do_without_origin(const struct git_client *client)
     if (client->pins && config->fallback.source.count && !config->upstream.offline &&
         !client->mirror->store.is_private)
         return true;
-    return (client->view.checked || client->pins) && git_client_has_content(client);
+    /* Another node may have pins, although it is shown none. */
+    bool has_refs = client->view.checked || client->pins || client->mirror->for_peers;
+    return has_refs && git_client_has_content(client);
 }
 
 static bool await_patiently(struct git_client *client, struct flight *flight, struct error *error)
@@ -62,6 +59,27 @@ static bool await_patiently(struct git_client *client, struct flight *flight, st
         progress_watch(&flight->progress, &report, 250);
     }
     return flight_result(flight, error);
+}
+
+bool git_client_restore(struct git_client *client, struct error *error)
+{
+    static struct memo consulted = MEMO_INITIALIZER(4096);
+    const struct config *config = client->mirror->config;
+    if (!bucket_is_in_use(client->mirror))
+        return true;
+    bool servable = git_client_has_content(client);
+    SCOPED char *lately = servable ? memo_get(&consulted, client->repository.key) : NULL;
+    if (lately)
+        return true;
+    memo_set(&consulted, client->repository.key, "", config->refresh.after);
+
+    SCOPED_FLIGHT struct flight *flight = restore_join(client->mirror, &client->repository);
+    if (!servable)
+        return await_patiently(client, flight, error) && git_client_load(client, error);
+    int64_t deadline = clock_now() + config->refresh.wait;
+    for (struct progress_report report = {0}; report.phase != PHASE_DONE && clock_now() < deadline;)
+        progress_watch(&flight->progress, &report, deadline - clock_now());
+    return git_client_load(client, error);
 }
 
 static bool may_be_private(const struct git_client *client)
@@ -108,7 +126,8 @@ void git_client_show(const struct git_client *client, bool upstream_is_reachable
      * A mirror that holds only commits by hash shows all refs. git would take none for an empty
      * repository: a clone would seem to succeed, and a v0 fetch by hash would not be tried.
      */
-    bool only_held = !upstream_is_reachable && (holds_any(&client->view.refs) || client->pins);
+    bool only_held =
+        !upstream_is_reachable && (view_refs_hold_any(&client->view.refs) || client->pins);
     enum live_refs live = only_held ? LIVE_HELD : LIVE_ALL;
     advertise_overlay(shown, &client->view, client->pins,
                       client->mirror->config->lock.frozen ? LIVE_NONE : live, named);

@@ -7,13 +7,15 @@
 #include "depmirror/git/record.h"
 #include "depmirror/git/standing.h"
 #include "depmirror/git/upkeep.h"
+#include "depmirror/http/hop.h"
 
 #include <stdint.h>
 
 static bool provide(struct git_client *client, struct talk *talk, const struct need *need,
                     struct error *error)
 {
-    struct update update = {.need.depth = need->depth};
+    bool background = headers_get(exchange_headers(client->exchange), HOP_BACKGROUND) != NULL;
+    struct update update = {.need.depth = need->depth, .background = background};
     oids_add_all(&update.need.wants, &need->wants);
     oids_add_all(&update.need.boundary, &need->boundary);
     SCOPED_FLIGHT struct flight *flight = update_join(client->mirror, &client->repository, &update);

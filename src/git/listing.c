@@ -1,6 +1,7 @@
 #include "depmirror/git/listing.h"
 
 #include "depmirror/git/pktline.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/store/repository.h"
 
 #include <string.h>
@@ -112,6 +113,8 @@ static bool read_v2_capability(const char *line, struct capabilities *capabiliti
     if (text_after(line, "fetch=")) {
         capabilities->shallow = strings_contain(&words, "shallow");
         capabilities->filter = strings_contain(&words, "filter");
+    } else if (text_equal(line, HOP_GIT_STALE)) {
+        capabilities->stale = true;
     } else if (text_after(line, "ls-refs=")) {
         capabilities->unborn = strings_contain(&words, "unborn");
     } else if (text_after(line, "object-format=") && !strings_contain(&words, "sha1")) {

@@ -33,8 +33,9 @@ static void gzip(const struct buffer *plain, struct buffer *packed)
 
 /* A GET, or with a body a POST, that must be answered with 200. `body` must outlive the transfer.
  */
-static bool send_to(struct transfer *transfer, const struct retry *retry, const char *base,
-                    const char *path, bool v2, struct buffer *body, struct error *error)
+static bool send_to(struct transfer *transfer, const struct remote *remote,
+                    const struct retry *retry, const char *base, const char *path, bool v2,
+                    struct buffer *body, struct error *error)
 {
     const char *kind = !body ? NULL : strstr(body->data, "command=ls-refs") ? "refs" : "pack";
     SCOPED char *text = text_format("%s%s", base, path);
@@ -54,6 +55,10 @@ static bool send_to(struct transfer *transfer, const struct retry *retry, const 
         gzip(&plain, body);
         headers_add(&headers, "Content-Encoding", "gzip");
     }
+    /* A talk that began with upstream itself goes on with it. */
+    SCOPED_REPO_NAME struct repo_name subject = {0};
+    if (!remote->url || remote->way == WAY_FLEET)
+        repo_name_from_url(&subject, &retry->sources.items[0].url, error);
     struct transfer_request request = {
         body ? "POST" : "GET",
         &url,
@@ -62,6 +67,7 @@ static bool send_to(struct transfer *transfer, const struct retry *retry, const 
         .follow = body ? NULL : transfer_follow_secure,
         .kind = kind,
         .decompress = true,
+        .subject = subject.name,
         .body = body,
     };
     if (!url_parse(&url, text, error))
@@ -78,7 +84,7 @@ static bool read_dumb_head(struct remote *remote, const struct retry *retry, str
 {
     SCOPED_TRANSFER struct transfer transfer = {0};
     SCOPED_BUFFER struct buffer body = {0};
-    if (!send_to(&transfer, retry, remote->url, "/HEAD", false, NULL, error) ||
+    if (!send_to(&transfer, remote, retry, remote->url, "/HEAD", false, NULL, error) ||
         !transfer_read_all(&transfer, LISTING_LIMIT, &body, error))
         return error->status == 404;
     struct view *listing = &remote->advertised;
@@ -101,7 +107,8 @@ static bool discover(struct remote *remote, const struct retry *retry, const cha
 {
     SCOPED_TRANSFER struct transfer transfer = {0};
     SCOPED_BUFFER struct buffer body = {0};
-    if (!send_to(&transfer, retry, source, REFS_PATH "?service=git-upload-pack", true, NULL, error))
+    if (!send_to(&transfer, remote, retry, source, REFS_PATH "?service=git-upload-pack", true, NULL,
+                 error))
         return false;
     if (!text_ends_with(transfer.url.path, REFS_PATH) ||
         headers_have_type(&transfer.headers, "text/html"))
@@ -120,6 +127,7 @@ static bool discover(struct remote *remote, const struct retry *retry, const cha
     base.path = path;
     base.query = NULL;
     remote->url = url_text(&base);
+    remote->way = transfer.way;
     return smart || read_dumb_head(remote, retry, error);
 }
 
@@ -148,7 +156,7 @@ void remote_free(struct remote *remote)
 static bool post(struct transfer *transfer, const struct remote *remote, const struct retry *retry,
                  struct buffer *request, struct error *error)
 {
-    return send_to(transfer, retry, remote->url, "/git-upload-pack",
+    return send_to(transfer, remote, retry, remote->url, "/git-upload-pack",
                    remote->capabilities.dialect == DIALECT_V2, request, error);
 }
 
@@ -226,24 +234,15 @@ static void format_ask(const struct ask *ask, const struct capabilities *can,
         pkt_add_flush(request);
 }
 
-bool remote_fetch(struct remote *remote, const struct retry *retry, const struct ask *ask, int fd,
-                  uint64_t *received, struct error *error)
+static bool receive_pack(struct transfer *transfer, int fd, uint64_t *received, struct error *error)
 {
-    INVARIANT(ask->wants.count > 0);
-    SCOPED_BUFFER struct buffer request = {0};
-    SCOPED_TRANSFER struct transfer transfer = {0};
-    format_ask(ask, &remote->capabilities, &request);
-    *received = 0;
-    if (!post(&transfer, remote, retry, &request, error))
-        return false;
-
     CLEANUP(demux_free) struct demux demux = {0};
     SCOPED_BUFFER struct buffer pack = {0};
     bool sound = true;
     ssize_t length = 1;
     while (sound && length > 0) {
         const char *data;
-        length = transfer_read(&transfer, &data, error);
+        length = transfer_read(transfer, &data, error);
         if (length > 0)
             sound = demux_feed(&demux, data, (size_t)length, &pack, error);
         else
@@ -256,7 +255,26 @@ bool remote_fetch(struct remote *remote, const struct retry *retry, const struct
     if (demux.ended || !sound || length < 0)
         return demux.ended;
     /* upload-pack dies without a word on some requests, which the web server ends in good order. */
-    bool refused = !*received && !transfer.close_delimited;
+    bool refused = !*received && !transfer->close_delimited;
     return error_set(error, refused ? ERROR_UPSTREAM : ERROR_TRANSIENT,
                      refused ? "upstream sent no pack" : "the pack ended early");
+}
+
+bool remote_fetch(struct remote *remote, const struct retry *retry, const struct ask *ask, int fd,
+                  uint64_t *received, struct error *error)
+{
+    INVARIANT(ask->wants.count > 0);
+    SCOPED_BUFFER struct buffer request = {0};
+    SCOPED_TRANSFER struct transfer transfer = {0};
+    format_ask(ask, &remote->capabilities, &request);
+    *received = 0;
+    if (post(&transfer, remote, retry, &request, error) &&
+        receive_pack(&transfer, fd, received, error))
+        return true;
+    /* It has become ours to fetch, and upstream may not speak as the other node did. */
+    if (remote->way == WAY_FLEET && transfer.way == WAY_DIRECT && error->kind == ERROR_UPSTREAM) {
+        error_set(error, ERROR_TRANSIENT, "the node that was fetching it has left the fleet");
+        remote_free(remote);
+    }
+    return false;
 }

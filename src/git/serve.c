@@ -9,6 +9,7 @@
 #include "depmirror/git/gate.h"
 #include "depmirror/git/record.h"
 #include "depmirror/git/standing.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/store/usage.h"
 #include "depmirror/upstream/admission.h"
@@ -96,7 +97,14 @@ static bool bring_up_to_date(struct git_client *client, bool all, enum outcome *
     if (!mirror->config->upstream.offline && is_fresh(client, all))
         return true;
     *outcome = client->view.checked ? OUTCOME_REFRESHED : OUTCOME_MISS;
-    return git_client_refresh(client, &(struct scope){.all = all}, error);
+    if (git_client_refresh(client, &(struct scope){.all = all}, error))
+        return true;
+    /* Another node may have got further before upstream was lost. */
+    struct error failure;
+    if (error->kind != ERROR_CANCELLED && git_client_has_content(client) &&
+        !git_client_restore(client, &failure))
+        *error = failure;
+    return false;
 }
 
 static void warn_of_hidden_refs(struct git_client *client)
@@ -130,18 +138,38 @@ static bool may_serve_stale(const struct git_client *client, struct error *error
                : admission_demand(client->credentials, error);
 }
 
+/* The same, and notes how it went for the client's next requests. */
+static bool take_stand(struct git_client *client, bool all, enum outcome *outcome,
+                       struct error *error)
+{
+    bool current = bring_up_to_date(client, all, outcome, error);
+    /* What one client's credentials met says nothing to the next client. */
+    if (current ||
+        (error->kind != ERROR_CANCELLED && !(is_private(client) && admission_is_refusal(error))))
+        standing_set(&client->repository, current ? NULL : error);
+    return current;
+}
+
+/* Behind a balancer, the client's first request may have gone to another node. */
+static void catch_up(struct git_client *client)
+{
+    const struct config *config = client->mirror->config;
+    bool in_fleet = config->serve.balancer.count || config->fleet.misses;
+    if (!in_fleet || config->lock.frozen)
+        return;
+    enum outcome outcome;
+    take_stand(client, false, &outcome, &(struct error){0});
+    if (outcome != OUTCOME_HIT && !config->upstream.offline)
+        evidence_spoil(&client->evidence);
+}
+
 static bool serve_refs(struct git_client *client)
 {
     const struct repository *repository = &client->repository;
     bool v2 = speaks_v2(client->exchange);
     struct error error;
     enum outcome outcome;
-    bool current = bring_up_to_date(client, !v2, &outcome, &error);
-    /* What one client's credentials met says nothing to the next client. */
-    if (current ||
-        (error.kind != ERROR_CANCELLED && !(is_private(client) && admission_is_refusal(&error))))
-        standing_set(repository, current ? NULL : &error);
-
+    bool current = take_stand(client, !v2, &outcome, &error);
     if (current) {
         backfill_consider(client->mirror, repository, &client->view);
     } else if (must_go_on(client, &error)) {
@@ -167,7 +195,8 @@ static bool serve_refs(struct git_client *client)
     SCOPED_VIEW struct view shown = {0};
     record_success(client, NULL, FROM_NOWHERE);
     if (v2) {
-        advertise_v2_capabilities(&body);
+        advertise_v2_capabilities(
+            !current && hop_is_from_mirror(exchange_headers(client->exchange)), &body);
     } else {
         SCOPED_STRINGS struct strings named = {0};
         strings_add(&named, "HEAD"); /* any v0 client may be a clone */
@@ -204,6 +233,8 @@ static void list_refs(struct git_client *client, const struct git_request *reque
 {
     const struct mirror *mirror = client->mirror;
     struct error error;
+    if (!mirror->for_peers) /* whose requests for one repository all come here */
+        catch_up(client);
     struct scope scope = {.all = request->prefixes.count == 0};
     for (size_t i = 0; i < request->prefixes.count; i++)
         if (is_worth_asking(&client->view, request->prefixes.items[i]))
@@ -248,6 +279,8 @@ static bool answer(struct git_client *client, struct talk *talk, const struct bu
 static bool serve_upload_pack(struct git_client *client)
 {
     struct error error;
+    if (!client->view.checked && !client->pins && standing_is_good(&client->repository, &error))
+        catch_up(client);
     if (standing_is_good(&client->repository, &error)
             ? has_more_to_offer(client) && !client->view.checked && !client->pins
             : must_go_on(client, &error))
@@ -286,6 +319,8 @@ static bool serve_from(struct git_client *client, const struct url *base, bool f
     if (!git_client_load(client, &error) ||
         (!client->pins && mirror->config->lock.frozen &&
          !mirror_refuse_unpinned(mirror, "the repository", &error)))
+        return refuse(client, base, &error);
+    if (!git_client_has_content(client) && !git_client_restore(client, &error))
         return refuse(client, base, &error);
     if (is_private(client) && !gate_admit(client, &error))
         return error.kind != ERROR_UNSUPPORTED && refuse(client, base, &error);

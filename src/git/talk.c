@@ -4,7 +4,9 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
 #include "depmirror/git/pktline.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/http/replay.h"
+#include "depmirror/http/reply.h"
 
 #include <string.h>
 
@@ -32,6 +34,11 @@ static bool send_bytes(struct talk *talk, const char *data, size_t length)
     return exchange_write(talk->exchange, data, length);
 }
 
+static bool is_to_mirror(const struct talk *talk)
+{
+    return hop_is_from_mirror(exchange_headers(talk->exchange));
+}
+
 /*
  * Under sideband-all the side band is open from the start. Otherwise it opens with the pack, so we
  * can use it only where we know all that comes before that.
@@ -42,12 +49,12 @@ bool talk_can_speak(const struct talk *talk)
     bool only_a_pack = request->sideband && request->done && !request->depth &&
                        !request->deepens_oddly && !request->shallows.count &&
                        (!request->has_haves || request->v2);
-    return !talk->forwarding && (request->sideband_all || only_a_pack);
+    return !talk->forwarding && (request->sideband_all || only_a_pack || is_to_mirror(talk));
 }
 
 static bool open_side_band(struct talk *talk)
 {
-    if (!talk_can_speak(talk))
+    if (!talk_can_speak(talk) || is_to_mirror(talk))
         return false;
     if (talk->request->sideband_all || talk->preface)
         return true;
@@ -164,6 +171,10 @@ void talk_finish(struct talk *talk)
 
 void talk_fail(struct talk *talk, const struct error *error)
 {
+    if (is_to_mirror(talk)) {
+        reply_error(talk->exchange, error);
+        return;
+    }
     log_error(error);
     if (talk->forwarding) /* upload-pack has told the client, if it could */
         return;

@@ -2,6 +2,8 @@
 
 #include "depmirror/base/clock.h"
 #include "depmirror/base/log.h"
+#include "depmirror/bucket/content.h"
+#include "depmirror/git/restore.h"
 #include "depmirror/git/settle.h"
 
 #include <stdlib.h>
@@ -57,8 +59,12 @@ static bool list(struct fill *fill, struct update *update, struct view *listing,
         bool connected = fill_connect(fill, &retry, error);
         if (connected && remote_list(&fill->remote, &retry, &update->scope, listing, error)) {
             listing->checked = began;
-            fill->secondhand = !retry_is_at_origin(&retry);
-            listing->url = text_copy(fill->secondhand ? NULL : fill->remote.source);
+            bool at_origin = retry_is_at_origin(&retry);
+            fill->secondhand = !at_origin || fill->remote.capabilities.stale;
+            listing->url = text_copy(at_origin ? fill->remote.source : NULL);
+            if (fill->remote.capabilities.stale)
+                log_warning("the mirror that we ask cannot reach %s, and lists its own copy",
+                            fill->repository->display);
             retry_succeeded(&retry);
             return true;
         }
@@ -200,7 +206,7 @@ static void announce(const struct fill *fill, bool listed)
         progress_announce(fill->progress, "fetching a repository from", host);
 }
 
-bool update_run(const struct mirror *mirror, const struct repo_name *name,
+static bool run(const struct mirror *mirror, const struct repo_name *name,
                 const struct update *order, struct progress *progress, struct error *error)
 {
     struct update *update = &(struct update){0};
@@ -232,6 +238,35 @@ bool update_run(const struct mirror *mirror, const struct repo_name *name,
     return settle(&fill, update->refresh ? &listing : NULL, &update->scope, error);
 }
 
+static void restore_if_empty(const struct mirror *mirror, const struct repo_name *name,
+                             struct progress *progress)
+{
+    SCOPED_REPOSITORY struct repository repository = {0};
+    SCOPED_VIEW struct view view = {0};
+    update_resolve(&repository, mirror, name);
+    if (repository_load_view(&repository, &view, &(struct error){0}) && !view_has_content(&view))
+        restore_run(mirror, &repository.name, progress);
+}
+
+bool update_run(const struct mirror *mirror, const struct repo_name *name,
+                const struct update *order, struct progress *progress, struct error *error)
+{
+    /* A client that only lists the refs has seen to the bucket itself. */
+    bool uses_bucket = bucket_is_in_use(mirror) && (order->complete || order->need.wants.count);
+    if (uses_bucket)
+        restore_if_empty(mirror, name, progress);
+    if (run(mirror, name, order, progress, error))
+        return true;
+    if (!uses_bucket || error->kind == ERROR_CANCELLED)
+        return false;
+    SCOPED_REPOSITORY struct repository repository = {0};
+    update_resolve(&repository, mirror, name);
+    struct update again = *order;
+    again.impatient = true;
+    return restore_run(mirror, &repository.name, progress) && !order->refresh &&
+           run(mirror, name, &again, progress, error);
+}
+
 struct job {
     const struct mirror *mirror;
     struct repo_name name;
@@ -241,7 +276,12 @@ struct job {
 static bool run_job(void *argument, struct progress *progress, struct error *error)
 {
     const struct job *job = argument;
-    return update_run(job->mirror, &job->name, &job->update, progress, error);
+    progress->background = job->update.background;
+    while (!update_run(job->mirror, &job->name, &job->update, progress, error))
+        if (!progress->background || error->kind != ERROR_CANCELLED ||
+            !link_await_quiet(progress, error))
+            return false;
+    return true;
 }
 
 static void release_job(void *argument)
@@ -257,8 +297,9 @@ struct flight *update_join(const struct mirror *mirror, const struct repository 
 {
     static const struct flight_type type = {run_job, release_job};
     SCOPED_BUFFER struct buffer order = {0};
-    buffer_format(&order, "%d %d %d %d %d %u\n", update->refresh, update->scope.all,
-                  update->complete, update->impatient, update->may_be_private, update->need.depth);
+    buffer_format(&order, "%d %d %d %d %d %d %u\n", update->background, update->refresh,
+                  update->scope.all, update->complete, update->impatient, update->may_be_private,
+                  update->need.depth);
     for (size_t i = 0; i < update->scope.prefixes.count; i++)
         buffer_format(&order, "%s\n", update->scope.prefixes.items[i]);
     oids_format(&update->need.wants, &order);

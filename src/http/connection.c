@@ -2,6 +2,7 @@
 
 #include "depmirror/base/log.h"
 #include "depmirror/http/exchange_io.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/http/stream.h"
 
@@ -21,8 +22,11 @@
 #define TLS_HANDSHAKE_RECORD 0x16
 /* A body up to this size is read before the handler is called, so the loop may answer it. */
 #define GATHER_LIMIT (64 << 10)
+#define FASTEST_PULSE_MS 50
+#define SLOWEST_PULSE_MS 60000
 
 enum state {
+    STATE_PREAMBLE, /* waiting for a balancer to name the client */
     STATE_NEW,      /* TLS, or plain HTTP? */
     STATE_HEAD,     /* waiting for a request's head */
     STATE_EXCHANGE, /* its body is coming in, or the response is going out */
@@ -39,6 +43,7 @@ struct connection {
     struct event *wake;
     struct event *deadline;
     struct address address;
+    struct preamble preamble;
     uint64_t number;
     struct stream client;
     struct stream upstream; /* of a tunnel */
@@ -112,6 +117,7 @@ static void begin_exchange(struct connection *connection, const struct request_h
                               connection->intercepted,
                               connection->encrypted,
                               .connection = connection->number,
+                              .balancer = connection->preamble,
                               .received_at = connection->client.received_at};
     connection->exchange = exchange_new(&request, connection->wake);
     connection->handled = false;
@@ -177,6 +183,26 @@ static void call_handler(struct connection *connection)
     service->handle(service->context, connection->exchange);
 }
 
+/* Another depmirror can ask for signs of life, to tell our patience from a dead link. */
+static bool set_pulse(struct connection *connection)
+{
+    const char *value = headers_get(exchange_headers(connection->exchange), HOP_PULSE);
+    uint64_t interval;
+    if (!value || !text_to_number(value, &interval))
+        return false;
+    set_deadline(connection, (int64_t)MIN(MAX(interval, FASTEST_PULSE_MS), SLOWEST_PULSE_MS));
+    return true;
+}
+
+static void send_pulse(struct connection *connection)
+{
+    if (exchange_has_started(connection->exchange) || !set_pulse(connection) ||
+        stream_unsent(&connection->client))
+        return;
+    evbuffer_add_printf(connection->client.output, "HTTP/1.1 102 Processing\r\n\r\n");
+    event_active(connection->wake, 0, 0);
+}
+
 static enum state receive_body(struct connection *connection)
 {
     if (!exchange_has_room(connection->exchange)) {
@@ -192,12 +218,15 @@ static enum state receive_body(struct connection *connection)
     connection->in_request = event != PARSER_END;
     exchange_feed(connection->exchange, &body, event == PARSER_END);
     connection->body_since_deadline += body.length;
-    if (!connection->in_request)
-        evtimer_del(connection->deadline);
-    else if (connection->client.ended)
+    if (!connection->in_request) {
+        if (!set_pulse(connection))
+            evtimer_del(connection->deadline);
+        return STATE_EXCHANGE;
+    }
+    if (connection->client.ended)
         return STATE_CLOSED;
-    else if (connection->body_since_deadline >= BODY_PACE ||
-             !evtimer_pending(connection->deadline, NULL))
+    if (connection->body_since_deadline >= BODY_PACE ||
+        !evtimer_pending(connection->deadline, NULL))
         await_client(connection, STATE_EXCHANGE);
     return STATE_EXCHANGE;
 }
@@ -250,6 +279,28 @@ static void start_tls(struct connection *connection, SSL *session)
 {
     connection->had_request = false;
     stream_start_tls(&connection->client, session);
+}
+
+static enum state step_preamble(struct connection *connection)
+{
+    unsigned char start[PREAMBLE_LIMIT];
+    struct preamble preamble;
+    ssize_t length = evbuffer_copyout(connection->client.input, start, sizeof(start));
+    enum preamble_result result = preamble_parse(&preamble, start, (size_t)MAX(length, 0));
+    if (result == PREAMBLE_MORE)
+        return connection->client.ended ? STATE_CLOSED : STATE_PREAMBLE;
+    if (result == PREAMBLE_FAULT) {
+        struct error error;
+        error_set(&error, ERROR_INPUT,
+                  "it is in serve.balancer, and did not begin with the PROXY protocol");
+        error_hint(&error, "give HAProxy's server lines send-proxy-v2, or go through the balancer");
+        return refuse(connection, &error);
+    }
+    evbuffer_drain(connection->client.input, preamble.length);
+    connection->preamble = preamble;
+    if (preamble.has_addresses)
+        connection->address = preamble.client;
+    return STATE_NEW;
 }
 
 static enum state step_new(struct connection *connection)
@@ -337,8 +388,10 @@ static void destroy(struct connection *connection)
 static void on_wake(evutil_socket_t fd, short what, void *argument)
 {
     static enum state (*const steps[])(struct connection *) = {
-        [STATE_HEAD] = step_head, [STATE_EXCHANGE] = step_exchange, [STATE_SNIFF] = step_sniff,
-        [STATE_NEW] = step_new,   [STATE_RELAY] = step_relay,       [STATE_LINGER] = step_linger,
+        [STATE_HEAD] = step_head,         [STATE_EXCHANGE] = step_exchange,
+        [STATE_SNIFF] = step_sniff,       [STATE_NEW] = step_new,
+        [STATE_RELAY] = step_relay,       [STATE_LINGER] = step_linger,
+        [STATE_PREAMBLE] = step_preamble,
     };
     struct connection *connection = argument;
     struct stream *client = &connection->client;
@@ -360,6 +413,11 @@ static void on_wake(evutil_socket_t fd, short what, void *argument)
 static void on_deadline(evutil_socket_t fd, short what, void *argument)
 {
     struct connection *connection = argument;
+    if (connection->exchange && !connection->in_request &&
+        headers_get(exchange_headers(connection->exchange), HOP_PULSE)) {
+        send_pulse(connection);
+        return;
+    }
     bool unanswered =
         connection->exchange ? !exchange_has_started(connection->exchange) : connection->in_head;
     if (unanswered) {
@@ -388,7 +446,8 @@ void connection_open(struct connection_set *set, int fd, const struct address *c
     connection->deadline = evtimer_new(set->base, on_deadline, connection);
     INVARIANT(connection->wake && connection->deadline);
     LIST_INSERT_HEAD(&set->members, connection, link);
-    connection->state = await_client(connection, STATE_NEW);
+    bool balanced = set->service->is_balancer(set->service->context, client);
+    connection->state = await_client(connection, balanced ? STATE_PREAMBLE : STATE_NEW);
     stream_open(&connection->client, fd, connection->wake);
 }
 
@@ -396,7 +455,7 @@ void connection_drain_all(struct connection_set *set)
 {
     set->draining = true;
     for (struct connection *each = LIST_FIRST(&set->members); each; each = LIST_NEXT(each, link))
-        if (!each->in_head && (each->state == STATE_NEW || each->state == STATE_HEAD))
+        if (!each->in_head && each->state <= STATE_HEAD)
             set_deadline(each, DRAIN_IDLE_MS);
 }
 

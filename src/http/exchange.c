@@ -4,6 +4,7 @@
 #include "depmirror/base/digest.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/http/stream.h"
 
 #include <event2/buffer.h>
@@ -213,7 +214,7 @@ void exchange_start(struct exchange *exchange, const struct response *response)
             buffer_join(&exchange->head, field->name, ": ", field->value, "\r\n", NULL);
     }
     choose_framing(exchange, response);
-    buffer_join(&exchange->head, "X-Depmirror: ", outcome_name(response->outcome), "\r\n\r\n",
+    buffer_join(&exchange->head, HOP_OUTCOME ": ", outcome_name(response->outcome), "\r\n\r\n",
                 NULL);
     unlock_and_wake(exchange);
 }

@@ -1,6 +1,7 @@
 #include "depmirror/http/headers.h"
 
 #include "depmirror/base/buffer.h"
+#include "depmirror/http/hop.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -46,14 +47,23 @@ void headers_add_all(struct headers *headers, const struct headers *more)
 
 void headers_add_end_to_end(struct headers *headers, const struct headers *from)
 {
-    static const char *const own[] = {"Connection", "Keep-Alive", "Transfer-Encoding", "TE",
-                                      "Trailer",    "Upgrade",    "Content-Length",    "Host",
-                                      "Expect",     "Alt-Svc",    "X-Depmirror",       NULL};
+    static const char *const own[] = {"Connection",
+                                      "Keep-Alive",
+                                      "Transfer-Encoding",
+                                      "TE",
+                                      "Trailer",
+                                      "Upgrade",
+                                      "Content-Length",
+                                      "Host",
+                                      "Expect",
+                                      "Alt-Svc",
+                                      NULL};
     SCOPED_STRINGS struct strings named = {0};
     headers_list(from, "Connection", &named);
     for (size_t i = 0; i < from->count; i++) {
         const struct header *field = &from->items[i];
         if (!text_is_one_of(field->name, own) && !text_after_nocase(field->name, "Proxy-") &&
+            !text_after_nocase(field->name, HOP_PREFIX) &&
             !(named.count && text_is_one_of(field->name, (const char *const *)named.items)))
             headers_add(headers, field->name, field->value);
     }

@@ -1,6 +1,7 @@
 #include "depmirror/http/reply.h"
 
 #include "depmirror/base/log.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/http/replay.h"
 
 #include <string.h>
@@ -76,6 +77,10 @@ void reply_error_with(struct exchange *exchange, const struct error *error,
     headers_add(&all, "Content-Type", "text/plain; charset=utf-8");
     headers_add(&all, "X-Content-Type-Options", "nosniff");
     headers_add(&all, "Cache-Control", "no-store");
+    if (hop_is_from_mirror(exchange_headers(exchange))) {
+        SCOPED char *failure = hop_failure_format(error);
+        headers_add(&all, HOP_FAILURE, failure);
+    }
     if (error->status == 503 && error->kind == ERROR_LOCAL)
         headers_add(&all, "Retry-After", "1");
     struct response response = {status_for(error), reason, &all, (int64_t)strlen(body),

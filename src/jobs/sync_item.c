@@ -1,6 +1,7 @@
 #include "depmirror/jobs/sync_item.h"
 
 #include "depmirror/files/download.h"
+#include "depmirror/git/restore.h"
 #include "depmirror/git/update.h"
 #include "depmirror/jobs/submodules.h"
 #include "depmirror/jobs/sync_lfs.h"
@@ -165,6 +166,8 @@ static bool refresh(const struct mirror *mirror, const struct repo_name *name,
 {
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_VIEW struct view view = {0};
+    if (mirror->config->upstream.offline)
+        restore_run(mirror, name, progress);
     update_resolve(&repository, mirror, name);
     if (mirror->config->upstream.offline && repository_load_view(&repository, &view, error) &&
         view_is_complete(&view))

@@ -1,6 +1,7 @@
 /* apt repositories: which request is for what, and which Release each client was given. */
 #include "depmirror/base/memo.h"
 #include "depmirror/files/response.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/packages/apt_index.h"
 #include "depmirror/packages/apt_set.h"
 #include "depmirror/packages/apt_signature.h"
@@ -264,7 +265,9 @@ static enum package_result serve(const struct package_call *call)
         return PACKAGE_ANSWERED;
     SCOPED_FILE_REQUEST struct file_request request = {0};
     packages_request(&request, call->mirror, call->url, exchange_headers(call->exchange));
-    if (call->credentials->count || !request.plain)
+    /* Another depmirror that names a hash goes by a Release of its own. */
+    if (call->credentials->count || !request.plain ||
+        headers_get(exchange_headers(call->exchange), HOP_WANTS))
         return PACKAGE_OTHER;
 
     for (size_t i = 0; i < directories.count; i++)

@@ -1,14 +1,14 @@
 #include "depmirror/packages/image_login.h"
 
 #include "depmirror/base/clock.h"
-#include "depmirror/base/memo.h"
+#include "depmirror/bucket/records.h"
 #include "depmirror/http/reply.h"
+#include "depmirror/packages/image_token.h"
 #include "depmirror/packages/registry.h"
 #include "depmirror/upstream/admission.h"
 #include "depmirror/upstream/credentials.h"
 #include "depmirror/upstream/health.h"
 
-#include <openssl/rand.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -19,11 +19,7 @@
 #define TOKEN_PREFIX "depmirror-"
 #define ANONYMOUS_TOKEN TOKEN_PREFIX "anonymous"
 #define LOGIN_LIMIT 8192
-#define TOKEN_LIFETIME_MS 3600000
 #define GREETING_LIFETIME_MS 3600000
-
-/* The Authorization that each of our tokens stands for, by token and registry. */
-static struct memo tokens = MEMO_INITIALIZER(4096);
 
 static char *origin_of(const struct url *url)
 {
@@ -41,8 +37,8 @@ enum image_login image_login_read(const struct package_call *call, struct string
         return LOGIN_OTHER;
     }
     SCOPED char *origin = origin_of(call->url);
-    SCOPED char *key = text_format("%s %s", token, origin);
-    SCOPED char *given = memo_get(&tokens, key);
+    SCOPED char *given =
+        image_token_open(call->mirror->config, origin, text_after(token, TOKEN_PREFIX));
     if (given)
         strings_add_owned(credentials, text_format("authorization: %s", given));
     return given || text_equal(token, ANONYMOUS_TOKEN) ? LOGIN_OWN : LOGIN_EXPIRED;
@@ -83,16 +79,10 @@ static enum package_result issue_token(const struct package_call *call, const ch
     const char *authorization = registry ? credentials_authorization(call->credentials) : NULL;
     if (registry && strlen(registry) + strlen(authorization ? authorization : "") > LOGIN_LIMIT)
         return PACKAGE_PASS;
-    unsigned char random[24];
-    char digits[2 * sizeof(random) + 1];
-    INVARIANT(RAND_bytes(random, sizeof(random)) == 1);
-    hex_encode(digits, random, sizeof(random));
+    SCOPED char *digits =
+        authorization ? image_token_make(call->mirror->config, registry, authorization) : NULL;
     SCOPED char *token =
-        authorization ? text_format(TOKEN_PREFIX "%s", digits) : text_copy(ANONYMOUS_TOKEN);
-    if (authorization) {
-        SCOPED char *key = text_format("%s %s", token, registry);
-        memo_set(&tokens, key, authorization, TOKEN_LIFETIME_MS);
-    }
+        digits ? text_format(TOKEN_PREFIX "%s", digits) : text_copy(ANONYMOUS_TOKEN);
     SCOPED char *body = text_format(
         "{\"token\":\"%s\",\"access_token\":\"%s\",\"expires_in\":300}\n", token, token);
     reply_text(call->exchange, "application/json", body, strlen(body), OUTCOME_HIT, NULL);
@@ -134,11 +124,23 @@ static char *greeting_key(const struct url *url)
     return text_format("registry %s", origin);
 }
 
+static bool load_greeting(struct file_record *greeting, const struct mirror *mirror,
+                          const struct url *url)
+{
+    SCOPED char *key = greeting_key(url);
+    SCOPED char *path = file_record_path(&mirror->store, key);
+    SCOPED char *text = url_text(url);
+    records_restore(mirror, path, text);
+    return file_record_load(greeting, &mirror->store, key, NULL);
+}
+
 static bool greet_once(struct file_record *greeting, const struct retry *retry, bool known,
                        struct error *error)
 {
     struct transfer_request request = {"GET", retry_source(retry), .limits = retry_limits(retry),
-                                       .follow = transfer_follow_secure};
+                                       .follow = transfer_follow_secure,
+                                       .subject = retry_source(retry)->host};
+    request.limits.hasty = known;
     if (known)
         request.limits.stall =
             MIN(request.limits.stall, MAX(retry->mirror->config->refresh.wait, 1));
@@ -186,14 +188,13 @@ static bool greet(struct file_record *greeting, const struct package_call *call,
 static bool is_known_registry(const struct mirror *mirror, const struct url *url)
 {
     SCOPED char *origin = origin_of(url);
-    SCOPED char *key = greeting_key(url);
     SCOPED_FILE_RECORD struct file_record greeting = {0};
     for (size_t i = 0; i < mirror->lock.files.count; i++) {
         const char *rest = text_after(mirror->lock.files.items[i]->url, origin);
         if (rest && text_after(rest, "/v2/") && strstr(rest, "/manifests/"))
             return true;
     }
-    return file_record_load(&greeting, &mirror->store, key, NULL);
+    return load_greeting(&greeting, mirror, url);
 }
 
 /* Clients try https:// and then http://, and stay with the first that answers. */
@@ -253,10 +254,9 @@ static enum package_result serve_greeting(const struct package_call *call)
     if (credentials.count && !is_cut_off(call)) /* `docker login` wants the registry's word */
         return PACKAGE_PASS;
 
-    SCOPED char *key = greeting_key(call->url);
     SCOPED_FILE_RECORD struct file_record greeting = {0};
     struct error error = {.kind = ERROR_OFFLINE};
-    bool known = file_record_load(&greeting, &call->mirror->store, key, NULL);
+    bool known = load_greeting(&greeting, call->mirror, call->url);
     bool settled =
         known && (clock_age(greeting.checked) < GREETING_LIFETIME_MS || health_is_down(call->url));
     if (!settled && !is_cut_off(call) && !greet(&greeting, call, &error) && !known) {

@@ -203,7 +203,8 @@ static bool ask(struct question *question, struct transfer_limits limits, struct
         headers_add(&headers, "User-Agent", "git-lfs/3 (depmirror)");
         if (at_home)
             credentials_put(batch->credentials, &headers);
-        struct transfer_request request = {"POST", &url, &headers, limits, .body = &body};
+        struct transfer_request request = {
+            "POST", &url, &headers, limits, .subject = batch->endpoint, .body = &body};
         if (!transfer_open(&transfer, batch->mirror, &request, progress, error))
             return false;
         if (transfer.status / 100 != 3 || !transfer_location(&transfer, &next) ||

@@ -59,8 +59,13 @@ static char *fetch_token(const struct url *url, const struct transfer_request *u
     SCOPED_TRANSFER struct transfer transfer = {0};
     SCOPED_BUFFER struct buffer body = {0};
     credentials_put(credentials, &headers);
-    struct transfer_request request = {
-        "GET", url, &headers, usual->limits, transfer_follow_secure, .kind = "token"};
+    struct transfer_request request = {"GET",
+                                       url,
+                                       &headers,
+                                       usual->limits,
+                                       transfer_follow_secure,
+                                       .kind = "token",
+                                       .subject = usual->subject};
     if (!transfer_open(&transfer, mirror, &request, progress, error) ||
         (transfer.status != 200 && !transfer_status_error(&transfer, error)) ||
         !transfer_read_all(&transfer, ANSWER_LIMIT, &body, error)) {

@@ -1,6 +1,7 @@
 #include "depmirror/server/access.h"
 
 #include "depmirror/base/digest.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/server/bridges.h"
 #include "depmirror/server/door.h"
 
@@ -38,18 +39,35 @@ static bool check_token(const struct config *config, const struct request *reque
                "gateway http://HOST:PORT" DOOR_TOKEN_PREFIX "TOKEN/, with one from serve.token");
 }
 
+static bool check_secret(const struct config *config, const struct request *request,
+                         const char *offered, struct error *error)
+{
+    char *secret = config->fleet.secret;
+    if (secret && is_known(&(struct strings){&secret, .count = 1}, offered))
+        return true;
+    error_set(error, ERROR_FORBIDDEN, "%s has another fleet.secret than this node",
+              address_text(&request->client).text);
+    return error_hint(error, "give all nodes the same one");
+}
+
 static bool decide(const struct config *config, const struct request *request, struct error *error)
 {
     const struct address *client = &request->client;
-    bool local = address_is_loopback(client);
-    if (local && (config->serve.loopback || text_equal(request->head.target, "/-/health")))
+    /* The balancer's loopback and bridges are not ours. */
+    bool balanced = request->balancer.length > 0;
+    bool local = !balanced && address_is_loopback(client);
+    const char *secret = headers_get(&request->head.headers, HOP_FLEET);
+    if (secret && !check_secret(config, request, secret, error))
+        return false;
+    if ((local && config->serve.loopback) ||
+        ((local || balanced) && text_equal(request->head.target, "/-/health")))
         return true;
     if (config->serve.certificate && !request->encrypted) {
         error_set(error, ERROR_FORBIDDEN, "this depmirror takes only TLS");
         return error_hint(error, "start its URL with https://");
     }
-    if (address_matches(&config->serve.allow, client) ||
-        (config->serve.docker && bridges_contain(client)))
+    if (secret || address_matches(&config->serve.allow, client) ||
+        (config->serve.docker && !balanced && bridges_contain(client)))
         return true;
     if (config->serve.token.count)
         return check_token(config, request, error);

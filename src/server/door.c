@@ -16,24 +16,35 @@ void destination_free(struct destination *destination)
     url_free(&destination->url);
 }
 
-bool door_is_own(const struct url *url, int own_port)
+static bool is_own_address(const struct address *address, const struct preamble *balancer,
+                           bool at_own_port, bool at_front_port)
 {
+    return (at_own_port && address_is_this_machine(address)) ||
+           (at_front_port && memcmp(address, &balancer->front, sizeof(*address)) == 0);
+}
+
+bool door_is_own(const struct url *url, const struct request *request, int own_port)
+{
+    const struct preamble *balancer = &request->balancer;
+    bool at_own_port = url->port == own_port;
+    bool at_front_port = balancer->has_addresses && url->port == balancer->front_port;
     struct address address;
-    if (url->port != own_port)
+    if (!at_own_port && !at_front_port)
         return false;
     if (address_of_host(&address, url->host))
-        return address_is_this_machine(&address);
+        return is_own_address(&address, balancer, at_own_port, at_front_port);
     /* What containers call their host. The host itself cannot resolve these. */
     if (text_equal(url->host, "host.docker.internal") ||
         text_equal(url->host, "host.containers.internal"))
         return true;
 
     struct addrinfo *places;
-    int port;
     if (getaddrinfo(url->host, NULL, NULL, &places) != 0)
         return false;
-    bool own =
-        address_from_socket(&address, &port, places->ai_addr) && address_is_this_machine(&address);
+    bool own = false;
+    for (const struct addrinfo *place = places; place && !own; place = place->ai_next)
+        own = address_from_socket(&address, &(int){0}, place->ai_addr) &&
+              is_own_address(&address, balancer, at_own_port, at_front_port);
     freeaddrinfo(places);
     return own;
 }
@@ -119,7 +130,7 @@ static bool find(struct destination *destination, const struct request *request,
             : text_copy(target);
     if (!url_parse(&destination->url, absolute, error))
         return false;
-    if (!door_is_own(&destination->url, own_port))
+    if (!door_is_own(&destination->url, request, own_port))
         return true;
     const struct url *own = &destination->url;
     SCOPED char *inner =

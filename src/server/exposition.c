@@ -3,6 +3,7 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/base/metrics.h"
 #include "depmirror/base/version.h"
+#include "depmirror/store/outbox.h"
 #include "depmirror/upstream/health.h"
 
 #include <inttypes.h>
@@ -33,6 +34,11 @@ static void add_counters(struct buffer *text)
         [METRIC_UPSTREAM_REQUESTS] = {"upstream_requests", "Requests made upstream."},
         [METRIC_UPSTREAM_BYTES] = {"upstream_bytes", "Body bytes received from upstream."},
         [METRIC_UPSTREAM_RETRIES] = {"upstream_retries", "Upstream attempts that were repeated."},
+        [METRIC_FLEET_REQUESTS] = {"fleet_requests", "Requests made to fleet.misses."},
+        [METRIC_FLEET_BYTES] = {"fleet_bytes", "Body bytes received from other nodes."},
+        [METRIC_BUCKET_SENT] = {"bucket_sent_bytes", "Bytes saved to the bucket."},
+        [METRIC_BUCKET_RECEIVED] = {"bucket_received_bytes", "Bytes read from the bucket."},
+        [METRIC_BUCKET_FAILURES] = {"bucket_failures", "Failed requests, and damaged objects."},
         [METRIC_TURNED_AWAY] = {"connections_refused", "Connections past the limit."},
         [METRIC_RELOADS] = {"reloads", "Reloads that took effect."},
         [METRIC_FAILED_RELOADS] = {"reload_failures", "Reloads that left the old config in place."},
@@ -103,6 +109,10 @@ static void add_gauges(struct buffer *text, const struct server *server)
                server->service->connection_limit);
     add_single(text, "depmirror_transfers", "Fetches and pack builds in progress.", work);
     add_single(text, "depmirror_failing_hosts", "Upstream hosts that are failing.", failing);
+    SCOPED_STRINGS struct strings unsaved = {0};
+    outbox_list(&server->mirror->store, &unsaved);
+    add_single(text, "depmirror_bucket_pending", "Entries that may have yet to be saved.",
+               unsaved.count);
     if (statvfs(server->mirror->store.root, &disk) == 0)
         add_single(text, "depmirror_disk_free_bytes", "Free space on the mirror's disk.",
                    (uint64_t)disk.f_bavail * disk.f_frsize);

@@ -27,6 +27,15 @@ static SSL *offer_tls(void *context)
     return session;
 }
 
+static bool is_balancer(void *context, const struct address *peer)
+{
+    struct frontend *frontend = context;
+    pthread_rwlock_rdlock(&frontend->lock);
+    bool listed = address_matches(&frontend->server->mirror->config->serve.balancer, peer);
+    pthread_rwlock_unlock(&frontend->lock);
+    return listed;
+}
+
 void frontend_switch(struct frontend *frontend, struct server *server)
 {
     const struct config *config = server->mirror->config;
@@ -50,7 +59,7 @@ bool frontend_start(struct frontend *frontend, struct server *server, struct err
 {
     const struct mirror *mirror = server->mirror;
     *frontend = (struct frontend){.lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                                  .service = {handle, offer_tls, .context = frontend}};
+                                  .service = {handle, offer_tls, is_balancer, .context = frontend}};
     SCOPED char *port = text_format("%d", server->listener->port);
     struct error ignored; /* it only spares a sync from taking us for its parent proxy */
     if (!claim_is_held(&mirror->store, CLAIM_SERVER, port))

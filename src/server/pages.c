@@ -1,10 +1,12 @@
 #include "depmirror/server/pages.h"
 
 #include "depmirror/base/version.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/server/client_setup.h"
 #include "depmirror/server/exposition.h"
 #include "depmirror/server/status_page.h"
+#include "depmirror/upstream/tier.h"
 
 #include <string.h>
 
@@ -14,7 +16,9 @@
 struct visit {
     const struct server *server;
     const struct destination *destination;
+    const struct request *request;
     struct contact contact;
+    struct error error; /* if no page was made */
 };
 
 /* A client is only ever shown the token that it came with. */
@@ -56,6 +60,12 @@ static char *metrics(struct visit *visit)
     return exposition_text(visit->server);
 }
 
+static char *tiers(struct visit *visit)
+{
+    const char *chain = headers_get(&visit->request->head.headers, HOP_VIA);
+    return tier_answer(visit->server->mirror, chain, &visit->error);
+}
+
 static char *ca(struct visit *visit)
 {
     return text_copy(authority_pem(visit->server->authority));
@@ -77,6 +87,7 @@ static const struct page {
     {"/-/", HTML, status},
     {"/-/health", PLAIN_TEXT, health},
     {"/-/metrics", EXPOSITION_TYPE, metrics},
+    {TIER_PAGE, PLAIN_TEXT, tiers},
     {"/-/ca.pem", "application/x-pem-file", ca},
     {"/-/setup.sh", PLAIN_TEXT, setup},
     {"/", PLAIN_TEXT, overview},
@@ -85,10 +96,15 @@ static const struct page {
 static void send_page(const struct server *server, struct exchange *exchange,
                       const struct destination *destination, const struct page *page)
 {
-    struct visit visit = {server, destination,
-                          contact_for(server, exchange_request(exchange), destination)};
+    const struct request *request = exchange_request(exchange);
+    struct visit visit = {server, destination, request,
+                          .contact = contact_for(server, request, destination)};
     SCOPED char *body = page->make(&visit);
     contact_free(&visit.contact);
+    if (!body) {
+        reply_error(exchange, &visit.error);
+        return;
+    }
     SCOPED_HEADERS struct headers headers = {0};
     headers_add(&headers, "Content-Type", page->type);
     headers_add(&headers, "Cache-Control", "no-store");
@@ -119,7 +135,8 @@ void pages_serve(const struct server *server, struct exchange *exchange,
     SCOPED_HEADERS struct headers headers = {0};
     if (found == COUNT_OF(pages)) {
         error_set(&error, ERROR_INPUT, "there is no such page");
-        error_hint(&error, "there are /-/, /-/health, /-/metrics, /-/ca.pem and /-/setup.sh");
+        error_hint(&error,
+                   "there are /-/, /-/health, /-/metrics, /-/tiers, /-/ca.pem and /-/setup.sh");
         error.status = 404;
     } else if (!text_equal(method, "GET") && !text_equal(method, "HEAD")) {
         error_set(&error, ERROR_INPUT, "%s can only be read", path);

@@ -2,7 +2,9 @@
 
 #include "depmirror/base/incidents.h"
 #include "depmirror/base/task.h"
+#include "depmirror/files/version.h"
 #include "depmirror/git/serve.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/http/replay.h"
 #include "depmirror/http/reply.h"
 #include "depmirror/packages/packages.h"
@@ -15,6 +17,7 @@
 #include "depmirror/upstream/dial.h"
 #include "depmirror/upstream/guard.h"
 #include "depmirror/upstream/journal.h"
+#include "depmirror/upstream/tier.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,10 +35,13 @@ static const struct mirror *choose_lock(const struct server *server, const struc
                                         const char *named_in_path, bool by_proxy,
                                         struct error *error)
 {
+    if (peers_sent(request))
+        return &server->peers.mirror;
     SCOPED char *user = server->named.count ? door_proxy_user(request) : NULL;
     const char *agent = headers_get(&request->head.headers, "User-Agent");
     if (named_in_path || user || !server->named.count || !by_proxy || !agent ||
-        !text_after(agent, "git/") || !server->mirror->config->lock.ask_name)
+        !text_after(agent, "git/") || !server->mirror->config->lock.ask_name ||
+        hop_is_from_mirror(&request->head.headers))
         return server_find_lock(server, named_in_path ? named_in_path : user, error);
     error_set(error, ERROR_INPUT, "this depmirror has several locks, so git must name one");
     error_hint(error,
@@ -92,7 +98,7 @@ static bool route_connect(const struct server *server, struct exchange *exchange
     if (!url.port)
         return error_set(error, ERROR_INPUT, "CONNECT takes HOST:PORT");
 
-    bool own = door_is_own(&url, mirror->own_port);
+    bool own = door_is_own(&url, request, mirror->own_port);
     if (!choose_lock(server, request, NULL, !own, error))
         return false;
     bool tunnel = !own && is_tunnelled(mirror->config, url.host);
@@ -132,7 +138,8 @@ static bool route_upstream(const struct server *server, const struct mirror *mir
     SCOPED_STRINGS struct strings credentials = {0};
     credentials_collect(&credentials, url, &head->headers);
     incidents_withhold(credentials.count > 0);
-    if (!guard_check_name(mirror, url, error))
+    if (!guard_check_name(mirror, url, error) ||
+        !tier_check_chain(mirror, headers_get(&head->headers, HOP_VIA), error))
         return false;
     enum git_endpoint endpoint = git_endpoint_of(head->method, url);
     /* git must see a redirect itself, to send its later requests to the new place. */
@@ -142,6 +149,8 @@ static bool route_upstream(const struct server *server, const struct mirror *mir
 
     SCOPED char *origin = door_origin(destination, request, server->listener->url);
     struct package_call call = {mirror, exchange, url, &credentials, origin};
+    if (packages_is_download(&call) && version_serve(mirror, exchange, url))
+        return true;
     bool reusable = credentials_are_reusable(&credentials);
     enum package_result result = reusable ? packages_serve(&call) : PACKAGE_OTHER;
     if (result == PACKAGE_ANSWERED)
@@ -184,6 +193,7 @@ static bool route(const struct server *server, struct exchange *exchange, struct
 
 static void answer(const struct server *server, struct exchange *exchange)
 {
+    SCOPED_FLEET_GUEST struct fleet_guest guest = peers_receive(exchange_request(exchange));
     struct error error;
     if (!route(server, exchange, &error))
         reply_error(exchange, &error);
@@ -217,7 +227,8 @@ static bool is_quick(const struct server *server, const struct request *request)
     int port = 0;
     struct error ignored;
     return url_parse_authority(request->head.target, &host, &port, &ignored) &&
-           port != mirror->own_port && !is_tunnelled(mirror->config, host);
+           port != mirror->own_port && port != request->balancer.front_port &&
+           !is_tunnelled(mirror->config, host);
 }
 
 void route_request(const struct server *server, struct exchange *exchange)
@@ -225,7 +236,7 @@ void route_request(const struct server *server, struct exchange *exchange)
     const struct request *request = exchange_request(exchange);
     struct error error;
     bool admitted = access_admit(server->mirror->config, request, &error);
-    if (admitted && replay_answer(exchange)) {
+    if (admitted && (replay_answer(exchange) || peers_answer_own(server->mirror, exchange))) {
         exchange_release(exchange);
     } else if (admitted && is_quick(server, request)) {
         answer(server, exchange);

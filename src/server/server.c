@@ -58,6 +58,7 @@ bool server_open(struct server *server, const struct mirror *mirror,
 {
     *server = (struct server){mirror, listener,
                               .authority = authority_open(mirror->config, &mirror->store, error)};
+    peer_mirror_open(&server->peers, mirror);
     return server->authority && load_listener_certificate(server, error) &&
            load_named_locks(server, error);
 }
@@ -70,9 +71,17 @@ void server_close(struct server *server)
         lock_free(&server->named.items[i].mirror.lock);
     }
     free(server->named.items);
+    peer_mirror_close(&server->peers);
     SSL_CTX_free(server->tls);
     authority_close(server->authority);
     *server = (struct server){0};
+}
+
+void server_retire(struct server *server, const struct mirror *successor)
+{
+    for (size_t i = 0; i < server->named.count; i++)
+        mirror_retire(&server->named.items[i].mirror, successor);
+    mirror_retire(&server->peers.mirror, successor);
 }
 
 const struct mirror *server_find_lock(const struct server *server, const char *name,

@@ -3,14 +3,13 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/base/lines.h"
 #include "depmirror/store/hold.h"
+#include "depmirror/store/outbox.h"
 #include "depmirror/store/seal.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define RECORD_LIMIT (1 << 20)
 
 void file_record_copy(struct file_record *copy, const struct file_record *record)
 {
@@ -84,7 +83,7 @@ static bool read_line(void *context, char *line, unsigned number, struct error *
            error_set(error, ERROR_LOCAL, "the line is malformed");
 }
 
-static bool parse(struct file_record *record, const char *path, const struct buffer *text)
+bool file_record_parse(struct file_record *record, const char *path, const struct buffer *text)
 {
     struct error error;
     *record = (struct file_record){.size = -1};
@@ -101,7 +100,8 @@ bool file_record_read(struct file_record *record, const char *path)
     SCOPED_BUFFER struct buffer text = {0};
     struct error error;
     *record = (struct file_record){0};
-    return fs_read(path, RECORD_LIMIT, &text, &error) && parse(record, path, &text);
+    return fs_read(path, FILE_RECORD_LIMIT, &text, &error) &&
+           file_record_parse(record, path, &text);
 }
 
 enum record_state file_record_examine(struct file_record *record, const char *path,
@@ -109,11 +109,11 @@ enum record_state file_record_examine(struct file_record *record, const char *pa
 {
     SCOPED_BUFFER struct buffer text = {0};
     *record = (struct file_record){0};
-    if (!fs_read(path, RECORD_LIMIT, &text, error))
+    if (!fs_read(path, FILE_RECORD_LIMIT, &text, error))
         return errno == ENOENT  ? RECORD_ABSENT
                : errno == EFBIG ? RECORD_DAMAGED
                                 : RECORD_UNREADABLE;
-    if (parse(record, path, &text) && seal_is_intact(&text))
+    if (file_record_parse(record, path, &text) && seal_is_intact(&text))
         return RECORD_SOUND;
     error_set(error, ERROR_LOCAL, "%s is damaged", path);
     return RECORD_DAMAGED;
@@ -143,7 +143,10 @@ bool file_record_write(const struct file_record *record, const struct store *sto
     SCOPED_BUFFER struct buffer text = {0};
     file_record_format(record, &text);
     SCOPED_HOLD struct hold hold = hold_share(store, basename(path));
-    return seal_publish(store, path, &text, error);
+    if (!seal_publish(store, path, &text, error))
+        return false;
+    outbox_add(store, path);
+    return true;
 }
 
 static bool load(struct file_record *record, const char *path, struct evidence *evidence)

@@ -2,6 +2,7 @@
 
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
+#include "depmirror/store/outbox.h"
 #include "depmirror/store/publish.h"
 #include "depmirror/store/seal.h"
 
@@ -226,7 +227,10 @@ bool repository_publish(const struct repository *repository, const struct view *
     SCOPED char *path = repository_view_path(repository);
     SCOPED_BUFFER struct buffer text = {0};
     view_format(view, &text);
-    return seal_publish(repository->store, path, &text, error);
+    if (!seal_publish(repository->store, path, &text, error))
+        return false;
+    outbox_add(repository->store, path);
+    return true;
 }
 
 static bool write_in(const char *directory, const char *name, const char *text, struct error *error)

@@ -8,12 +8,17 @@
 
 #define SEAL_FORMAT "# sha256 %s\n"
 
+void seal_wrap(struct buffer *content, const struct buffer *text)
+{
+    buffer_format(content, SEAL_FORMAT, digest_of(buffer_text(text), text->length).hex);
+    buffer_add(content, buffer_text(text), text->length);
+}
+
 bool seal_publish(const struct store *store, const char *path, const struct buffer *text,
                   struct error *error)
 {
     SCOPED_BUFFER struct buffer content = {0};
-    buffer_format(&content, SEAL_FORMAT, digest_of(buffer_text(text), text->length).hex);
-    buffer_add(&content, buffer_text(text), text->length);
+    seal_wrap(&content, text);
     return publish_content(store, path, &content, 0666, error);
 }
 

@@ -89,6 +89,7 @@ void store_close(struct store *store)
     if (store->holds > 0)
         fs_close(&store->holds);
     text_replace(&store->root, NULL);
+    text_replace(&store->outbox, NULL);
 }
 
 char *store_path(const struct store *store, const char *format, ...)

@@ -92,6 +92,44 @@ bool view_is_complete(const struct view *view)
     return view->checked != 0;
 }
 
+bool view_refs_hold_any(const struct view_refs *refs)
+{
+    for (size_t i = 0; i < refs->count; i++)
+        if (refs->items[i].held)
+            return true;
+    return false;
+}
+
+bool view_has_content(const struct view *view)
+{
+    return view_refs_hold_any(&view->refs) || view_refs_hold_any(&view->kept) ||
+           view_is_complete(view);
+}
+
+static void add_tips(const struct view_refs *refs, struct view_refs *tips)
+{
+    for (size_t i = 0; i < refs->count; i++) {
+        struct view_ref tip = refs->items[i];
+        struct oid_text id = oid_text(&tip.oid);
+        tip.name = id.hex;
+        if (tip.held)
+            view_refs_add(tips, &tip);
+    }
+}
+
+void view_list_tips(const struct view *view, struct view_refs *tips)
+{
+    add_tips(&view->refs, tips);
+    add_tips(&view->kept, tips);
+    view_refs_sort(tips);
+}
+
+uint32_t view_tip_depth(const struct view_refs *tips, const struct oid *oid)
+{
+    const struct view_ref *tip = view_refs_find(tips, oid_text(oid).hex);
+    return tip ? tip->held : 0;
+}
+
 static void format_refs(const char *word, const struct view_refs *refs, struct buffer *text)
 {
     for (size_t i = 0; i < refs->count; i++) {

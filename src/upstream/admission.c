@@ -39,12 +39,14 @@ static bool ask(const struct admission *admission, bool known, struct error *err
      */
     const struct mirror *lasting = admission->mirror;
     struct config config = *lasting->config;
-    struct mirror hasty = {&config, .parent = lasting->parent, .own_port = lasting->own_port};
+    struct mirror hasty = {&config, lasting->store, .parent = lasting->parent,
+                           .own_port = lasting->own_port, .name = lasting->name};
     config.upstream.stall = MIN(config.upstream.stall, MAX(config.refresh.wait, 1));
     struct progress progress;
     struct retry retry;
     progress_init(&progress);
     retry_init(&retry, known ? &hasty : lasting, admission->url, FALLBACK_NONE, &progress);
+    retry.hasty = known;
     bool accepted;
     do
         accepted = admission->probe(admission, &retry, error);

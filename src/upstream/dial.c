@@ -1,6 +1,7 @@
 #include "depmirror/upstream/dial.h"
 
 #include "depmirror/base/kit.h"
+#include "depmirror/base/version.h"
 #include "depmirror/upstream/guard.h"
 
 #include <fcntl.h>
@@ -13,7 +14,7 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     struct dial *dial = context;
     struct address address;
     int port;
-    if (!dial->proxy && address_from_socket(&address, &port, &target->addr) &&
+    if (!dial->proxy && !dial->to_hop && address_from_socket(&address, &port, &target->addr) &&
         !guard_check_address(dial->mirror, dial->url, &address, &dial->refusal))
         return CURL_SOCKET_BAD;
     return socket(target->family, target->socktype | SOCK_CLOEXEC, target->protocol);
@@ -41,31 +42,46 @@ static void set_trust(CURL *easy, const char *extra)
     }
 }
 
+void dial_configure(CURL *easy, const struct config *config, const char *proxy)
+{
+    curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
+    /* Empty strings keep libcurl from reading the environment itself. */
+    curl_easy_setopt(easy, CURLOPT_PROXY, proxy ? proxy : "");
+    curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
+    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "depmirror/" DEPMIRROR_VERSION);
+    /* One request to a connection has nothing to gain from HTTP/2. */
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    set_trust(easy, config->upstream.ca);
+}
+
+static void aim(struct dial *dial, struct dial plan)
+{
+    CURL *easy = plan.easy = dial->easy ? dial->easy : curl_easy_init();
+    INVARIANT(easy);
+    *dial = plan;
+    SCOPED char *text = url_text(plan.url);
+    dial_configure(easy, plan.mirror->config, plan.proxy);
+    curl_easy_setopt(easy, CURLOPT_URL, text);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, dial);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, dial->message);
+}
+
 bool dial_prepare(struct dial *dial, const struct mirror *mirror, const struct url *url,
                   struct error *error)
 {
     if (!mirror_may_go_upstream(mirror, error) || !guard_check_name(mirror, url, error))
         return false;
-    CURL *easy = dial->easy ? dial->easy : curl_easy_init();
-    INVARIANT(easy);
-    *dial = (struct dial){easy, mirror, url, .proxy = parent_for(&mirror->parent, url)};
-
-    SCOPED char *text = url_text(url);
-    curl_easy_setopt(easy, CURLOPT_URL, text);
-    curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
-    /* Empty strings keep libcurl from reading the environment itself. */
-    curl_easy_setopt(easy, CURLOPT_PROXY, dial->proxy ? dial->proxy : "");
-    curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
-    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, dial);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, dial->message);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    /* One request to a connection has nothing to gain from HTTP/2. */
-    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    set_trust(easy, mirror->config->upstream.ca);
+    aim(dial, (struct dial){NULL, mirror, url, .proxy = parent_for(&mirror->parent, url)});
     return true;
+}
+
+void dial_prepare_hop(struct dial *dial, const struct mirror *mirror, const struct url *hop)
+{
+    aim(dial, (struct dial){NULL, mirror, hop, .to_hop = true});
 }
 
 bool dial_explain(const struct dial *dial, CURLcode code, struct error *error)

@@ -30,3 +30,11 @@ int64_t link_idle_time(void)
 {
     return claims ? 0 : clock_now() - last_released;
 }
+
+bool link_await_quiet(struct progress *progress, struct error *error)
+{
+    while (progress_pause(progress, LINK_QUIET_MS - link_idle_time(), error))
+        if (link_idle_time() >= LINK_QUIET_MS)
+            return true;
+    return false;
+}

@@ -2,6 +2,7 @@
 
 #include "depmirror/base/clock.h"
 #include "depmirror/store/lock_record.h"
+#include "depmirror/store/outbox.h"
 #include "depmirror/upstream/journal.h"
 
 #include <curl/curl.h>
@@ -38,6 +39,10 @@ bool mirror_open(struct mirror *mirror, const struct config *config, int own_por
                   (!config->upstream.ca || check_upstream_ca(config->upstream.ca, error)) &&
                   store_open(&mirror->store, config->store.data, error) &&
                   parent_init(&mirror->parent, config, &mirror->store, own_port, error);
+    if (opened)
+        mirror->name = node_name_make(&mirror->store, own_port);
+    if (opened && config->bucket.url && config->bucket.save)
+        outbox_open(&mirror->store, config->bucket.url);
     if (opened && config->lock.file)
         lock_record_save(&mirror->store, config->lock.file, &mirror->lock);
     return opened;
@@ -55,9 +60,11 @@ const struct mirror *mirror_private(const struct mirror *mirror, bool make, stru
     struct store store = {0};
     if (!mirror->twin && store_open_private(&store, &mirror->store, make, error)) {
         struct mirror *twin = NEW(struct mirror);
-        *twin = (struct mirror){
-            mirror->config,  store,          mirror->lock,     mirror->lock_path,
-            mirror->journal, mirror->parent, mirror->own_port, .successor = mirror->successor};
+        *twin = (struct mirror){mirror->config,    store,
+                                mirror->lock,      mirror->lock_path,
+                                mirror->journal,   mirror->parent,
+                                mirror->own_port,  mirror->name,
+                                mirror->for_peers, .successor = mirror->successor};
         ((struct mirror *)mirror)->twin = twin;
     } else {
         store_close(&store);

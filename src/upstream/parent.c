@@ -53,8 +53,10 @@ static bool was_set_by_us(const char *value)
     return value && text_equal(value, getenv("DEPMIRROR_PROXY"));
 }
 
-static char *for_libcurl(const char *proxy)
+char *parent_for_libcurl(const char *proxy)
 {
+    if (proxy && strcasecmp(proxy, "none") == 0)
+        return NULL;
     /* socks5h is the spelling under which the proxy resolves names. */
     const char *rest = proxy ? text_after_nocase(proxy, "socks5://") : NULL;
     return rest ? text_format("socks5h://%s", rest) : text_copy(proxy);
@@ -68,7 +70,7 @@ static char *from_environment(const struct self *self, const char *name)
         if (!value || was_set_by_us(value) || is_ourselves(self, value))
             value = variable("DEPMIRROR_PARENT_", names[i]);
         if (value && !is_ourselves(self, value))
-            return for_libcurl(value);
+            return parent_for_libcurl(value);
     }
     return NULL;
 }
@@ -103,9 +105,9 @@ bool parent_init(struct parent *parent, const struct config *config, const struc
     } else if (is_ourselves(&self, chosen)) {
         error_set(error, ERROR_INPUT, "the parent proxy is this depmirror itself");
         return error_hint(error, "name the proxy that leads to the internet, or none");
-    } else if (strcasecmp(chosen, "none") != 0) {
-        parent->for_https = for_libcurl(chosen);
-        parent->for_http = for_libcurl(chosen);
+    } else {
+        parent->for_https = parent_for_libcurl(chosen);
+        parent->for_http = parent_for_libcurl(chosen);
     }
 
     SCOPED_URL struct url url = {0};

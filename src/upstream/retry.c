@@ -1,6 +1,6 @@
 #include "depmirror/upstream/retry.h"
 
-#include "depmirror/base/config_keys.h"
+#include "depmirror/base/config_values.h"
 #include "depmirror/base/log.h"
 #include "depmirror/upstream/health.h"
 
@@ -89,7 +89,7 @@ bool retry_is_at_origin(const struct retry *retry)
 struct transfer_limits retry_limits(const struct retry *retry)
 {
     const struct config *config = retry->mirror->config;
-    struct transfer_limits limits = {.stall = config->upstream.stall};
+    struct transfer_limits limits = {.stall = config->upstream.stall, .hasty = retry->hasty};
     if (health_is_down(retry_source(retry)) && !current(retry)->heard)
         limits.stall = MIN(limits.stall, MAX(config->refresh.wait, 1000));
     /* A slow source is left once at most, and only for one that may yet be better. */
@@ -118,7 +118,8 @@ static void count_failure(struct retry *retry, bool progressed, struct error *er
     source->has_progressed |= progressed;
     int64_t allowed =
         retry->mirror->config->upstream.attempts + (source->has_progressed ? EXTRA_ATTEMPTS : 0);
-    source->heard |= progressed || error->status || error->trouble == TROUBLE_CRAWL;
+    source->heard |= progressed || error->status || error->trouble == TROUBLE_CRAWL ||
+                     error->trouble == TROUBLE_SPENT;
     source->crawled |= error->trouble == TROUBLE_CRAWL;
     if (error->kind == ERROR_TRANSIENT && error->retry_after_ms)
         health_note_pause(&source->url, error->retry_after_ms);
@@ -130,6 +131,8 @@ static void count_failure(struct retry *retry, bool progressed, struct error *er
         source->dead = true;
         error_set(error, ERROR_TRANSIENT, "%s, and asks for a pause of %s", error->cause,
                   text_duration(error->retry_after_ms).text);
+    } else if (error->trouble == TROUBLE_SPENT) {
+        source->dead = true;
     } else if (progressed) {
         source->failures = 0;
         retry->impatient = false;

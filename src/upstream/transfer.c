@@ -2,11 +2,16 @@
 
 #include "depmirror/base/clock.h"
 #include "depmirror/base/metrics.h"
-#include "depmirror/base/version.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/upstream/dial.h"
+#include "depmirror/upstream/fields.h"
+#include "depmirror/upstream/fleet.h"
+#include "depmirror/upstream/guard.h"
 #include "depmirror/upstream/health.h"
 #include "depmirror/upstream/link.h"
+#include "depmirror/upstream/tier.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,11 +19,15 @@
 #define POOL_LIMIT 16
 /* How soon a transfer notices that it is cancelled or has stalled. */
 #define POLL_MS 50
+/* A depmirror that is alive ends its own silences. This is for one that is stuck. */
+#define HOP_PATIENCE_MS 3600000
 
 struct transfer_state {
     const struct mirror *mirror;
     struct transfer_request request;
     struct progress *progress;
+    struct way way;
+    bool for_page;
     struct dial dial;
     CURLM *multi;
     struct curl_slist *fields;
@@ -32,6 +41,7 @@ struct transfer_state {
     struct buffer received;
     bool lent; /* `received` was handed to the caller */
 
+    int64_t asked_at;
     int64_t heard_at;
     int64_t window_start;
     int64_t window_bytes;
@@ -70,7 +80,8 @@ static size_t on_header(char *data, size_t size, size_t length, void *context)
     struct transfer *transfer = context;
     struct transfer_state *state = transfer->state;
     state->heard_at = clock_now();
-    state->head_length += length;
+    bool is_pulse = state->way.kind != WAY_DIRECT && transfer->status == 102 && length <= 2;
+    state->head_length = is_pulse ? 0 : state->head_length + length;
     if (state->head_length > HEAD_LIMIT)
         return 0;
     SCOPED char *copy = text_slice(data, length);
@@ -105,38 +116,26 @@ static size_t on_send(char *data, size_t size, size_t room, void *context)
     return length < 0 ? CURL_READFUNC_ABORT : (size_t)length;
 }
 
-static void add_field(struct transfer_state *state, const char *name, const char *rest)
+static void choose_fields(const struct transfer_state *state, const struct url *url,
+                          struct headers *chosen)
 {
-    SCOPED char *line = text_format("%s%s", name, rest);
-    state->fields = curl_slist_append(state->fields, line);
-    INVARIANT(state->fields);
-}
-
-/* Any other field may be a credential, which never follows a redirect to another origin. */
-static bool may_leave_origin(const char *name)
-{
-    static const char *const names[] = {
-        "Accept", "Accept-Encoding", "Accept-Language", "User-Agent",        "Git-Protocol",
-        "Range",  "If-Range",        "If-None-Match",   "If-Modified-Since", NULL};
-    return text_is_one_of(name, names);
+    bool at_origin = state->for_page || url_same_origin(url, state->request.url);
+    fields_choose(chosen, state->request.headers, at_origin);
 }
 
 static void set_fields(struct transfer_state *state, const struct url *url)
 {
-    const struct headers *headers = state->request.headers;
-    bool at_origin = url_same_origin(url, state->request.url);
+    SCOPED_HEADERS struct headers headers = {0};
+    bool to_hop = state->way.kind != WAY_DIRECT;
+    choose_fields(state, url, &headers);
+    if (to_hop)
+        way_introduce(&state->way, state->mirror, url, &headers);
+    if (!state->for_page && !state->request.limits.hasty)
+        headers_set(&headers, HOP_PULSE, "%" PRId64, state->request.limits.stall / 3);
+    if (state->progress->background)
+        headers_add(&headers, HOP_BACKGROUND, "1");
     curl_slist_free_all(state->fields);
-    state->fields = NULL;
-    /* A name and a bare colon removes what libcurl would add; a semicolon sends an empty value. */
-    add_field(state, "Expect", ":");
-    if (!headers || !headers_get(headers, "Content-Type"))
-        add_field(state, "Content-Type", ":");
-    for (size_t i = 0; headers && i < headers->count; i++) {
-        const struct header *field = &headers->items[i];
-        SCOPED char *rest = text_format(*field->value ? ": %s" : ";%s", field->value);
-        if (at_origin || may_leave_origin(field->name))
-            add_field(state, field->name, rest);
-    }
+    state->fields = fields_for_libcurl(&headers, to_hop);
     curl_easy_setopt(state->dial.easy, CURLOPT_HTTPHEADER, state->fields);
     curl_easy_setopt(state->dial.easy, CURLOPT_USERPWD, NULL);
     if (url->user_info) {
@@ -172,12 +171,16 @@ static bool send_request(struct transfer *transfer, struct error *error)
     struct transfer_state *state = transfer->state;
     if (state->dial.easy)
         curl_multi_remove_handle(state->multi, state->dial.easy);
-    if (!dial_prepare(&state->dial, state->mirror, &transfer->url, error))
+    if (state->way.kind != WAY_DIRECT)
+        dial_prepare_hop(&state->dial, state->mirror, &state->way.hop);
+    else if (!dial_prepare(&state->dial, state->mirror, &transfer->url, error))
         return false;
     CURL *easy = state->dial.easy;
+    SCOPED char *target =
+        state->for_page ? text_copy(transfer->url.path) : url_text(&transfer->url);
+    curl_easy_setopt(easy, CURLOPT_REQUEST_TARGET, state->way.kind != WAY_DIRECT ? target : NULL);
     set_method(state);
     set_fields(state, &transfer->url);
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "depmirror/" DEPMIRROR_VERSION);
     curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, state->request.decompress ? "gzip" : NULL);
     /* Some redirects set a cookie that the next step needs. It lives as long as this transfer. */
     curl_easy_setopt(easy, CURLOPT_COOKIEFILE, "");
@@ -190,11 +193,13 @@ static bool send_request(struct transfer *transfer, struct error *error)
     buffer_clear(&state->received);
     state->head_length = 0;
     state->head_done = state->ended = state->lent = false;
-    state->heard_at = clock_now();
+    state->asked_at = state->heard_at = clock_now();
+    transfer->status = 0;
+    transfer->way = state->way.kind;
     free(state->place);
     state->place = health_place(&transfer->url, state->request.kind ? state->request.kind : "");
     progress_enter_upstream(state->progress, state->place);
-    metric_add(METRIC_UPSTREAM_REQUESTS, 1);
+    metric_add(transfer->way == WAY_FLEET ? METRIC_FLEET_REQUESTS : METRIC_UPSTREAM_REQUESTS, 1);
     INVARIANT(curl_multi_add_handle(state->multi, easy) == CURLM_OK);
     return true;
 }
@@ -206,10 +211,16 @@ static bool check_pace(struct transfer *transfer, struct error *error)
     int64_t now = clock_now();
     if (state->head_done && limits.stall_in_body)
         limits.stall = limits.stall_in_body;
+    if (transfer->way == WAY_FLEET && !state->head_done && fleet_has_guest(&state->way.subject))
+        return error_set(error, ERROR_TRANSIENT, "it has come to be ours to fetch");
+    if (transfer->way != WAY_DIRECT && !state->head_done && now - state->asked_at > HOP_PATIENCE_MS)
+        return error_set(error, ERROR_UPSTREAM, "it has not answered in %s",
+                         text_duration(HOP_PATIENCE_MS).text);
     if (state->request.is_abandoned && state->request.is_abandoned(state->request.context))
         return error_set(error, ERROR_CANCELLED, "the client left");
     if (now - state->heard_at >= limits.stall) {
-        error_set(error, ERROR_TRANSIENT, "%s sent nothing for %s", transfer->url.host,
+        error_set(error, ERROR_TRANSIENT, "%s sent nothing for %s",
+                  transfer->way == WAY_DIRECT ? transfer->url.host : "it",
                   text_duration(limits.stall).text);
         error->trouble = TROUBLE_STALL;
         return false;
@@ -219,7 +230,7 @@ static bool check_pace(struct transfer *transfer, struct error *error)
     int64_t rate = state->window_bytes * 1000 / (now - state->window_start);
     state->window_start = now;
     state->window_bytes = 0;
-    if (rate >= limits.crawl)
+    if (rate >= limits.crawl || transfer->way != WAY_DIRECT) /* a hop has its own fallbacks */
         return true;
     error_set(error, ERROR_TRANSIENT, "%s crawls at %s/s", transfer->url.host,
               text_size((uint64_t)rate).text);
@@ -266,9 +277,64 @@ static bool receive_head(struct transfer *transfer, struct error *error)
     uint64_t number;
     transfer->length = !chunked && length && text_to_number(length, &number) ? (int64_t)number : -1;
     transfer->close_delimited = !chunked && transfer->length < 0;
-    headers_list(&transfer->headers, "Vary", &transfer->vary);
-    progress_add_bytes(state->progress, 0);
     return true;
+}
+
+static bool ask_one_way(struct transfer *transfer, struct error *error)
+{
+    const struct way *way = &transfer->state->way;
+    return (receive_head(transfer, error) &&
+            (way->kind == WAY_DIRECT || way_heed(transfer->status, &transfer->headers, error))) ||
+           way_blame(way, error);
+}
+
+/* Whether a request to the fleet ended so that this node had better fetch the subject itself. */
+static bool must_leave_fleet(const struct transfer *transfer, bool answered,
+                             const struct error *error)
+{
+    const struct transfer_state *state = transfer->state;
+    if (answered)
+        return transfer->status == HOP_STATUS_YOURS;
+    if (error->kind == ERROR_CANCELLED)
+        return false;
+    if (!state->head_done && fleet_has_guest(&state->way.subject))
+        return true;
+    if (state->head_done && headers_get(&transfer->headers, HOP_OUTCOME)) /* its disk, say */
+        return error->kind == ERROR_TRANSIENT && error->trouble != TROUBLE_SPENT;
+    /* A node has died under the request, and the next attempt goes to its successor. */
+    bool broken = state->head_done ? transfer->status == 502
+                                   : state->ended && (state->result == CURLE_GOT_NOTHING ||
+                                                      state->result == CURLE_RECV_ERROR ||
+                                                      state->result == CURLE_SEND_ERROR);
+    if (!broken)
+        fleet_note_outage(error);
+    return !broken;
+}
+
+static bool ask(struct transfer *transfer, struct error *error)
+{
+    struct transfer_state *state = transfer->state;
+    const struct mirror *mirror = state->mirror;
+    SCOPED_HEADERS struct headers headers = {0};
+    if (!mirror_may_go_upstream(mirror, error) || !guard_check_name(mirror, &transfer->url, error))
+        return false;
+    choose_fields(state, &transfer->url, &headers);
+    way_free(&state->way);
+    way_choose(&state->way, mirror, state->request.subject, &transfer->url, &headers);
+    if (state->way.kind != WAY_FLEET)
+        state->request.subject = NULL; /* so that its redirects are ours too */
+    if (state->way.kind == WAY_TIER && !tier_check(mirror, state->progress, error))
+        return false;
+    bool answered = ask_one_way(transfer, error);
+    if (state->way.kind == WAY_FLEET && must_leave_fleet(transfer, answered, error)) {
+        state->request.subject = NULL;
+        return ask(transfer, error);
+    }
+    if (answered) {
+        headers_list(&transfer->headers, "Vary", &transfer->vary);
+        progress_add_bytes(state->progress, 0);
+    }
+    return answered;
 }
 
 static const char *redirect_of(const struct transfer *transfer)
@@ -278,9 +344,8 @@ static const char *redirect_of(const struct transfer *transfer)
     return moved ? headers_get(&transfer->headers, "Location") : NULL;
 }
 
-bool transfer_open(struct transfer *transfer, const struct mirror *mirror,
-                   const struct transfer_request *request, struct progress *progress,
-                   struct error *error)
+static void begin(struct transfer *transfer, const struct mirror *mirror,
+                  const struct transfer_request *request, struct progress *progress)
 {
     *transfer = (struct transfer){.state = NEW(struct transfer_state)};
     *transfer->state = (struct transfer_state){
@@ -290,9 +355,28 @@ bool transfer_open(struct transfer *transfer, const struct mirror *mirror,
         .multi = pool_take(),
         .window_start = clock_now(),
     };
-    url_copy(&transfer->url, request->url);
+}
 
-    for (int redirects = 0; receive_head(transfer, error); redirects++) {
+bool transfer_open_page(struct transfer *transfer, const struct mirror *mirror, enum way_kind way,
+                        const char *path, const struct transfer_request *request,
+                        struct progress *progress, struct error *error)
+{
+    begin(transfer, mirror, request, progress);
+    transfer->state->for_page = true;
+    way_to_hop(&transfer->state->way, mirror, way, request->subject);
+    url_copy(&transfer->url, &transfer->state->way.hop);
+    text_replace(&transfer->url.user_info, NULL);
+    text_replace(&transfer->url.path, path);
+    return ask_one_way(transfer, error);
+}
+
+bool transfer_open(struct transfer *transfer, const struct mirror *mirror,
+                   const struct transfer_request *request, struct progress *progress,
+                   struct error *error)
+{
+    begin(transfer, mirror, request, progress);
+    url_copy(&transfer->url, request->url);
+    for (int redirects = 0; ask(transfer, error); redirects++) {
         const char *location = request->follow ? redirect_of(transfer) : NULL;
         SCOPED_URL struct url next = {0};
         if (location && !url_resolve(&next, &transfer->url, location, error)) {
@@ -317,14 +401,19 @@ ssize_t transfer_read(struct transfer *transfer, const char **data, struct error
         buffer_clear(&state->received);
     /* The time that the caller spent elsewhere is not upstream's silence. */
     state->heard_at = clock_now();
-    if (!check_pace(transfer, error) || !advance(transfer, true, error))
+    if (!check_pace(transfer, error) || !advance(transfer, true, error)) {
+        way_blame(&state->way, error);
         return -1;
+    }
     state->lent = true;
     *data = state->received.data;
     if (state->received.length) {
         progress_add_bytes(state->progress, state->received.length);
+        metric_add(transfer->way == WAY_FLEET ? METRIC_FLEET_BYTES : METRIC_UPSTREAM_BYTES,
+                   (int64_t)state->received.length);
     } else if (state->result != CURLE_OK) {
         dial_explain(&state->dial, state->result, error);
+        way_blame(&state->way, error);
         return -1;
     }
     return (ssize_t)state->received.length;
@@ -352,6 +441,7 @@ void transfer_close(struct transfer *transfer)
     if (state->dial.easy)
         curl_multi_remove_handle(state->multi, state->dial.easy);
     dial_free(&state->dial);
+    way_free(&state->way);
     pool_return(state->multi);
     progress_enter(state->progress, PHASE_WORKING);
     /* The retry answers for the host that was asked first, once the whole fetch has worked. */

@@ -43,6 +43,7 @@ struct config {
         bool docker;
         bool loopback;
         struct strings token;
+        struct strings balancer;
         struct strings tunnel;
         struct strings tunnel_ports;
         char *certificate;
@@ -74,6 +75,7 @@ struct config {
     struct {
         bool mirror;
         int64_t remember;
+        bool relay;
     } private;
     struct {
         char *file;
@@ -84,6 +86,7 @@ struct config {
     struct {
         bool offline;
         char *parent_proxy;
+        char *mirror;
         char *ca;
         struct strings allow;
         struct strings only;
@@ -92,6 +95,18 @@ struct config {
         int64_t attempts;
         int64_t backoff;
     } upstream;
+    struct {
+        char *misses;
+        char *secret;
+    } fleet;
+    struct {
+        char *url;
+        char *region;
+        char *key;
+        char *secret;
+        char *proxy;
+        bool save;
+    } bucket;
     struct {
         struct strings source;
         int64_t crawl;

@@ -1,4 +1,4 @@
-/* The table of config keys: the name, type and default of each, and how a value is checked. */
+/* The table of config keys: the name, type and default of each, and how it is set. */
 #pragma once
 
 #include "depmirror/base/config.h"
@@ -20,13 +20,3 @@ void config_keys_set_defaults(struct config *config);
 /* Gives a shallow copy of a config its own texts and lists. */
 void config_keys_unshare(struct config *config);
 void config_keys_clear(struct config *config);
-
-/* A `fallback.source` value. The prefix has no scheme, and neither ends in a slash. */
-struct config_fallback {
-    char *prefix;
-    char *url;
-    bool trusted;
-};
-bool config_fallback_parse(struct config_fallback *fallback, const char *value,
-                           struct error *error);
-void config_fallback_free(struct config_fallback *fallback);

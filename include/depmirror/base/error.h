@@ -28,6 +28,7 @@ enum error_trouble {
     TROUBLE_STALL,     /* upstream went silent */
     TROUBLE_CRAWL,     /* it is slow enough to try another source */
     TROUBLE_TOO_LARGE, /* the link works, but never for long enough */
+    TROUBLE_SPENT,     /* another depmirror has made all the attempts */
 };
 
 struct error {

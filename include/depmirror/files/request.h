@@ -83,7 +83,7 @@ struct stored_file {
 
 #define SCOPED_STORED_FILE CLEANUP(stored_file_free)
 
-/* The pinned content if there is a pin, else the latest answer. */
+/* The pinned content if there is a pin, else the latest answer. It may come from the bucket. */
 bool stored_file_find(struct stored_file *file, const struct store *store,
                       const struct file_request *request);
 /* For a private request: the latest answer to anybody. It is only for revalidating. */

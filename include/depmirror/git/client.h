@@ -24,6 +24,8 @@ bool git_client_load(struct git_client *client, struct error *error);
  * the old one. If that could be served, it waits no longer than `refresh.wait`.
  */
 bool git_client_refresh(struct git_client *client, const struct scope *scope, struct error *error);
+/* Takes from the bucket what that has more, and waits as for a refresh. */
+bool git_client_restore(struct git_client *client, struct error *error);
 /* Whether anything could be served without upstream. */
 bool git_client_has_content(const struct git_client *client);
 /* Whether the fetch has some chance without the origin: from the mirror, or from a fallback. */

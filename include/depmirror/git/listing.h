@@ -19,6 +19,7 @@ struct capabilities {
     bool thin_pack;
     bool ofs_delta;
     bool include_tag;
+    bool stale; /* it is a depmirror that cannot ask upstream */
 };
 
 /*

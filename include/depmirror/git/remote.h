@@ -8,6 +8,7 @@
 struct remote {
     char *source; /* the URL that it was connected by */
     char *url;    /* where that led */
+    enum way_kind way;
     struct capabilities capabilities;
     struct view advertised; /* all refs, except in v2 */
 };

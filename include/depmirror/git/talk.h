@@ -24,7 +24,7 @@ void talk_notice(struct talk *talk, const char *text);
 bool talk_await(struct talk *talk, struct flight *flight, const char *name, struct error *error);
 /* Shows what we are doing, for those who want progress, and keeps the client from timing out. */
 void talk_tick(struct talk *talk, const char *state);
-/* Whether those reach the client. */
+/* Whether those reach the client, or it is another depmirror, which has its pulses. */
 bool talk_can_speak(const struct talk *talk);
 
 /* These pass on upload-pack's output, after which we cannot speak. False once the client is gone.

@@ -14,6 +14,8 @@ struct service {
     void (*handle)(void *context, struct exchange *exchange);
     /* A session for a client that speaks TLS to the listener itself; NULL if it may not. */
     SSL *(*offer_tls)(void *context);
+    /* Whether connections from there begin with the PROXY protocol. */
+    bool (*is_balancer)(void *context, const struct address *peer);
     void *context;
     _Atomic int64_t timeout;
     atomic_size_t connection_limit;

@@ -9,6 +9,7 @@
 
 #include "depmirror/base/address.h"
 #include "depmirror/http/parser.h"
+#include "depmirror/http/preamble.h"
 #include "depmirror/http/tally.h"
 
 #include <openssl/types.h>
@@ -24,6 +25,7 @@ struct request {
     bool tls;                  /* inside that CONNECT */
     bool encrypted;            /* the client speaks TLS to the listener itself */
     uint64_t connection;       /* the same for all requests on one, and never 0 */
+    struct preamble balancer;  /* what one said, which `client` follows; zeroed if none did */
     int64_t began;
     int64_t received_at; /* by clock_fine(); the client sent it before then */
     /* The same for requests that differ only in who sent them; NULL if the body is large. */

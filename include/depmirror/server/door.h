@@ -26,8 +26,8 @@ void destination_free(struct destination *destination);
 /* May block on the resolver. */
 bool door_find_destination(struct destination *destination, const struct request *request,
                            int own_port, struct error *error);
-/* Whether a URL is addressed to our own listener. May block on the resolver. */
-bool door_is_own(const struct url *url, int own_port);
+/* Whether a URL is addressed to our own listener, or to the balancer. May block on the resolver. */
+bool door_is_own(const struct url *url, const struct request *request, int own_port);
 /* The user name in the client's proxy URL, or NULL. */
 char *door_proxy_user(const struct request *request);
 /* The token in the request's path, or else the password in that URL; or NULL. */

@@ -3,6 +3,7 @@
 
 #include "depmirror/server/authority.h"
 #include "depmirror/server/listener.h"
+#include "depmirror/server/peers.h"
 #include "depmirror/upstream/mirror.h"
 
 /* The same mirror, but for its lock. */
@@ -22,6 +23,7 @@ struct server {
         size_t count;
         size_t capacity;
     } named;
+    struct peer_mirror peers;
     const struct service *service; /* set once it serves */
 };
 
@@ -29,6 +31,8 @@ struct server {
 bool server_open(struct server *server, const struct mirror *mirror,
                  const struct listener *listener, struct error *error);
 void server_close(struct server *server);
+/* mirror_retire(), for the mirrors that it has made of its own. */
+void server_retire(struct server *server, const struct mirror *successor);
 
 /* The mirror under the lock of that name; NULL names the default. Gives NULL if there is none. */
 const struct mirror *server_find_lock(const struct server *server, const char *name,

@@ -9,6 +9,7 @@
 
 #define FILE_RECORDS_LATEST "records/files"
 #define FILE_RECORDS_VERSIONS "records/versions"
+#define FILE_RECORD_LIMIT (1 << 20)
 
 struct file_record {
     char *url;       /* without signature parameters */
@@ -21,6 +22,7 @@ struct file_record {
     int64_t checked;       /* when upstream last confirmed it */
     char *vary;            /* the request fields that chose it, comma-separated; or NULL */
     char *variant;         /* a hash of their values */
+    bool unsure;           /* nothing shows where the body ends; never so for a stored one */
 };
 
 #define SCOPED_FILE_RECORD CLEANUP(file_record_free)
@@ -28,6 +30,7 @@ struct file_record {
 void file_record_copy(struct file_record *copy, const struct file_record *record);
 void file_record_free(struct file_record *record);
 void file_record_format(const struct file_record *record, struct buffer *text);
+bool file_record_parse(struct file_record *record, const char *path, const struct buffer *text);
 /* False if the file is missing or malformed. */
 bool file_record_read(struct file_record *record, const char *path);
 

@@ -4,6 +4,7 @@
 #include "depmirror/base/buffer.h"
 #include "depmirror/store/store.h"
 
+void seal_wrap(struct buffer *content, const struct buffer *text);
 bool seal_publish(const struct store *store, const char *path, const struct buffer *text,
                   struct error *error);
 /* Text without a seal passes, unless it is empty or begins as one would. */

@@ -11,6 +11,7 @@ struct store {
     /* Set it to hold all that is used until the store is closed, for a lock that is yet to be. */
     bool keeps_holds;
     bool is_private;
+    char *outbox; /* see outbox.h; NULL unless there is a bucket to save to */
 };
 
 /* Creates the store if need be, refuses a newer format untouched, and sweeps abandoned work. */

@@ -45,6 +45,14 @@ bool view_name_is_standard(const char *name);
 /* Whether it was listed, and all of its standard refs are held in full. */
 bool view_is_complete(const struct view *view);
 
+/* Whether anything could be served from it. */
+bool view_has_content(const struct view *view);
+/* Adds each id that it holds, named by its digits, and sorts them. */
+void view_list_tips(const struct view *view, struct view_refs *tips);
+/* How deep such a list holds an id; 0 if not at all. */
+uint32_t view_tip_depth(const struct view_refs *tips, const struct oid *oid);
+bool view_refs_hold_any(const struct view_refs *refs);
+
 /* Copies `ref`. Sort before the next look-up. */
 void view_refs_add(struct view_refs *refs, const struct view_ref *ref);
 /* Of several refs with one name, keeps the one that is held deepest. */

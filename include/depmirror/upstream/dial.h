@@ -11,6 +11,7 @@ struct dial {
     const struct mirror *mirror;
     const struct url *url;
     const char *proxy;
+    bool to_hop;
     struct error refusal; /* of the guard */
     char message[CURL_ERROR_SIZE];
 };
@@ -18,6 +19,10 @@ struct dial {
 /* Points `dial->easy`, which it makes if need be, at `url`. */
 bool dial_prepare(struct dial *dial, const struct mirror *mirror, const struct url *url,
                   struct error *error);
+/* The same for another depmirror, which the config names: it needs no parent and no guard. */
+void dial_prepare_hop(struct dial *dial, const struct mirror *mirror, const struct url *hop);
+/* What every handle of ours is told. `proxy` may be NULL. */
+void dial_configure(CURL *easy, const struct config *config, const char *proxy);
 /* Turns libcurl's result into an error. Returns false. */
 bool dial_explain(const struct dial *dial, CURLcode code, struct error *error);
 void dial_free(struct dial *dial);

@@ -3,6 +3,9 @@
 
 #include "depmirror/base/progress.h"
 
+/* A build's fetches come in a row, so the link must have been quiet for a moment. */
+#define LINK_QUIET_MS 1000
+
 /* Zeroed, it claims nothing. */
 struct link_claim {
     bool held;
@@ -18,3 +21,5 @@ void link_release(struct link_claim *claim);
 bool link_may_use(const struct progress *progress, struct error *error);
 /* Milliseconds since the last claim ended; 0 while there is one. */
 int64_t link_idle_time(void);
+/* Fails as progress_pause() does. */
+bool link_await_quiet(struct progress *progress, struct error *error);

@@ -4,6 +4,7 @@
 #include "depmirror/base/config.h"
 #include "depmirror/lock/lock.h"
 #include "depmirror/store/store.h"
+#include "depmirror/upstream/node.h"
 #include "depmirror/upstream/parent.h"
 
 /* Only the last two members change once requests are served, so all threads share it. */
@@ -14,7 +15,9 @@ struct mirror {
     const char *lock_path;   /* NULL without a lock */
     struct journal *journal; /* NULL unless a build is being recorded */
     struct parent parent;
-    int own_port;                           /* where this process listens; 0 if it does not */
+    int own_port; /* where this process listens; 0 if it does not */
+    struct node_name name;
+    bool for_peers; /* it answers the other nodes of the fleet, who apply their own locks */
     const struct mirror *_Atomic successor; /* set by a reload */
     struct mirror *_Atomic twin;            /* see mirror_private() */
 };

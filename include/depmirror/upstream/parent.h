@@ -16,5 +16,7 @@ bool parent_init(struct parent *parent, const struct config *config, const struc
                  int own_port, struct error *error);
 void parent_free(struct parent *parent);
 
+/* A proxy's URL as libcurl takes it. NULL and "none" give NULL. */
+char *parent_for_libcurl(const char *proxy);
 /* NULL if `url` is reached directly. */
 const char *parent_for(const struct parent *parent, const struct url *url);

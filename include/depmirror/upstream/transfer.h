@@ -7,7 +7,7 @@
 #include "depmirror/base/buffer.h"
 #include "depmirror/base/progress.h"
 #include "depmirror/http/headers.h"
-#include "depmirror/upstream/mirror.h"
+#include "depmirror/upstream/way.h"
 
 #include <sys/types.h>
 
@@ -17,6 +17,7 @@ struct transfer_limits {
     int64_t stall;         /* milliseconds of silence that end it */
     int64_t stall_in_body; /* if that differs once the head is in */
     int64_t crawl;         /* bytes a second below which it ends; 0 for no such limit */
+    bool hasty;            /* it is silence too when another depmirror waits for upstream */
 };
 
 struct transfer_request {
@@ -28,6 +29,8 @@ struct transfer_request {
     bool (*follow)(const struct url *from, const struct url *to);
     const char *kind; /* for the health of a request that a host may treat apart; static, or NULL */
     bool decompress;  /* accept a compressed body, and undo that */
+    /* The repository or file that it is for, by which one node of a fleet is chosen to fetch it. */
+    const char *subject; /* NULL if this node is to do so itself */
 
     const struct buffer *body;
     /* Or a body of `body_length` bytes (-1 if unknown) that is read as it is sent. */
@@ -45,6 +48,7 @@ struct transfer {
     bool close_delimited; /* so that a broken connection looks just like its end */
     struct url url;       /* after redirects */
     struct strings vary;  /* of the answer and of each redirect on the way */
+    enum way_kind way;    /* by which the answer came */
 
     struct transfer_state *state;
 };
@@ -55,6 +59,10 @@ struct transfer {
 bool transfer_open(struct transfer *transfer, const struct mirror *mirror,
                    const struct transfer_request *request, struct progress *progress,
                    struct error *error);
+/* The same for one of the own pages of the depmirror at the end of a way. It takes no URL. */
+bool transfer_open_page(struct transfer *transfer, const struct mirror *mirror, enum way_kind way,
+                        const char *path, const struct transfer_request *request,
+                        struct progress *progress, struct error *error);
 /* Lends the next bytes of the body until the next call. Gives 0 at its end, and -1 on failure. */
 ssize_t transfer_read(struct transfer *transfer, const char **data, struct error *error);
 /* Adds the rest of the body, and fails past `limit` bytes. */

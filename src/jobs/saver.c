@@ -1,0 +1,216 @@
+#include "depmirror/jobs/saver.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/base/log.h"
+#include "depmirror/base/memo.h"
+#include "depmirror/base/task.h"
+#include "depmirror/bucket/content.h"
+#include "depmirror/bucket/records.h"
+#include "depmirror/git/deposit.h"
+#include "depmirror/http/hop.h"
+#include "depmirror/packages/packages.h"
+#include "depmirror/store/outbox.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define CLAIM_KEY "outbox"
+/* The node that fetched it has this long to save it, before the others that have it do. */
+#define OWNERS_TURN_MS 120000
+#define ASK_OWNER_MS 15000
+/* A record is written anew each time that upstream confirms it, which is no reason to ask. */
+#define SAVED_MS 3600000
+#define SET_ASIDE_MS 600000
+#define FIRST_PAUSE_MS 1000
+#define LONGEST_PAUSE_MS 30000
+
+static struct memo saved = MEMO_INITIALIZER(65536);
+static struct memo postponed = MEMO_INITIALIZER(65536);
+static atomic_uint seedings;
+
+struct item {
+    char *path;
+    struct repository repository; /* zeroed for a download */
+    char *subject;                /* as the fleet knows it; NULL if the record is gone */
+};
+
+static void item_free(struct item *item)
+{
+    free(item->path);
+    free(item->subject);
+    repository_free(&item->repository);
+}
+
+static void identify(struct item *item, const struct mirror *mirror, const char *record)
+{
+    item->path = store_path(&mirror->store, "%s", record);
+    if (text_after(record, "records/git")) {
+        if (repository_init_from_key(&item->repository, &mirror->store, strchr(record, '/') + 1))
+            item->subject = text_copy(item->repository.name.name);
+        return;
+    }
+    SCOPED_FILE_RECORD struct file_record file = {0};
+    SCOPED_URL struct url url = {0};
+    SCOPED_FILE_REQUEST struct file_request request = {0};
+    if (!file_record_read(&file, item->path) || !url_parse(&url, file.url, &(struct error){0}))
+        return;
+    packages_request(&request, mirror, &url, &(struct headers){0});
+    item->subject = file_request_resource(&request);
+}
+
+/* All that a record says but when it was confirmed, and all that could make us doubt the bucket. */
+static struct sha256 state_of(const struct mirror *mirror, const char *path)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    SCOPED_BUFFER struct buffer kept = {0};
+    fs_read(path, REPOSITORY_VIEW_LIMIT, &text, &(struct error){0});
+    buffer_format(&kept, "%s %u %u\n", mirror->store.outbox, seedings, bucket_damage_count());
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));)
+        if (*line != '#' && (!text_after(line, "checked") || text_ends_with(line, " 0")))
+            buffer_join(&kept, line, "\n", NULL);
+    return digest_of(kept.data, kept.length);
+}
+
+static bool is_anothers(const struct mirror *mirror, const char *subject)
+{
+    if (!mirror->config->fleet.misses || mirror->config->upstream.offline)
+        return false;
+    struct transfer_request request = {"HEAD", .limits.stall = mirror->config->upstream.stall,
+                                       .kind = "owner", .subject = subject};
+    struct progress progress;
+    struct transfer transfer;
+    progress_init(&progress);
+    bool anothers = transfer_open_page(&transfer, mirror, WAY_FLEET, "/-/health", &request,
+                                       &progress, &(struct error){0}) &&
+                    transfer.status != HOP_STATUS_YOURS;
+    transfer_close(&transfer);
+    progress_destroy(&progress);
+    return anothers;
+}
+
+static bool save(const struct mirror *mirror, struct item *item, struct error *error)
+{
+    if (!item->repository.key)
+        return records_save(mirror, item->path, error);
+    repository_hold(&item->repository);
+    return deposit(mirror, &item->repository, error);
+}
+
+static bool work_on(const struct mirror *mirror, const char *name, bool leaving,
+                    struct error *error)
+{
+    SCOPED_OUTBOX_ENTRY struct outbox_entry entry = {0};
+    CLEANUP(item_free) struct item item = {0};
+    if (!outbox_take(&entry, &mirror->store, name))
+        return true;
+    identify(&item, mirror, entry.record);
+    struct sha256 state = state_of(mirror, item.path);
+    SCOPED char *before = memo_get(&saved, entry.record);
+    bool due = fs_exists(item.path) && !text_equal(before, state.hex);
+    const char *taken = basename(entry.link);
+    if (due && item.subject && !leaving && clock_age(entry.added) < OWNERS_TURN_MS &&
+        is_anothers(mirror, item.subject)) {
+        memo_set(&postponed, taken, "", ASK_OWNER_MS);
+        return true;
+    }
+    if (due && !save(mirror, &item, error)) {
+        if (error->kind != ERROR_TRANSIENT && error->kind != ERROR_CANCELLED)
+            memo_set(&postponed, taken, "failed", SET_ASIDE_MS);
+        SCOPED char *display = url_redact(item.subject ? item.subject : entry.record);
+        return error_what(error, "cannot save %s to the bucket", display);
+    }
+    if (due)
+        memo_set(&saved, entry.record, state.hex, SAVED_MS);
+    outbox_done(&entry);
+    return true;
+}
+
+static void list_due(const struct mirror *mirror, bool leaving, struct strings *due)
+{
+    SCOPED_STRINGS struct strings names = {0};
+    outbox_list(&mirror->store, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        SCOPED char *reason = memo_get(&postponed, names.items[i]);
+        if (!reason || (leaving && !*reason))
+            strings_add(due, names.items[i]);
+    }
+}
+
+/* One entry that cannot be saved does not hold the others back; a bucket that fails ends it. */
+static bool go_through(const struct mirror *mirror, bool leaving, struct error *error)
+{
+    const struct store *store = &mirror->store;
+    SCOPED_CLAIM struct claim turn = {0};
+    if (!claim_take(&turn, store, CLAIM_PUBLISH, CLAIM_KEY, error))
+        return false;
+    if (!outbox_is_seeded(store)) {
+        seedings++;
+        if (!outbox_seed(store, error))
+            return false;
+    }
+    SCOPED_STRINGS struct strings due = {0};
+    list_due(mirror, leaving, &due);
+    bool all = true;
+    for (size_t i = 0; i < due.count && !task_stopping() && !mirror->successor; i++) {
+        struct error failure;
+        if (work_on(mirror, due.items[i], leaving, &failure))
+            continue;
+        *error = failure;
+        all = false;
+        if (failure.kind == ERROR_TRANSIENT || failure.kind == ERROR_CANCELLED)
+            break;
+    }
+    return all;
+}
+
+bool saver_run(const struct mirror *mirror, struct error *error)
+{
+    return !mirror->store.outbox || go_through(mirror, false, error) ||
+           error_what(error, "cannot save to the bucket");
+}
+
+/* Only the task changes the last two, and only while `running`. */
+static struct {
+    atomic_bool running;
+    bool leaving;
+    int64_t pause; /* 0 unless the last round failed */
+    int64_t resume_at;
+} background;
+
+static void run_task(void *mirror)
+{
+    struct error error;
+    bool worked = go_through(mirror, background.leaving, &error);
+    if (!worked && error.kind != ERROR_CANCELLED &&
+        (!background.pause || error.kind != ERROR_TRANSIENT)) {
+        error_what(&error, "cannot save to the bucket");
+        log_error(&error);
+    }
+    if (worked && background.pause)
+        log_info("saving to the bucket works again");
+    background.pause =
+        worked ? 0 : MIN(MAX(background.pause * 2, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);
+    background.resume_at = clock_now() + background.pause;
+    background.running = false;
+}
+
+bool saver_consider(const struct mirror *mirror, bool leaving)
+{
+    if (background.running)
+        return true;
+    bool last_chance = leaving && !background.leaving;
+    if (!mirror->store.outbox || (!last_chance && clock_now() < background.resume_at) ||
+        claim_is_held(&mirror->store, CLAIM_PUBLISH, CLAIM_KEY))
+        return false;
+    SCOPED_STRINGS struct strings due = {0};
+    list_due(mirror, leaving, &due);
+    if (!due.count && outbox_is_seeded(&mirror->store))
+        return false;
+    background.leaving = leaving;
+    background.running = true;
+    if (task_start(run_task, (void *)mirror, &(struct error){0}))
+        return true;
+    background.running = false;
+    return false;
+}

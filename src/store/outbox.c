@@ -1,0 +1,116 @@
+#include "depmirror/store/outbox.h"
+
+#include "depmirror/base/digest.h"
+#include "depmirror/base/fs.h"
+#include "depmirror/base/log.h"
+#include "depmirror/store/publish.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TO_ROOT "../../"
+#define TAKEN ".taken"
+#define SEEDED "SEEDED"
+
+void outbox_open(struct store *store, const char *bucket)
+{
+    store->outbox = store_path(store, "outbox/%.16s", digest_of_text(bucket).hex);
+}
+
+static bool add(const struct store *store, const char *path, struct error *error)
+{
+    const char *record = path + strlen(store->root) + 1;
+    SCOPED char *target = text_format(TO_ROOT "%s", record);
+    SCOPED char *link = text_format("%s/%.32s", store->outbox, digest_of_text(record).hex);
+    if (symlink(target, link) == 0 || errno == EEXIST)
+        return true;
+    return fs_make_directory(store->outbox, error) &&
+           (symlink(target, link) == 0 || errno == EEXIST ||
+            error_errno(error, "cannot create %s", link));
+}
+
+void outbox_add(const struct store *store, const char *path)
+{
+    struct error error;
+    if (!store->outbox || add(store, path, &error))
+        return;
+    log_warning("%s", error.cause);
+    SCOPED char *seeded = text_format("%s/" SEEDED, store->outbox);
+    unlink(seeded); /* so that all is looked at again */
+}
+
+bool outbox_is_seeded(const struct store *store)
+{
+    SCOPED char *seeded = text_format("%s/" SEEDED, store->outbox);
+    return fs_exists(seeded);
+}
+
+static bool add_found(void *store, const char *path, const struct stat *status, struct error *error)
+{
+    return add(store, path, error);
+}
+
+bool outbox_seed(const struct store *store, struct error *error)
+{
+    static const char *const kinds[] = {"git", "git-http", "files", "versions"};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        SCOPED char *directory = store_path(store, "records/%s", kinds[i]);
+        if (fs_exists(directory) && !fs_each_file(directory, add_found, (void *)store, error))
+            return false;
+    }
+    SCOPED char *seeded = text_format("%s/" SEEDED, store->outbox);
+    return publish_text(store, seeded, "", error);
+}
+
+void outbox_list(const struct store *store, struct strings *names)
+{
+    SCOPED_STRINGS struct strings all = {0};
+    if (store->outbox)
+        fs_list(store->outbox, &all);
+    for (size_t i = 0; i < all.count; i++) {
+        /* One that was taken comes just after the newer entry for its record. */
+        const char *rest = i ? text_after(all.items[i], all.items[i - 1]) : NULL;
+        if (!text_equal(all.items[i], SEEDED) && !text_equal(rest, TAKEN))
+            strings_add(names, all.items[i]);
+    }
+}
+
+bool outbox_take(struct outbox_entry *entry, const struct store *store, const char *name)
+{
+    SCOPED char *fresh = text_format("%s/%.32s", store->outbox, name);
+    *entry = (struct outbox_entry){.link = text_format("%s" TAKEN, fresh)};
+    /* The older of two stays, so that a record that keeps changing still comes of age. */
+    struct stat status;
+    if (lstat(entry->link, &status) == 0)
+        unlink(fresh);
+    else
+        rename(fresh, entry->link);
+
+    char target[PATH_MAX] = "";
+    if (lstat(entry->link, &status) != 0 || readlink(entry->link, target, sizeof(target) - 1) < 0 ||
+        !text_after(target, TO_ROOT "records/")) {
+        SCOPED char *stray = text_format("%s/%s", store->outbox, name);
+        unlink(entry->link);
+        unlink(stray);
+        return false;
+    }
+    entry->record = text_copy(text_after(target, TO_ROOT));
+    entry->added = fs_milliseconds(&status.st_mtim);
+    return true;
+}
+
+void outbox_done(const struct outbox_entry *entry)
+{
+    unlink(entry->link);
+}
+
+void outbox_entry_free(struct outbox_entry *entry)
+{
+    free(entry->link);
+    free(entry->record);
+    *entry = (struct outbox_entry){0};
+}

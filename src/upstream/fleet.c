@@ -1,0 +1,59 @@
+#include "depmirror/upstream/fleet.h"
+
+#include "depmirror/base/clock.h"
+#include "depmirror/base/log.h"
+#include "depmirror/base/table.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#define OUTAGE_MS 5000
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+/* How many there are for each subject. */
+static struct table guests;
+static _Atomic int64_t out_until;
+
+struct fleet_guest fleet_guest_enter(const struct sha256 *subject)
+{
+    pthread_mutex_lock(&mutex);
+    size_t *count = table_get(&guests, subject->hex);
+    if (!count)
+        table_set(&guests, subject->hex, count = NEW(size_t));
+    ++*count;
+    pthread_mutex_unlock(&mutex);
+    return (struct fleet_guest){*subject};
+}
+
+void fleet_guest_leave(struct fleet_guest *guest)
+{
+    if (!guest->subject.hex[0])
+        return;
+    pthread_mutex_lock(&mutex);
+    size_t *count = table_get(&guests, guest->subject.hex);
+    if (--*count == 0) {
+        table_remove(&guests, guest->subject.hex);
+        free(count);
+    }
+    pthread_mutex_unlock(&mutex);
+    *guest = (struct fleet_guest){0};
+}
+
+bool fleet_has_guest(const struct sha256 *subject)
+{
+    pthread_mutex_lock(&mutex);
+    bool present = table_get(&guests, subject->hex) != NULL;
+    pthread_mutex_unlock(&mutex);
+    return present;
+}
+
+void fleet_note_outage(const struct error *error)
+{
+    if (atomic_exchange(&out_until, clock_now() + OUTAGE_MS) <= clock_now())
+        log_warning("fetching without the fleet for now: %s", error->cause);
+}
+
+bool fleet_is_out(void)
+{
+    return clock_now() < out_until;
+}
