@@ -1,6 +1,7 @@
 # make                   build build/depmirror
 # make run               install what is missing, build, and serve from mirror-data/
 # make test              the suite, on a normal build and under ASan and UBSan
+# make test-fleet        three nodes under load, with HAProxy and SeaweedFS
 # make test-old-clients  the superbuild with git 2.17 and CMake 3.16
 # make deb               a Debian package, in build/
 # make portable          an archive that runs on any Linux, with its own libraries and git
@@ -36,7 +37,7 @@ C_FILES = $(SOURCES) $(wildcard bench/load/*.c) $(FUZZERS) $(LAUNCHER) \
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh src/*/*.sh packaging/*/*.sh packaging/*/*.bash \
 	packaging/debian/*.post*)
 
-.PHONY: all run test sanitized test-old-clients lint format fuzz fuzzers bench soak clean
+.PHONY: all run test sanitized test-fleet test-old-clients lint format fuzz fuzzers bench soak clean
 all: $(BUILD)/depmirror
 
 $(BUILD)/depmirror: $(OBJECTS)
@@ -71,9 +72,17 @@ test:
 	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTEST)
 	DEPMIRROR_BIN=$(BUILD)/sanitized/depmirror DEPMIRROR_SANITIZED=1 $(PYTEST)
 
+test-fleet:
+	@scripts/install-packages.sh build test fleet
+	@scripts/install-from-conda.sh $(BUILD)/seaweedfs weed seaweedfs
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	DEPMIRROR_BIN=$(BUILD)/depmirror DEPMIRROR_WEED=$(abspath $(BUILD))/seaweedfs/bin/weed \
+		$(PYTHON) -m pytest -v tests/farm/test_farm.py tests/test_fleet.py
+
+# Those of PaddlePaddle's Ubuntu 18.04 container.
 test-old-clients:
 	@scripts/install-packages.sh build test
-	@scripts/install-old-clients.sh $(BUILD)/old-clients
+	@scripts/install-from-conda.sh $(BUILD)/old-clients cmake git=2.17.1 cmake=3.16
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	DEPMIRROR_BIN=$(BUILD)/depmirror DEPMIRROR_CLIENT_PATH=$(abspath $(BUILD))/old-clients/bin \
 		$(PYTEST) tests/test_superbuild.py tests/test_repair_cmake.py tests/test_link.py

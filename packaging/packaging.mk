@@ -40,7 +40,7 @@ install: all
 	install -D -m 755 $(BUILD)/depmirror "$(DESTDIR)$(PREFIX)/bin/depmirror"
 	install -D -m 644 -t "$(SHARE)/doc/depmirror" README*.md LICENSE
 	install -D -m 644 -t "$(SHARE)/doc/depmirror/docs" $(wildcard docs/*.*)
-	install -D -m 644 -t "$(SHARE)/doc/depmirror/examples" config/depmirror.conf packaging/depmirror.cron
+	install -D -m 644 -t "$(SHARE)/doc/depmirror/examples" $(wildcard config/*) packaging/depmirror.cron
 	install -D -m 644 -t "$(SHARE)/man/man1" $(filter %.1,$(MANUALS))
 	install -D -m 644 -t "$(SHARE)/man/man5" $(filter %.5,$(MANUALS))
 	install -D -m 644 $(BUILD)/share/depmirror.bash "$(SHARE)/bash-completion/completions/depmirror"

@@ -1,17 +1,17 @@
 #!/bin/sh
-# Usage: install-old-clients.sh DIRECTORY
-# Installs the git and CMake of PaddlePaddle's Ubuntu 18.04 container there, from conda-forge.
+# Usage: install-from-conda.sh DIRECTORY PROGRAM PACKAGE...
+# Installs packages from conda-forge there, unless DIRECTORY/bin has the program.
 set -eu
 
 directory=$(realpath -m "$1")
-test -x "$directory/bin/git" && test -x "$directory/bin/cmake" && exit 0
+test -x "$directory/bin/$2" && exit 0
+shift 2
 
 for tool in micromamba mamba conda; do
     if command -v $tool >/dev/null; then
-        echo "Installing git 2.17.1 and CMake 3.16 into $directory with $tool"
-        exec $tool create -y -q -p "$directory" --override-channels -c conda-forge \
-            git=2.17.1 cmake=3.16
+        echo "Installing $* into $directory with $tool"
+        exec $tool create -y -q -p "$directory" --override-channels -c conda-forge "$@"
     fi
 done
-echo "error: the old clients come from conda-forge; install micromamba, mamba or conda" >&2
+echo "error: this takes $* from conda-forge; install micromamba, mamba or conda" >&2
 exit 1

@@ -11,7 +11,8 @@ packages_of() {
         libarchive-dev libsqlite3-dev ;;
     test) echo python3 python3-pytest python3-pytest-xdist python3-pip cmake wget openssl \
         iproute2 ;;
-    clients) echo chromium prometheus gpg gpg-agent gpgv docker-registry skopeo git-lfs ;;
+    clients) echo chromium prometheus gpg gpg-agent gpgv docker-registry skopeo git-lfs haproxy ;;
+    fleet) echo haproxy ;;
     lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;
     deb) echo debhelper build-essential ;;
     portable) echo dash mawk binutils ;;
@@ -54,7 +55,7 @@ $as_root apt-get update -qq || echo "warning: apt-get update failed; using the o
 
 # Debian starts a server when it installs one, and at every boot. We start our own.
 services=
-for service in nginx fcgiwrap squid prometheus docker-registry; do
+for service in nginx fcgiwrap squid prometheus docker-registry haproxy; do
     case $missing in
     *" $service"*) test -e "/etc/init.d/$service" || services="$services $service" ;;
     esac

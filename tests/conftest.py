@@ -1,3 +1,4 @@
+import contextlib
 import shutil
 import subprocess
 import tempfile
@@ -8,6 +9,8 @@ import pytest
 from support import (
     DOORS, KIB, Authority, Client, Depmirror, GitSpy, Origin, ParentProxy, Repository, Sandbox,
     noise)
+from support.bucket import Bucket
+from support.fleet import HAPROXY, Fleet
 from support.registry import Registry
 
 
@@ -16,7 +19,7 @@ def pytest_runtest_makereport(item):
     report = (yield).get_result()
     if report.failed:
         item.keep_files = True
-        if depmirror := getattr(item, "funcargs", {}).get("depmirror"):
+        for depmirror in getattr(item, "mirrors", []):
             report.sections.append(("depmirror", depmirror.transcript()))
     if report.when == "teardown" and not hasattr(item, "keep_files") and hasattr(item, "files"):
         shutil.rmtree(item.files, ignore_errors=True)
@@ -58,10 +61,36 @@ def parent(origin):
 
 
 @pytest.fixture
-def depmirror(sandbox, parent, authority):
-    depmirror = Depmirror(sandbox, parent.url, authority.certificate)
-    yield depmirror
-    depmirror.close()
+def new_mirror(request, sandbox, parent, authority):
+    """Makes another machine's depmirror."""
+    request.node.mirrors = []
+    with contextlib.ExitStack() as stack:
+        def new_mirror():
+            depmirror = Depmirror(sandbox, parent.url, authority.certificate)
+            stack.callback(depmirror.close)
+            request.node.mirrors.append(depmirror)
+            return depmirror
+        yield new_mirror
+
+
+@pytest.fixture
+def depmirror(new_mirror):
+    return new_mirror()
+
+
+@pytest.fixture
+def bucket(authority):
+    with contextlib.closing(Bucket(authority)) as bucket:
+        yield bucket
+
+
+@pytest.fixture
+def fleet(sandbox, new_mirror):
+    """Three nodes and HAProxy, for the test to start."""
+    if not HAPROXY:
+        pytest.skip("needs haproxy")
+    with contextlib.closing(Fleet(sandbox, new_mirror)) as fleet:
+        yield fleet
 
 
 @pytest.fixture

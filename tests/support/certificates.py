@@ -43,6 +43,12 @@ class Authority:
                 self._contexts[host] = context
             return self._contexts[host]
 
+    def files(self, host: str) -> tuple[str, str]:
+        """That certificate and its key, for another program."""
+        self.context(host)
+        stem = self._directory / f"host-{list(self._contexts).index(host)}"
+        return f"{stem}.pem", f"{stem}.key"
+
     def _issue(self, stem: str, name: str, *options: Argument) -> None:
         run_tool("openssl", "req", "-x509", "-config", "/dev/null", "-days", "30", "-nodes",
                  "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-subj", f"/CN={name}",

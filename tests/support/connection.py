@@ -50,6 +50,11 @@ class Connection:
             with contextlib.suppress(OSError):
                 self._socket.unwrap()
 
+    def hang_up(self) -> None:
+        """Also wakes a thread that is reading."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
     def close(self) -> None:
         self.stream.close()
         self._socket.close()

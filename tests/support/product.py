@@ -10,7 +10,7 @@ from typing import Any, Mapping, Sequence
 
 from .client import CLIENT_PATH, Client
 from .content import sha256
-from .process import Argument, Process, Result
+from .process import Argument, Process, Result, eventually
 from .sandbox import Sandbox, run_tool
 from .wire import Wire
 
@@ -41,6 +41,18 @@ def pin_file(url: str, content: bytes) -> str:
     return f"file {url} sha256:{sha256(content)} {len(content)}"
 
 
+def client_of(sandbox: Sandbox, url: str, ca: Path, door: str, protocol: int | None) -> Client:
+    client = Client(sandbox)
+    if protocol is not None:
+        client.add_git_config(f"[protocol]\nversion = {protocol}\n")
+    if door == "gateway":
+        return client.use_gateway(url)
+    if door == "proxy":
+        return client.use_proxy(url).use_plain_http()
+    assert door == "tls", door
+    return client.use_proxy(url, ca)
+
+
 @dataclass
 class LoggedRequest:
     client: str
@@ -69,15 +81,7 @@ class Server:
 
     def client(self, door: str = "tls", *, protocol: int | None = None) -> Client:
         """A new user. Behind the "tls" door, the default, http:// URLs use the proxy door."""
-        client = Client(self._sandbox)
-        if protocol is not None:
-            client.add_git_config(f"[protocol]\nversion = {protocol}\n")
-        if door == "gateway":
-            return client.use_gateway(self.url)
-        if door == "proxy":
-            return client.use_proxy(self.url).use_plain_http()
-        assert door == "tls", door
-        return client.use_proxy(self.url, self.ca)
+        return client_of(self._sandbox, self.url, self.ca, door, protocol)
 
     def wire(self) -> Wire:
         self._wires.append(Wire(self.host, self.port))
@@ -105,6 +109,9 @@ class Server:
         wire.close()
         pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
         return {name: float(value) for name, value in pairs}
+
+    def wait_until_saved(self) -> None:
+        eventually(lambda: not self.metrics()["depmirror_bucket_pending"], "all is in the bucket")
 
     def peak_memory(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
