@@ -18,7 +18,7 @@ packages_of() {
     portable) echo dash mawk binutils ;;
     packages) echo lintian man-db zsh bash-completion systemd ;;
     fuzz) echo clang libclang-rt-dev ;;
-    bench) echo nginx-light fcgiwrap squid-openssl wrk ;;
+    bench) echo nginx-light fcgiwrap squid-openssl wrk haproxy ;;
     *) echo "error: there is no package group '$1'" >&2 && exit 2 ;;
     esac
 }

@@ -249,3 +249,20 @@ def test_the_node_that_fetched_it_saves_it_and_the_others_do_not(fleet, bucket, 
     eventually(lambda: len(bucket.objects) == 5, "a file, a pack and their records are saved")
     fleet.mirrors[0].stop()
     assert len(bucket.writes()) == 5
+
+
+def test_the_doctor_tries_the_fleet_the_tier_and_the_bucket(fleet, server, sandbox, bucket):
+    def findings(settings):
+        mirror = fleet.mirrors[0]
+        result = mirror.run("doctor", "--json", "--proxy", sandbox.dead_end, "--config",
+                            fleet.config, *mirror.options(settings), status=None)
+        return {each["check"]: f"{each['verdict']}: {each['text']}"
+                for each in json.loads(result.stdout)["checks"]}
+
+    fleet.start()
+    good = findings(bucket.settings | {"upstream.mirror": server.url})
+    assert all(good[check].startswith("ok: ") for check in ("tier", "fleet", "bucket"))
+    bad = findings(bucket.settings | {"upstream.mirror": fleet.nodes[0].url, "bucket.secret": "x",
+                                      "fleet.secret": "not-the-secret-of-the-fleet"})
+    assert "form a loop" in bad["tier"] and "another fleet.secret" in bad["fleet"]
+    assert bad["bucket"] == "problem: the bucket answered 403 SignatureDoesNotMatch"

@@ -91,6 +91,16 @@ def test_a_central_copy_that_lags_takes_nothing_from_the_office(
     assert client.download(archive.url) == b"newer"
 
 
+def test_a_sync_takes_the_central_copy_and_says_that_upstream_is_lost(
+        central, new_mirror, origin, lib):
+    central.client().clone(lib.url)
+    origin.fail()
+    mirror = new_mirror()
+    complaint = mirror.sync(lib.url, settings={"upstream.mirror": central.url}, status=1).stderr
+    assert "the mirror that we ask gave its own copy: " in complaint
+    assert mirror.serve("--offline").client().clone(lib.url).verified_head() == lib.id()
+
+
 def test_a_change_reaches_an_office_through_a_central_mirror_that_is_offline(
         depmirror, office, origin, lib, archive):
     depmirror.sync(lib.url, archive.url)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Iterator
 
 from support import BINARY
+from support.fleet import BALANCER
 from support.process import Argument
 
 from ..rig import TIME_LIMIT, Rig
@@ -20,7 +21,8 @@ def options(rig: Rig, data: Path) -> list[Argument]:
     # The real repositories' submodules are on real hosts.
     return ["--data", data, "--upstream-ca", rig.origin.authority.certificate,
             "--parent-proxy", rig.parent.url, "--set", "refresh.after=24h",
-            "--set", "sync.submodules=off"]
+            "--set", "sync.submodules=off", "--set", f"serve.balancer={BALANCER}",
+            "--set", "serve.allow=127.0.0.1"]
 
 
 class Mirror(Service):

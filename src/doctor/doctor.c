@@ -59,6 +59,7 @@ void doctor_examine(const struct config *config, const struct contact *contact,
     examine_variables(&examination);
     examine_clients(&examination);
     examine_parent(&examination);
+    examine_beyond(&examination);
     examine_disk(&examination);
     examine_clock(&examination);
     examine_git_version(&examination);

@@ -123,7 +123,7 @@ void advertise_v0(const struct view *shown, struct buffer *output)
     pkt_add_flush(output);
 }
 
-void advertise_v2_capabilities(bool stale, struct buffer *output)
+void advertise_v2_capabilities(const struct error *failure, struct buffer *output)
 {
     pkt_add(output, "version 2");
     pkt_add(output, AGENT);
@@ -131,8 +131,10 @@ void advertise_v2_capabilities(bool stale, struct buffer *output)
     pkt_add(output, "fetch=shallow wait-for-done filter sideband-all");
     pkt_add(output, "server-option");
     pkt_add(output, "object-format=sha1");
-    if (stale)
+    if (failure)
         pkt_add(output, HOP_GIT_STALE);
+    if (failure && failure->kind != ERROR_OFFLINE)
+        pkt_add(output, HOP_GIT_OUTAGE "=%.300s", failure->cause);
     pkt_add_flush(output);
 }
 

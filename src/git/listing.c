@@ -4,6 +4,7 @@
 #include "depmirror/http/hop.h"
 #include "depmirror/store/repository.h"
 
+#include <stdio.h>
 #include <string.h>
 
 bool scope_contains(const struct scope *scope, const char *name)
@@ -115,6 +116,9 @@ static bool read_v2_capability(const char *line, struct capabilities *capabiliti
         capabilities->filter = strings_contain(&words, "filter");
     } else if (text_equal(line, HOP_GIT_STALE)) {
         capabilities->stale = true;
+    } else if (text_after(line, HOP_GIT_OUTAGE "=")) {
+        snprintf(capabilities->outage, sizeof(capabilities->outage), "%s", strchr(line, '=') + 1);
+        text_defang(capabilities->outage);
     } else if (text_after(line, "ls-refs=")) {
         capabilities->unborn = strings_contain(&words, "unborn");
     } else if (text_after(line, "object-format=") && !strings_contain(&words, "sha1")) {

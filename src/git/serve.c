@@ -195,8 +195,8 @@ static bool serve_refs(struct git_client *client)
     SCOPED_VIEW struct view shown = {0};
     record_success(client, NULL, FROM_NOWHERE);
     if (v2) {
-        advertise_v2_capabilities(
-            !current && hop_is_from_mirror(exchange_headers(client->exchange)), &body);
+        bool to_mirror = hop_is_from_mirror(exchange_headers(client->exchange));
+        advertise_v2_capabilities(to_mirror && !current ? &error : NULL, &body);
     } else {
         SCOPED_STRINGS struct strings named = {0};
         strings_add(&named, "HEAD"); /* any v0 client may be a clone */

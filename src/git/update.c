@@ -62,9 +62,6 @@ static bool list(struct fill *fill, struct update *update, struct view *listing,
             bool at_origin = retry_is_at_origin(&retry);
             fill->secondhand = !at_origin || fill->remote.capabilities.stale;
             listing->url = text_copy(at_origin ? fill->remote.source : NULL);
-            if (fill->remote.capabilities.stale)
-                log_warning("the mirror that we ask cannot reach %s, and lists its own copy",
-                            fill->repository->display);
             retry_succeeded(&retry);
             return true;
         }
@@ -206,6 +203,18 @@ static void announce(const struct fill *fill, bool listed)
         progress_announce(fill->progress, "fetching a repository from", host);
 }
 
+/* The mirror above gave its own copy. That will do for a client, but a `sync` must hear of it. */
+static bool report_outage(const struct fill *fill, const struct update *update, const char *cause,
+                          struct error *error)
+{
+    if (update->complete && !fill->progress->background)
+        return error_set(error, ERROR_TRANSIENT, "the mirror that we ask gave its own copy: %s",
+                         cause);
+    log_warning("the mirror that we ask gave its own copy of %s: %s", fill->repository->display,
+                cause);
+    return true;
+}
+
 static bool run(const struct mirror *mirror, const struct repo_name *name,
                 const struct update *order, struct progress *progress, struct error *error)
 {
@@ -229,13 +238,15 @@ static bool run(const struct mirror *mirror, const struct repo_name *name,
         return update_run(mirror, &secure.name, update, progress, error);
     }
 
+    struct capabilities above = fill.remote.capabilities;
     if (listing.url)
         text_replace(&repository.name.url, listing.url);
     if (!fetch_due(&fill, update, &listing, error) ||
         (update->need.wants.count && !fill_need(&fill, &update->need, error)))
         return false;
     fetch_tags(&fill, update->refresh ? &listing.refs : &view.refs);
-    return settle(&fill, update->refresh ? &listing : NULL, &update->scope, error);
+    return settle(&fill, update->refresh ? &listing : NULL, &update->scope, error) &&
+           (!above.outage[0] || report_outage(&fill, update, above.outage, error));
 }
 
 static void restore_if_empty(const struct mirror *mirror, const struct repo_name *name,

@@ -35,6 +35,7 @@ struct exchange {
     struct event *wake; /* NULL once the client is gone */
     bool released;
     char *subject;
+    bool omitted;
 
     struct buffer request_body;
     bool request_whole;
@@ -136,6 +137,13 @@ void exchange_set_subject(struct exchange *exchange, const char *subject)
 {
     lock(exchange);
     text_replace(&exchange->subject, subject);
+    unlock(exchange);
+}
+
+void exchange_omit(struct exchange *exchange)
+{
+    lock(exchange);
+    exchange->omitted = true;
     unlock(exchange);
 }
 
@@ -364,7 +372,7 @@ void exchange_detach(struct exchange *exchange, uint64_t unsent)
         exchange->framing == FRAMING_LENGTH && exchange->sent == (uint64_t)exchange->length;
     exchange->delivered = (exchange->terminated || all_given) && !unsent;
     /* An intercepted CONNECT is left out: the requests inside it say all. */
-    if (exchange->subject || exchange->outcome != OUTCOME_TUNNEL)
+    if (!exchange->omitted && (exchange->subject || exchange->outcome != OUTCOME_TUNNEL))
         account_for(exchange, exchange->sent - MIN(unsent, exchange->sent));
     exchange->wake = NULL;
     bool last = exchange->released;

@@ -130,6 +130,8 @@ void pages_serve(const struct server *server, struct exchange *exchange,
         found++;
     if (found < COUNT_OF(pages))
         exchange_set_subject(exchange, path);
+    if (text_equal(path, "/-/health") && exchange_request(exchange)->balancer.length)
+        exchange_omit(exchange);
 
     struct error error;
     SCOPED_HEADERS struct headers headers = {0};

@@ -28,7 +28,7 @@ bool peers_answer_own(const struct mirror *mirror, struct exchange *exchange)
     if (!peers_sent(exchange_request(exchange)) ||
         !node_is_in(&mirror->name, headers_get(exchange_headers(exchange), HOP_VIA)))
         return false;
-    exchange_set_subject(exchange, "own-miss");
+    exchange_omit(exchange);
     exchange_start(exchange, &(struct response){HOP_STATUS_YOURS, .outcome = OUTCOME_PAGE});
     exchange_finish(exchange);
     return true;

@@ -32,7 +32,7 @@ class Seaweed:
         self._process = self._sandbox.start(
             [os.environ["DEPMIRROR_WEED"], "server", "-dir=.", "-ip=127.0.0.1", "-s3",
              "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock",
-             "-filer.localSocket=filer.sock", "-master.telemetry=false",
+             "-filer.localSocket=filer.sock", "-master.telemetry=false", "-master.peers=none",
              "-master.volumeSizeLimitMB=512", "-volume.max=32",
              *(f"-{name}={port}" for name, port in self._ports.items())],
             self._sandbox.environment() | {"no_proxy": "127.0.0.1"}, self._directory)

@@ -35,6 +35,16 @@ def _edit(text: str, changes: dict[str, str]) -> str:
     return text
 
 
+def haproxy_config(admin: Path, port: int, misses_port: int, node_ports: list[int]) -> str:
+    return _edit((PROJECT / "config/haproxy.cfg").read_text(), {
+        r"/dev/log": "stderr", r"/run/haproxy/admin\.sock": str(admin),
+        r"^ +(user|group) haproxy\n": "", r"maxconn \d+": "maxconn 400",
+        r"^defaults$": f"defaults\n    source {BALANCER}",
+        r"bind :8417": f"bind 127.0.0.1:{port}", r"bind :8418": f"bind 127.0.0.1:{misses_port}",
+    } | {rf"10\.0\.0\.1{number}:8417": f"127.0.0.1:{node_port}"
+         for number, node_port in enumerate(node_ports, 1)})
+
+
 class Fleet:
     def __init__(self, sandbox: Sandbox, new_mirror: Callable[[], Depmirror]) -> None:
         self.mirrors = [new_mirror() for _ in range(3)]
@@ -68,14 +78,7 @@ class Fleet:
         for index in range(3):
             self._serve(index)
         config = self._directory / "haproxy.cfg"
-        config.write_text(_edit((PROJECT / "config/haproxy.cfg").read_text(), {
-            r"/dev/log": "stderr", r"/run/haproxy/admin\.sock": str(self._admin),
-            r"^ +(user|group) haproxy\n": "", r"maxconn \d+": "maxconn 400",
-            r"^defaults$": f"defaults\n    source {BALANCER}",
-            r"bind :8417": f"bind 127.0.0.1:{self.port}",
-            r"bind :8418": f"bind 127.0.0.1:{self.misses_port}",
-        } | {rf"10\.0\.0\.1{index + 1}:8417": f"127.0.0.1:{port}"
-             for index, port in enumerate(self._ports)}))
+        config.write_text(haproxy_config(self._admin, self.port, self.misses_port, self._ports))
         self.haproxy = self._sandbox.start(
             [str(HAPROXY), "-db", "-f", config], self._sandbox.environment(), self._directory)
         eventually(lambda: self._admin.is_socket() or not self.haproxy.running, "HAProxy listens")

@@ -29,6 +29,7 @@ void examine_git_config(struct examination *examination);
 void examine_variables(struct examination *examination);
 void examine_clients(struct examination *examination);
 void examine_parent(struct examination *examination);
+void examine_beyond(struct examination *examination);
 void examine_disk(struct examination *examination);
 void examine_clock(struct examination *examination);
 void examine_git_version(struct examination *examination);

@@ -19,7 +19,8 @@ struct capabilities {
     bool thin_pack;
     bool ofs_delta;
     bool include_tag;
-    bool stale; /* it is a depmirror that cannot ask upstream */
+    bool stale;       /* it is a depmirror that cannot ask upstream */
+    char outage[304]; /* why, unless it is not meant to */
 };
 
 /*

@@ -39,6 +39,8 @@ const struct headers *exchange_headers(const struct exchange *exchange);
 bool exchange_is_head(const struct exchange *exchange);
 /* What the log calls this request. It must hold no secret. */
 void exchange_set_subject(struct exchange *exchange, const char *subject);
+/* Leaves it out of the log and the counts: it is only a fleet's own chatter. */
+void exchange_omit(struct exchange *exchange);
 char *exchange_copy_subject(struct exchange *exchange);
 /* Blocks for more of the request's body. Gives 0 at its end, and -1 if it will never be whole. */
 ssize_t exchange_read(struct exchange *exchange, void *data, size_t size);

@@ -26,15 +26,18 @@
 /* In an answer: */
 #define HOP_OUTCOME HOP_PREFIX
 #define HOP_FAILURE HOP_PREFIX "-Failure" /* see hop_failure_format() */
-#define HOP_CHECKED HOP_PREFIX "-Checked" /* upstream cannot be asked, and last confirmed it then  \
-                                           */
-#define HOP_UNSURE HOP_PREFIX "-Unsure"   /* the body may not be whole, so it is not to be kept */
+#define HOP_CHECKED                                                                                \
+    HOP_PREFIX "-Checked"               /* upstream cannot be asked, and last confirmed it then    \
+                                         */
+#define HOP_UNSURE HOP_PREFIX "-Unsure" /* the body may not be whole, so it is not to be kept */
 
 /* The status with which a node answers its own request: the subject is its own to fetch. */
 #define HOP_STATUS_YOURS 421
 /* A capability of git's protocol v2: the refs may lag behind upstream's, or be only some of them.
  */
 #define HOP_GIT_STALE "depmirror-stale"
+/* Another, that goes with it unless that is by choice, as under --offline. */
+#define HOP_GIT_OUTAGE "depmirror-outage"
 
 bool hop_is_from_mirror(const struct headers *request);
 bool hop_read_hash(const struct headers *request, const char *name, struct sha256 *hash);
