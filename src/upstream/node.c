@@ -24,7 +24,7 @@ struct node_name node_name_make(const struct store *store, int port)
                   root.stx_dev_minor, root.stx_ino, root.stx_btime.tv_sec, root.stx_btime.tv_nsec);
 
     struct node_name name;
-    SCOPED char *suffix = text_format(port ? ":%d" : "", port);
+    SCOPED char *suffix = port ? text_format(":%d", port) : text_copy("");
     snprintf(name.text, sizeof(name.text), "%s%.6s %.16s", *host ? host : "unnamed", suffix,
              digest_of(facts.data, facts.length).hex);
     return name;
