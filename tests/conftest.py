@@ -190,3 +190,18 @@ class Archive:
 def archive(origin):
     origin.add_file(Archive.url, Archive.content)
     return Archive
+
+
+@pytest.fixture
+def node(new_mirror, bucket):
+    """Starts a machine that has an empty disk, and the bucket."""
+    def node(*arguments, settings=None):
+        return new_mirror().serve(
+            *arguments, settings=bucket.settings | {"git.backfill": "off"} | (settings or {}))
+    return node
+
+
+@pytest.fixture
+def save(depmirror, bucket):
+    """A sync that saves to the bucket."""
+    return lambda *arguments, **more: depmirror.sync(*arguments, settings=bucket.settings, **more)

@@ -7,6 +7,7 @@ import tarfile
 import pytest
 
 from support import KIB, pin_ref
+from support.trees import rot_largest_pack
 
 
 @pytest.fixture
@@ -157,3 +158,10 @@ def test_a_foreign_member_is_refused(depmirror, exported, take_in, name, kind, c
     extra.type = kind
     repack(exported, extra)
     assert complaint in take_in(exported, status=1).stderr and is_empty(depmirror)
+
+
+def test_a_pack_that_has_rotted_is_found_out_before_the_export_travels(depmirror, export, big):
+    depmirror.build(f"git clone -q {big.url}")
+    rot_largest_pack(depmirror.bare(big.url))
+    assert not export(status=1).exists()
+    assert "verify --repair" in export.result.stderr

@@ -6,27 +6,10 @@ import pytest
 
 from support import (
     KIB, LFS_FILTER, MIB, LfsServer, Response, eventually, noise, pin_file, pin_ref, sha256)
-from support.bucket import KEY, SECRET
+from support.bucket import KEY, SECRET, is_write
 from support.members import PASSWORDS, log_in, restrict
 from support.registry import pull
-
-
-def is_write(request):
-    return request.method == "PUT"
-
-
-@pytest.fixture
-def node(new_mirror, bucket):
-    """Starts a machine with an empty disk."""
-    def node(*arguments, settings=None):
-        return new_mirror().serve(
-            *arguments, settings=bucket.settings | {"git.backfill": "off"} | (settings or {}))
-    return node
-
-
-@pytest.fixture
-def sync(depmirror, bucket):
-    return lambda *arguments: depmirror.sync(*arguments, settings=bucket.settings)
+from support.trees import rot_largest_pack
 
 
 @pytest.mark.parametrize("cut_off", ["down", "silent", "offline"])
@@ -49,8 +32,8 @@ def test_a_new_node_serves_from_the_bucket(node, bucket, origin, lib, archive, c
     assert len(bucket.writes()) == written
 
 
-def test_a_new_node_takes_only_what_is_newer_from_upstream(node, sync, origin, big, archive):
-    sync(big.url, archive.url)
+def test_a_new_node_takes_only_what_is_newer_from_upstream(node, save, origin, big, archive):
+    save(big.url, archive.url)
     big.commit()
     origin.forget_requests()
     client = node().client()
@@ -59,16 +42,16 @@ def test_a_new_node_takes_only_what_is_newer_from_upstream(node, sync, origin, b
     assert origin.bytes_sent() < 10 * KIB
 
 
-def test_content_is_written_before_what_names_it_and_never_again(sync, bucket, big, archive):
-    sync(big.url)
-    sync(archive.url)
+def test_content_is_written_before_what_names_it_and_never_again(save, bucket, big, archive):
+    save(big.url)
+    save(archive.url)
     assert [name.split("/")[1] for name in bucket.objects] == [
         "packs", "manifests", "files", "records", "records"]
-    sync(big.url, archive.url)
+    save(big.url, archive.url)
     assert len(bucket.writes()) == 5
     before = bucket.size("packs")
     big.commit()
-    sync(big.url)
+    save(big.url)
     assert 0 < bucket.size("packs") - before < 2 * KIB
     for name in bucket.names("packs") + bucket.names("files"):
         assert name.endswith(sha256(bucket.objects[name]))
@@ -110,17 +93,39 @@ def test_a_shallow_copy_gives_way_to_the_whole_history(node, bucket, origin, dee
     assert node().client().clone(deep.url).verified_head() == deep.id()
 
 
-def test_many_small_saves_are_merged_and_an_overwritten_tip_stays(node, sync, bucket, origin, lib):
-    sync(lib.url)
-    lost = lib.id()
-    lib.commit(parent=lib.id("v1"))
-    sync(lib.url)
+def crowd_manifest(bucket):
+    """Makes one with two packs look as after many more saves."""
     [name] = bucket.names("manifests")
     _, title, first, second, view = bucket.objects[name].split(b"\n", 4)
-    text = b"\n".join([title, first, *[second] * 31, view])  # As after many more saves.
+    text = b"\n".join([title, first, *[second] * 31, view])
     bucket.objects[name] = f"# sha256 {sha256(text)}\n".encode() + text
+    return name
+
+
+def test_packs_are_merged_although_another_node_added_one(node, save, bucket, origin, lib):
+    save(lib.url)
+    lone = lib.commit(branch="lone", parent=lib.id("v1"))
+    lib.delete("refs/heads/lone")
+    other = node()
+    other.client().fetch_commit(lib.url, lone)
+    other.wait_until_saved()
+    name = crowd_manifest(bucket)
+    for _ in range(2):
+        lib.commit()
+        save(lib.url)
+    assert bucket.objects[name].count(b"\npack ") == 1
+    origin.fail()
+    assert node().client().fetch_commit(lib.url, lone).verified_head() == lone
+
+
+def test_many_small_saves_are_merged_and_an_overwritten_tip_stays(node, save, bucket, origin, lib):
+    save(lib.url)
+    lost = lib.id()
+    lib.commit(parent=lib.id("v1"))
+    save(lib.url)
+    name = crowd_manifest(bucket)
     lib.commit()
-    sync(lib.url)
+    save(lib.url)
     assert [bucket.objects[name].count(word) for word in (b"\npack ", b"\nkept ")] == [1, 1]
     origin.fail()
     client = node().client()
@@ -128,38 +133,38 @@ def test_many_small_saves_are_merged_and_an_overwritten_tip_stays(node, sync, bu
     assert client.fetch_commit(lib.url, lost).verified_head() == lost
 
 
-def test_a_node_that_is_behind_catches_up_once_upstream_is_gone(node, sync, bucket, origin, big):
-    sync(big.url)
+def test_a_node_that_is_behind_catches_up_once_upstream_is_gone(node, save, bucket, origin, big):
+    save(big.url)
     behind = node()
     behind.client().clone(big.url)
     big.tag("v9", big.commit(), annotated=True)
-    sync(big.url)
+    save(big.url)
     origin.fail()
     bucket.server.forget_requests()
     assert behind.client().clone(big.url, "-b", "v9").verified_head() == big.id()
     assert bucket.server.bytes_sent() < 10 * KIB
 
 
-def test_pins_outlive_upstreams_changes_and_every_disk(depmirror, node, sync, origin, lib, archive):
+def test_pins_outlive_upstreams_changes_and_every_disk(depmirror, node, save, origin, lib, archive):
     pinned = lib.id()
     lock = depmirror.write_lock(pin_file(archive.url, archive.content),
                                 pin_ref(lib.url, "HEAD", "refs/heads/main"),
                                 pin_ref(lib.url, "refs/heads/main", pinned))
-    sync("--lock", lock, "--frozen")
+    save("--lock", lock, "--frozen")
     origin.add_file(archive.url, b"replaced")
-    sync(archive.url)
+    save(archive.url)
     origin.fail()
     client = node("--lock", lock, "--frozen").client()
     assert client.download(archive.url) == archive.content
     assert client.clone(lib.url).verified_head() == pinned
     assert node().client().download(archive.url) == b"replaced"
     depmirror.move_to_an_empty_mirror()
-    sync("--lock", lock, "--frozen", "--offline")
+    save("--lock", lock, "--frozen", "--offline")
     assert len(depmirror.stored_files()) == 1 and depmirror.bare(lib.url).exists()
 
 
-def test_a_404_does_not_replace_content(node, sync, bucket, origin, archive):
-    sync(archive.url)
+def test_a_404_does_not_replace_content(node, save, bucket, origin, archive):
+    save(archive.url)
     origin.remove(archive.url)
     bucket.server.fail()
     other = node()
@@ -172,9 +177,9 @@ def test_a_404_does_not_replace_content(node, sync, bucket, origin, archive):
 @pytest.mark.parametrize("kind", ["files", "records", "packs", "manifests"])
 @pytest.mark.parametrize("damage", ["flipped", "cut", "swapped"])
 def test_damage_in_the_bucket_is_never_served_and_is_mended(
-        node, sync, bucket, origin, lib, big, archive, kind, damage):
+        node, save, bucket, origin, lib, big, archive, kind, damage):
     other = origin.add_file("https://files.test/other", b"some\nother\nfile\n")
-    sync(*([archive.url, other] if kind in ("files", "records") else [lib.url, big.url]))
+    save(*([archive.url, other] if kind in ("files", "records") else [lib.url, big.url]))
     sound = {name: bucket.objects[name] for name in bucket.names(kind)}
     for name, content in sound.items():
         stranger = next(each for each in sound.values()
@@ -196,10 +201,10 @@ def test_damage_in_the_bucket_is_never_served_and_is_mended(
     fetch(node())
 
 
-def test_a_manifest_is_believed_only_as_far_as_its_packs_go(node, sync, bucket, origin, lib):
-    sync(lib.url)
+def test_a_manifest_is_believed_only_as_far_as_its_packs_go(node, save, bucket, origin, lib):
+    save(lib.url)
     lib.commit(branch="new")
-    sync(lib.url)
+    save(lib.url)
     del bucket.objects[bucket.names("packs")[-1]]
     origin.fail()
     client = node().client()
@@ -256,18 +261,18 @@ def test_a_node_that_is_stopped_saves_first_and_one_that_only_reads_does_not(nod
         assert len(bucket.objects) == objects
 
 
-def test_a_server_without_conditional_writes_will_do(node, sync, bucket, origin, lib):
+def test_a_server_without_conditional_writes_will_do(node, save, bucket, origin, lib):
     bucket.server.route("", lambda _: Response(501), only=lambda request: any(
         name.startswith("if-") for name in request.headers))
-    sync(lib.url)
+    save(lib.url)
     origin.fail()
     assert node().client().clone(lib.url).verified_head() == lib.id()
 
 
-def test_a_large_file_is_kept_in_parts_and_resumed_on_the_way_back(node, sync, bucket, origin):
+def test_a_large_file_is_kept_in_parts_and_resumed_on_the_way_back(node, save, bucket, origin):
     content = noise(MIB, "large") * 65
     url = origin.add_file("https://files.test/large.bin", content)
-    sync(url)
+    save(url)
     assert [len(bucket.objects[name]) for name in bucket.names("files")] == [64 * MIB, MIB]
     origin.fail()
     bucket.server.cut("", after=20 * MIB)
@@ -317,3 +322,59 @@ def test_lfs_objects_and_images_come_back(node, origin, publish, registry):
 def test_a_bad_setting_is_explained_without_its_secret(depmirror, setting, complaint):
     said = depmirror.run("serve", "--set", setting, status=2).stderr
     assert complaint in said and "hunter2" not in said
+
+
+@pytest.mark.parametrize("code", ["ExpiredToken", "AuthorizationHeaderMalformed"])
+def test_a_request_that_the_bucket_turns_down_is_logged(node, bucket, archive, code):
+    bucket.server.answer("", 400, f"<Error><Code>{code}</Code></Error>".encode())
+    server = node()
+    assert server.client().download(archive.url) == archive.content
+    assert f"the bucket answered 400 {code}" in server.log
+
+
+def test_a_bucket_that_falls_silent_on_content_is_given_up_in_time(node, save, bucket, archive):
+    save(archive.url)
+    gate = bucket.server.hold(f"{bucket.url}/v1/files")
+    server = node(settings={"refresh.wait": "1s"})
+    assert server.client().download(archive.url) == archive.content
+    gate.lift()
+    assert "the bucket sent nothing for 1" in server.log
+
+
+@pytest.mark.parametrize("status", [412, 500])
+def test_an_entry_that_is_always_refused_holds_no_other_back(save, bucket, origin, lib, status):
+    bucket.server.answer(f"{bucket.url}/v1/manifests", status, only=is_write)
+    urls = [origin.add_file(f"https://files.test/{number}", b"%d" % number) for number in range(9)]
+    assert f"the bucket answered {status}" in save(lib.url, *urls).stderr
+    assert len(bucket.names("files")) == len(urls)
+
+
+def test_what_a_command_without_the_setting_fetched_is_saved_too(
+        depmirror, node, save, origin, lib, archive):
+    save(lib.url)
+    depmirror.sync(archive.url)
+    save(lib.url)
+    origin.fail()
+    assert node().client().download(archive.url) == archive.content
+
+
+def test_a_pack_that_has_rotted_on_disk_is_not_saved(depmirror, save, bucket, big):
+    depmirror.sync(big.url)
+    rot_largest_pack(depmirror.bare(big.url))
+    assert "verify --repair" in save("--offline", big.url).stderr
+    assert not bucket.names("packs")
+
+
+@pytest.mark.parametrize("kind", ["files", "packs"])
+def test_damage_that_one_command_met_is_mended_by_the_next(
+        depmirror, node, save, bucket, origin, lib, archive, kind):
+    url = archive.url if kind == "files" else lib.url
+    save(url)
+    [name] = bucket.names(kind)
+    bucket.objects[name] = bucket.objects[name][::-1]
+    depmirror.move_to_an_empty_mirror()
+    script = f"curl -fsO {url}" if kind == "files" else f"git clone -q {url}"
+    depmirror.build(script, *(f"--set={key}={value}" for key, value in bucket.settings.items()))
+    save(url)
+    origin.fail()
+    node().client().run("sh", "-c", script)

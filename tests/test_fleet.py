@@ -103,6 +103,45 @@ def test_a_drained_node_finishes_its_transfers_and_gets_no_more(fleet, origin, a
     assert (client.home / "archive").read_bytes() == archive.content
 
 
+def test_an_owner_that_is_stopped_finishes_what_it_is_fetching_for_others(fleet, origin, archive):
+    fleet.start(settings={"serve.drain": "30s"})
+    url = "https://files.test/new.tgz"
+    owner = owner_of(fleet, origin, url)
+    origin.add_file(url, archive.content)
+    gate = origin.hold(url, after=100 * KIB)
+    fleet.send_clients_to((owner + 1) % 3)
+    download = fleet.client().start("curl", "-fsS", "-o", "archive", url)
+    gate.wait_for_arrival()
+    fleet.nodes[owner].process.send_signal(signal.SIGTERM)
+    eventually(lambda: fleet.figure("owners", owner, "status") == "NOLB", "it gets nothing new")
+    gate.open()
+    download.finish()
+    fleet.nodes[owner].process.finish()
+    assert len(origin.requests(url)) == 1
+
+
+def test_an_owner_that_dies_in_a_refresh_leaves_nobody_with_an_old_copy(fleet, origin, archive):
+    fleet.start()
+    owner = owner_of(fleet, origin, archive.url)
+    origin.add_file(archive.url, b"new")
+    gate = origin.hold(archive.url, times=1)
+    download = fleet.client_at((owner + 1) % 3).start("curl", "-fsS", archive.url)
+    gate.wait_for_arrival()
+    fleet.nodes[owner].kill()
+    assert download.finish().stdout == "new"
+
+
+def test_what_is_too_much_for_haproxy_goes_around_it_alone(fleet, origin):
+    fleet.start()
+    long = origin.add_file("https://files.test/long", b"one", headers={"Link": "a" * 33000})
+    plain = origin.add_file("https://files.test/plain", b"two")
+    many = [word for number in range(95) for word in ("-H", f"X-Field-{number}: 1")]
+    for index, node in fleet.nodes.items():
+        assert fleet.client_at(index).download(long) == b"one"
+        assert fleet.client_at(index).download(plain, *many) == b"two"
+        assert "without the fleet" not in node.log
+
+
 @pytest.mark.parametrize("version, frozen", [(0, False), (2, False), (2, True)],
                          ids=["killed, v0 upstream", "killed", "frozen"])
 def test_clients_of_other_nodes_outlive_the_node_that_was_fetching(
@@ -117,12 +156,16 @@ def test_clients_of_other_nodes_outlive_the_node_that_was_fetching(
     gate.wait_for_arrival()
     for clone, _ in clones:
         clone.wait_for_line("depmirror: fetching")
+    fleet.send_clients_to(owner)
+    doomed, _ = fleet.client().start_clone(lib.url)
+    doomed.wait_for_line("depmirror: fetching")
     fleet.nodes[owner].process.send_signal(signal.SIGSTOP)
     if not frozen:
         fleet.nodes[owner].kill()
     for clone, checkout in clones:
         clone.finish()
         assert checkout.verified_head() == lib.id()
+    doomed.finish(128)
     if frozen:
         fleet.nodes[owner].kill()
 

@@ -190,14 +190,6 @@ def test_an_offices_pins_are_met_after_upstream_changed(
     assert client.clone(lib.url).verified_head() == pinned
 
 
-def test_a_hash_does_not_stand_in_for_a_signature(central, origin):
-    url = "https://files.test/signed"
-    origin.route(url, lambda request: Response(200, b"paid") if request.query else Response(403))
-    central.client().download(f"{url}?X-Amz-Signature=good")
-    wants = pin_file(url, b"paid").split("sha256:")[1].split()[0]
-    assert central.client().curl(url, "-H", f"X-Depmirror-Wants: {wants}").status == 403
-
-
 def test_what_may_not_be_whole_is_kept_by_no_tier(central, office, origin):
     answers = (noise(100 * KIB, seed) for seed in range(99))
     origin.route("https://files.test/stream",

@@ -136,13 +136,6 @@ void progress_watch(struct progress *progress, struct progress_report *report, i
     pthread_mutex_unlock(&progress->mutex);
 }
 
-unsigned progress_retries(struct progress *progress)
-{
-    struct progress_report report = {0};
-    progress_watch(progress, &report, 0);
-    return report.retries;
-}
-
 void progress_cancel(struct progress *progress)
 {
     progress->cancelled = true;

@@ -218,14 +218,16 @@ static bool explain_status(const struct state *state, struct error *error)
     if (code)
         sscanf(code, "<Code>%63[A-Za-z0-9]", call->code);
     bool missing = text_equal(call->code, "NoSuchBucket");
-    bool of_request = call->status == 400 || call->status == 404 || call->status == 413;
+    bool of_request =
+        call->status == 404 || call->status == 413 || text_equal(call->code, "EntityTooLarge");
     error_set(error, of_request && !missing ? ERROR_UPSTREAM : ERROR_TRANSIENT,
               "the bucket answered %d%s%s", call->status, code ? " " : "", call->code);
+    error->status = call->status;
     if (missing)
         return error_hint(error, "create the bucket, or correct bucket.url");
     if (text_equal(call->code, "RequestTimeTooSkewed"))
         return error_hint(error, "set this machine's clock");
-    if (call->status == 401 || call->status == 403)
+    if (call->status == 401 || call->status == 403 || strstr(call->code, "Token"))
         return error_hint(error, "check bucket.key and bucket.secret, and that they allow "
                                  "GetObject, PutObject and ListBucket");
     return call->status < 500 && error_hint(error, "check bucket.url and bucket.region");

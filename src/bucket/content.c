@@ -4,18 +4,18 @@
 #include "depmirror/base/log.h"
 #include "depmirror/base/memo.h"
 #include "depmirror/base/metrics.h"
+#include "depmirror/store/claim.h"
 #include "depmirror/store/intact.h"
+#include "depmirror/store/outbox.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 
 #define PART_SIZE ((uint64_t)64 << 20)
-#define LOST_MS 86400000
 /* Another node may mend it, but it is not worth fetching again for each request until then. */
 #define SHUNNED_MS 60000
 
-static struct memo lost = MEMO_INITIALIZER(4096);
 static struct memo shunned = MEMO_INITIALIZER(4096);
 static atomic_uint damage_count;
 
@@ -37,17 +37,6 @@ unsigned bucket_damage_count(void)
     return damage_count;
 }
 
-static bool is_noted(struct memo *memo, const struct content *content)
-{
-    SCOPED char *note = memo_get(memo, content->hash.hex);
-    return note != NULL;
-}
-
-bool content_is_lost(const struct content *content)
-{
-    return is_noted(&lost, content);
-}
-
 static char *part_name(const char *kind, const struct content *content, uint64_t offset)
 {
     return text_format(offset ? "%s/%s.%" PRIu64 : "%s/%s", kind, content->hash.hex,
@@ -59,10 +48,17 @@ static struct s3_span part_at(const struct content *content, int fd, uint64_t of
     return (struct s3_span){fd, offset, MIN(PART_SIZE, content->size - offset)};
 }
 
-bool content_save(const struct config *config, const char *kind, const struct content *content,
+static void trust(const struct mirror *mirror, const struct content *content)
+{
+    outbox_set_doubt(&mirror->store, content->hash.hex, false);
+    memo_set(&shunned, content->hash.hex, "", 0);
+}
+
+bool content_save(const struct mirror *mirror, const char *kind, const struct content *content,
                   int fd, struct error *error)
 {
-    bool anew = content_is_lost(content);
+    const struct config *config = mirror->config;
+    bool anew = outbox_has_doubt(&mirror->store, content->hash.hex);
     for (uint64_t offset = 0; offset < content->size; offset += PART_SIZE) {
         SCOPED char *name = part_name(kind, content, offset);
         struct s3_span part = part_at(content, fd, offset);
@@ -70,34 +66,55 @@ bool content_save(const struct config *config, const char *kind, const struct co
         if ((result == S3_ABSENT ? s3_upload(config, name, part, error) : result) != S3_DONE)
             return false;
     }
-    if (anew) {
-        memo_set(&lost, content->hash.hex, "", 0);
-        memo_set(&shunned, content->hash.hex, "", 0);
-    }
+    if (anew)
+        trust(mirror, content);
     return true;
 }
 
-bool content_restore(const struct config *config, const char *kind, const struct content *content,
-                     const char *path, struct error *error)
+/* Damaged content counts as absent. */
+static enum s3_result download(const struct config *config, const char *kind,
+                               const struct content *content, const char *path, struct error *error)
 {
-    SCOPED char *first = part_name(kind, content, 0);
     SCOPED_FD int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return error_errno(error, "cannot create %s", path);
-    bool is_shunned = is_noted(&shunned, content);
-    enum s3_result result = is_shunned ? S3_ABSENT : S3_DONE;
+    enum s3_result result =
+        fd >= 0 || error_errno(error, "cannot create %s", path) ? S3_DONE : S3_FAILED;
     for (uint64_t offset = 0; result == S3_DONE && offset < content->size; offset += PART_SIZE) {
         SCOPED char *name = part_name(kind, content, offset);
         result = s3_download(config, name, part_at(content, fd, offset), error);
     }
-    if (result == S3_FAILED)
-        return false;
-    if (result == S3_DONE && intact_check(fd, content->size, &content->hash))
-        return true;
+    return result == S3_DONE && !intact_check(fd, content->size, &content->hash) ? S3_ABSENT
+                                                                                 : result;
+}
+
+bool content_restore(const struct mirror *mirror, const char *kind, const struct content *content,
+                     const char *path, struct error *error)
+{
+    SCOPED char *name = part_name(kind, content, 0);
+    SCOPED char *is_shunned = memo_get(&shunned, content->hash.hex);
+    enum s3_result result =
+        is_shunned ? S3_ABSENT : download(mirror->config, kind, content, path, error);
+    if (result != S3_ABSENT)
+        return result == S3_DONE;
     if (!is_shunned) {
-        memo_set(&lost, content->hash.hex, "", LOST_MS);
+        outbox_set_doubt(&mirror->store, content->hash.hex, true);
         memo_set(&shunned, content->hash.hex, "", SHUNNED_MS);
-        bucket_note_damage(first);
+        bucket_note_damage(name);
     }
-    return error_set(error, ERROR_UPSTREAM, "%s is missing from the bucket or damaged", first);
+    return error_set(error, ERROR_UPSTREAM, "%s is missing from the bucket or damaged", name);
+}
+
+bool content_check_doubt(const struct mirror *mirror, const char *kind,
+                         const struct content *content, bool *lost, struct error *error)
+{
+    SCOPED_CLAIM struct claim scratch = {0};
+    if (!outbox_has_doubt(&mirror->store, content->hash.hex))
+        return true;
+    if (!claim_scratch(&scratch, &mirror->store, error))
+        return false;
+    SCOPED char *path = claim_path(&scratch, "content");
+    enum s3_result result = download(mirror->config, kind, content, path, error);
+    *lost = result == S3_ABSENT;
+    if (result == S3_DONE)
+        trust(mirror, content);
+    return result != S3_FAILED;
 }

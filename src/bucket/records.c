@@ -17,6 +17,7 @@
 #define ABSENT_MS 1000
 
 static struct memo absent = MEMO_INITIALIZER(4096);
+static struct memo consulted = MEMO_INITIALIZER(4096);
 
 static const char *name_of(const struct mirror *mirror, const char *path)
 {
@@ -46,17 +47,16 @@ static enum s3_result load(struct file_record *record, struct s3_version *versio
     return S3_ABSENT;
 }
 
-static bool should_replace(const struct file_record *theirs, const struct file_record *ours)
+static bool should_replace(const struct file_record *old, const struct file_record *new)
 {
-    bool same = theirs->status == ours->status && text_equal(theirs->hash.hex, ours->hash.hex) &&
-                theirs->repeatable >= ours->repeatable &&
-                text_equal(conditional_validator(&theirs->headers),
-                           conditional_validator(&ours->headers)) &&
-                text_equal(headers_get(&theirs->headers, "Location"),
-                           headers_get(&ours->headers, "Location"));
-    if ((theirs->status == 200) != (ours->status == 200)) /* content beats the lack of it */
-        return ours->status == 200;
-    return !same && ours->checked >= theirs->checked;
+    bool same =
+        old->status == new->status &&text_equal(old->hash.hex, new->hash.hex) &&
+        old->repeatable >= new->repeatable &&text_equal(conditional_validator(&old->headers),
+                                                        conditional_validator(&new->headers)) &&
+        text_equal(headers_get(&old->headers, "Location"), headers_get(&new->headers, "Location"));
+    if ((old->status == 200) != (new->status == 200)) /* content beats the lack of it */
+        return new->status == 200;
+    return !same && new->checked >= old->checked;
 }
 
 /* Sets `gone` if the store no longer has it. */
@@ -70,7 +70,7 @@ static bool save_content(const struct mirror *mirror, const struct file_record *
     *gone = fd < 0 && blob_examine(&mirror->store, &content.hash) == BLOB_ABSENT;
     if (fd < 0)
         return *gone || error_set(error, ERROR_LOCAL, "its content cannot be read");
-    return content_save(mirror->config, CONTENT_FILES, &content, fd, error);
+    return content_save(mirror, CONTENT_FILES, &content, fd, error);
 }
 
 bool records_save(const struct mirror *mirror, const char *path, struct error *error)
@@ -126,7 +126,7 @@ static bool restore_content(const struct mirror *mirror, const struct file_recor
     if (has_content(store, &content))
         return true;
     SCOPED char *draft = claim_path(&turn, "content");
-    if (!content_restore(mirror->config, CONTENT_FILES, &content, draft, error) ||
+    if (!content_restore(mirror, CONTENT_FILES, &content, draft, error) ||
         !blob_publish(store, draft, &content.hash, error))
         return false;
     SCOPED char *display = url_redact(record->url);
@@ -160,6 +160,24 @@ void records_restore(const struct mirror *mirror, const char *path, const char *
     if (!restore_content(mirror, &record, &error) ||
         (!fs_exists(path) && !file_record_write(&record, &mirror->store, path, &error)))
         complain(&record, &error);
+}
+
+bool records_catch_up(const struct mirror *mirror, const char *path, const struct file_record *ours)
+{
+    SCOPED char *lately = bucket_is_in_use(mirror) ? memo_get(&consulted, path) : text_copy("");
+    SCOPED_FILE_RECORD struct file_record theirs = {0};
+    struct s3_version version;
+    struct error error;
+    if (lately)
+        return false;
+    memo_set(&consulted, path, "", mirror->config->refresh.after);
+    if (load(&theirs, &version, mirror, path, ours->url, &error) != S3_DONE ||
+        !should_replace(ours, &theirs))
+        return false;
+    SCOPED_HOLD struct hold hold = hold_share(&mirror->store, theirs.hash.hex);
+    return (restore_content(mirror, &theirs, &error) &&
+            file_record_write(&theirs, &mirror->store, path, &error)) ||
+           complain(&theirs, &error);
 }
 
 bool records_restore_content(const struct mirror *mirror, const struct file_record *record)

@@ -76,12 +76,18 @@ static bool is_last_read(const struct s3_call *call, enum s3_result result, unsi
     return true;
 }
 
+/* A client may be waiting, whom upstream could serve. */
+static int64_t read_stall(const struct config *config)
+{
+    return MIN(config->upstream.stall, MAX(config->refresh.wait, 1000));
+}
+
 enum s3_result s3_read(const struct config *config, const char *name, size_t limit,
                        struct buffer *content, struct s3_version *version, struct error *error)
 {
-    int64_t stall = MIN(config->upstream.stall, MAX(config->refresh.wait, 1000));
     for (unsigned failures = 1; may_read(error); failures++) {
-        struct s3_call call = {"GET", name, .stall = stall, .into = content, .limit = limit};
+        struct s3_call call = {"GET", name, .stall = read_stall(config), .into = content,
+                               .limit = limit};
         buffer_clear(content);
         enum s3_result result = judge(&call, s3_call(&call, config, error), error);
         *version = (struct s3_version){.exists = call.status == 200};
@@ -98,7 +104,7 @@ enum s3_result s3_download(const struct config *config, const char *name, struct
     uint64_t done = 0;
     for (unsigned failures = 1; may_read(error); failures++) {
         SCOPED char *range = done ? text_format("Range: bytes=%" PRIu64 "-", done) : NULL;
-        struct s3_call call = {"GET", name, range, config->upstream.stall,
+        struct s3_call call = {"GET", name, range, read_stall(config),
                                .span = {to.fd, to.offset + done, to.length - done}};
         enum s3_result result = judge(&call, s3_call(&call, config, error), error);
         done += call.moved;
@@ -139,7 +145,10 @@ enum s3_result s3_write(const struct config *config, const char *name, const str
                                                : NULL;
     struct s3_call call = {"PUT", name, condition, .text = content};
     enum s3_result result = put(&call, config, error);
-    bool knows_no_conditions = call.status == 501 || call.status == 400;
+    bool knows_no_conditions =
+        call.status == 501 || (call.status == 400 && (text_equal(call.code, "NotImplemented") ||
+                                                      text_equal(call.code, "InvalidArgument") ||
+                                                      text_equal(call.code, "InvalidRequest")));
     if (result != S3_FAILED || !condition || !knows_no_conditions)
         return result;
     return put(&(struct s3_call){"PUT", name, .text = content}, config, error);

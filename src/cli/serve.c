@@ -148,7 +148,7 @@ static void drain(struct daemon *daemon)
 {
     const atomic_size_t *count = &daemon->frontend.service.connection_count;
     int64_t patience = daemon->current->config.serve.drain;
-    listener_drain(daemon->frontend.acceptor);
+    listener_drain(daemon->frontend.acceptor, daemon->current->config.serve.balancer.count > 0);
     if (*count && patience)
         log_info("draining %s, for up to %s", text_count(*count, "connection", "connections").text,
                  text_duration(patience).text);

@@ -1,6 +1,7 @@
 #include "depmirror/files/attempt.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/files/wish.h"
 #include "depmirror/http/conditional.h"
 #include "depmirror/http/hop.h"
 #include "depmirror/upstream/link.h"
@@ -95,8 +96,7 @@ static bool ask(struct attempt *attempt, struct error *error)
     else
         headers_add(&headers, "Accept", headers_get(&all->request->headers, "Accept"));
     add_conditions(attempt, &headers);
-    if (all->request->pin)
-        headers_add(&headers, HOP_WANTS, all->request->pin->hash.hex);
+    wish_pass_on(all->request, &headers);
     SCOPED char *subject = file_request_resource(all->request);
     struct transfer_request request = {
         all->request->head_only ? "HEAD" : "GET",
@@ -202,10 +202,17 @@ static enum attempt_result check_pin(struct attempt *attempt, struct error *erro
         return ATTEMPT_FAILED;
     if (spliced && ++all->restarts <= RESTART_LIMIT) /* each part may have been right in its day */
         return ATTEMPT_CONTINUE;
-    if (pin == all->request->digest) {
+    if (pin == all->request->digest && !all->request->wish) {
         error_set(error, ERROR_TRANSIENT, "it should be sha256:%s, and upstream sent sha256:%s",
                   pin->hash.hex, hash.hex);
         error_hint(error, "upstream is damaged, or in the middle of a change; try again later");
+        return ATTEMPT_FAILED;
+    }
+    if (all->request->wish) {
+        error_set(error, ERROR_UPSTREAM,
+                  "we asked for sha256:%s, and upstream sent sha256:%s (%" PRIu64 " bytes)",
+                  pin->hash.hex, hash.hex, size);
+        error_hint(error, "if a lock pins it and the new content is right, pin it anew");
         return ATTEMPT_FAILED;
     }
     error_set(error, ERROR_UPSTREAM,
@@ -349,6 +356,8 @@ static enum attempt_result take_whole(struct attempt *attempt, struct error *err
                    ? ATTEMPT_UNSURE
                    : ATTEMPT_FAILED;
     read_head(attempt);
+    all->firsthand = retry_is_at_origin(&all->retry) && attempt->transfer.way == WAY_DIRECT &&
+                     !attempt->transfer.left_tls;
     struct file_record *head = &attempt->head;
     bool may_be_same = (attempt->partial->length || all->confirming) &&
                        earlier->status == head->status &&
@@ -365,16 +374,25 @@ static enum attempt_result take_whole(struct attempt *attempt, struct error *err
     return result;
 }
 
+/* When the mirror above last heard from upstream, if it cannot ask now; otherwise 0. */
+static int64_t date_above(const struct attempt *attempt)
+{
+    const char *checked = hop_says(attempt, HOP_CHECKED);
+    uint64_t date;
+    return checked && text_to_number(checked, &date)
+               ? (int64_t)MIN(MAX(date, 1), (uint64_t)clock_wall())
+               : 0;
+}
+
 /* A mirror that has lost upstream confirms nothing, and its copy may be older than ours. */
 static bool is_no_news(const struct attempt *attempt, struct error *error)
 {
     const struct stored_file *stored = attempt->all->stored;
-    const char *checked = hop_says(attempt, HOP_CHECKED);
-    uint64_t theirs;
-    if (!stored || stored->record.status != 200 || !checked || !text_to_number(checked, &theirs))
+    int64_t theirs = date_above(attempt);
+    if (!stored || stored->record.status != 200 || !theirs)
         return false;
-    if (attempt->transfer.status == 304 ? !text_equal(hop_says(attempt, HOP_OUTCOME), "stale")
-                                        : (int64_t)theirs > stored->record.checked)
+    if (attempt->transfer.status == 304 ? !attempt->all->stale_since
+                                        : theirs > stored->record.checked)
         return false;
     error_set(error, ERROR_TRANSIENT, "the mirror that we ask cannot reach upstream");
     error->trouble = TROUBLE_SPENT;
@@ -389,6 +407,8 @@ enum attempt_result attempt_download(struct attempts *attempts, struct error *er
     if (!ask(&attempt, error))
         return ATTEMPT_FAILED;
     int status = attempt.transfer.status;
+    attempts->firsthand = false;
+    attempts->stale_since = hop_is_stale(&attempt.transfer.headers) ? date_above(&attempt) : 0;
     if (is_no_news(&attempt, error))
         return ATTEMPT_FAILED;
     if (status == 304 && attempts->stored && hop_says(&attempt, HOP_OUTCOME))

@@ -67,6 +67,7 @@ static bool show_partial(void *context, bool started_over, struct error *error)
     picture->file.record.size = partial->record.size;
     picture->file.record.unsure = partial->record.unsure;
     picture->available = partial->length;
+    picture->stale_since = download->attempts.stale_since;
     bool unattended = clock_now() - download->watched_at > UNATTENDED_MS;
     pthread_mutex_unlock(&download->mutex);
     progress_touch(download->progress);
@@ -103,9 +104,10 @@ static bool store_answer(struct download *download, bool whole, struct error *er
 {
     const struct store *store = &download->mirror->store;
     const struct file_request *request = &download->request;
+    const struct attempts *attempts = &download->attempts;
     struct partial *partial = &download->attempts.partial;
     struct file_record *record = &partial->record;
-    record->checked = clock_wall();
+    record->checked = attempts->stale_since ? attempts->stale_since : clock_wall();
     record->unsure = !whole;
     if (!request->head_only)
         record->size = (int64_t)partial->length;
@@ -115,7 +117,7 @@ static bool store_answer(struct download *download, bool whole, struct error *er
         SCOPED char *display = url_display(&request->url);
         log_warning("%s is not stored: it has no length, and upstream did not repeat it", display);
     }
-    const struct stored_file *stored = download->attempts.stored;
+    const struct stored_file *stored = attempts->stored;
     bool displaces_good = record->status != 200 && stored && stored->record.status == 200;
     /* That is how a server marks an answer that is itself a secret, such as a token. */
     bool secret = store->is_private && !request->pin && !request->immutable &&
@@ -138,8 +140,9 @@ static bool store_answer(struct download *download, bool whole, struct error *er
     /* What came with fields that we do not know may be private, which a lock cannot vouch for. */
     bool pinnable =
         record->status == 200 && !request->head_only && (request->plain || request->pin);
+    bool is_latest = request->wish != WISH_HEARSAY || attempts->firsthand;
     if ((pinnable && !file_record_save_version(record, store, error)) ||
-        !stored_file_save(record, store, request, error))
+        (is_latest && !stored_file_save(record, store, request, error)))
         return false;
     if (policy && policy->stored)
         policy->stored(request, record);
@@ -162,7 +165,7 @@ static enum fallback_use fallback_use(const struct file_request *request)
 {
     SCOPED char *whole = url_text(&request->url);
     SCOPED char *bare = url_unsigned(&request->url);
-    if (request->may_be_private)
+    if (request->may_be_private || request->discreet)
         return FALLBACK_NONE;
     if (request->pin)
         return FALLBACK_ANY;
@@ -176,6 +179,7 @@ static bool fetch(struct download *download, struct stored_file *stored, struct 
     retry_init(retry, download->mirror, file_request_source(&download->request),
                fallback_use(&download->request), download->progress);
     retry->impatient = download->impatient;
+    retry->may_log_in = download->request.may_be_private;
     bool was_public = stored && stored->record.status == 200;
     attempts->stored = stored;
 
@@ -281,8 +285,18 @@ struct flight *download_join(const struct mirror *mirror, const struct file_requ
                                                request->pin->url, request->seal.hex)
                                  : text_format("%s %s %s", request->head_only ? "HEAD" : "GET",
                                                variant ? variant : "-", request->key);
-    SCOPED char *key = text_format("%d %s", request->may_be_private, download->key);
+    /* On hearsay, nobody shares in what another's signature brings. */
+    SCOPED char *key =
+        text_format("%d %d %s %s", request->may_be_private, request->discreet, download->key,
+                    request->wish == WISH_HEARSAY ? request->key : "");
     return flight_join(key, &type, download);
+}
+
+enum outcome download_outcome(const struct download_picture *picture)
+{
+    if (picture->stale_since)
+        return OUTCOME_STALE;
+    return picture->unchanged ? OUTCOME_REFRESHED : OUTCOME_MISS;
 }
 
 bool download_look(struct flight *flight, struct download_picture *picture, struct error *error)
@@ -298,6 +312,9 @@ bool download_look(struct flight *flight, struct download_picture *picture, stru
     picture->file.record.hash = now->file.record.hash;
     picture->available = now->available;
     picture->unchanged = now->unchanged;
+    picture->stale_since = now->stale_since;
+    if (now->stale_since)
+        picture->file.record.checked = now->stale_since;
     download->watched_at = clock_now();
     pthread_mutex_unlock(&download->mutex);
     return copied;

@@ -96,7 +96,7 @@ bool follower_run(struct exchange *exchange, const struct file_request *request,
     struct download_picture *picture = &follower.picture;
     for (struct progress_report report = {0}; !exchange_is_abandoned(exchange);) {
         progress_watch(&flight->progress, &report, WATCH_MS);
-        exchange_note_retries(exchange, report.retries);
+        exchange_note_progress(exchange, &report);
         bool done = report.phase == PHASE_DONE;
         if ((done && !flight_result(flight, error)) || !download_look(flight, picture, error))
             return false;
@@ -108,7 +108,7 @@ bool follower_run(struct exchange *exchange, const struct file_request *request,
             *variant = file_request_variant(request, picture->file.record.vary);
             return error_set(error, ERROR_UPSTREAM, "upstream's Vary keeps changing");
         }
-        enum outcome outcome = picture->unchanged ? OUTCOME_REFRESHED : OUTCOME_MISS;
+        enum outcome outcome = download_outcome(picture);
         if (done)
             response_note_success(request, &picture->file.record, outcome);
         if (!follower.generation && (done || may_start_early(&follower))) {

@@ -1,6 +1,8 @@
 #include "depmirror/files/gate.h"
 
+#include "depmirror/files/wish.h"
 #include "depmirror/http/conditional.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/store/grants.h"
 #include "depmirror/upstream/admission.h"
 
@@ -128,11 +130,14 @@ static bool serve_privately(struct exchange *exchange, const struct file_request
 bool file_gate_serve(struct exchange *exchange, struct file_request *request,
                      const struct strings *credentials, struct error *error)
 {
+    const struct headers *client = exchange_headers(exchange);
+    wish_adopt(request, client);
+    request->discreet = headers_get(client, HOP_DISCREET) != NULL;
     bool refused = request->mirror->config->lock.frozen && !file_request_is_locked(request);
     /* For any other URL, what a client gets may depend on who it is. */
     bool same_for_all = request->pin || request->anonymous_first;
     if (refused || !credentials->count || (same_for_all && !is_known(request, credentials))) {
-        request->may_be_private = credentials->count > 0;
+        request->may_be_private = credentials->count || headers_get(client, HOP_MAY_LOG_IN);
         if (file_serve(exchange, request, error))
             return true;
         if (refused || exchange_has_started(exchange))

@@ -223,9 +223,23 @@ static bool load_pinned(struct file_record *record, const struct store *store,
            file_pin_allows_size(pin, (uint64_t)record->size);
 }
 
+/* Hearsay gets only what anybody could ask upstream for, or what this very request was given. */
+static bool load_wished(struct file_record *record, const struct store *store,
+                        const struct file_request *request, struct evidence *evidence)
+{
+    if (load_pinned(record, store, request, evidence) &&
+        (record->repeatable || request->wish == WISH_BELIEVED))
+        return true;
+    file_record_free(record);
+    return load_latest(record, store, request, NULL, evidence) && record->status == 200 &&
+           text_equal(record->hash.hex, request->pin->hash.hex);
+}
+
 static bool find_record(struct file_record *record, const struct store *store,
                         const struct file_request *request, struct evidence *evidence)
 {
+    if (request->wish)
+        return load_wished(record, store, request, evidence);
     if (request->pin)
         return load_pinned(record, store, request, evidence);
     if (!load_latest(record, store, request, NULL, evidence))
@@ -256,6 +270,18 @@ bool stored_file_find(struct stored_file *file, const struct store *store,
     if (!found)
         stored_file_free(file);
     return found;
+}
+
+void stored_file_catch_up(struct stored_file *file, const struct file_request *request)
+{
+    const struct store *store = &request->mirror->store;
+    SCOPED char *path = stored_file_record_path(store, request, NULL);
+    struct stored_file later;
+    if (file->record.vary || !records_catch_up(request->mirror, path, &file->record) ||
+        !stored_file_find(&later, store, request))
+        return;
+    stored_file_free(file);
+    *file = later;
 }
 
 /* Borrows all from `request`, but for the key, which is the caller's. */

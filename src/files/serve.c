@@ -40,7 +40,9 @@ static bool fetch_and_send(const struct mirror *mirror, struct exchange *exchang
         (stored && !health_may_ask(mirror, file_request_source(request), error)))
         return false;
     bool good = stored && stored->status == 200;
-    struct patience patience = {REPLACEMENT_HOLD_MS, .through_pauses = !good};
+    /* Another depmirror holds out as long itself, and must have heard from us by then. */
+    int64_t hold = REPLACEMENT_HOLD_MS / (hop_is_from_mirror(exchange_headers(exchange)) ? 2 : 1);
+    struct patience patience = {hold, .through_pauses = !good, .of = exchange};
     SCOPED char *variant = text_copy(stored ? stored->variant : NULL);
     for (int round = 0; round == 0 || (variant && round < 3); round++) {
         SCOPED_FLIGHT struct flight *flight = download_join(mirror, request, variant, good);
@@ -48,7 +50,6 @@ static bool fetch_and_send(const struct mirror *mirror, struct exchange *exchang
         enum wait_result waited =
             stored ? health_await(mirror, file_request_source(request), flight, patience, error)
                    : WAIT_SUCCEEDED;
-        exchange_note_retries(exchange, progress_retries(&flight->progress));
         if (waited == WAIT_FAILED ||
             (waited == WAIT_BUSY && good && !is_different(flight, stored, error)))
             return false;
@@ -116,16 +117,6 @@ static bool is_settled(const struct file_request *request, struct stored_file *s
     return is_fresh(mirror, record);
 }
 
-/* Another depmirror that expects other content may know of a change that we have yet to see. */
-static bool is_doubted(const struct exchange *exchange, const struct file_request *request,
-                       const struct file_record *record)
-{
-    struct sha256 wanted;
-    return !request->pin && !request->mirror->config->upstream.offline &&
-           hop_read_hash(exchange_headers(exchange), HOP_WANTS, &wanted) &&
-           !text_equal(wanted.hex, record->hash.hex);
-}
-
 static void warn_of_stale(const struct file_request *request, const struct file_record *record,
                           const struct error *error)
 {
@@ -142,7 +133,7 @@ bool file_serve(struct exchange *exchange, struct file_request *request, struct 
                mirror_refuse_unpinned(mirror, "the file", error);
     SCOPED_STORED_FILE struct stored_file stored = {0};
     bool found = look_up(mirror, exchange, request, &stored);
-    if (found && is_settled(request, &stored) && !is_doubted(exchange, request, &stored.record)) {
+    if (found && is_settled(request, &stored)) {
         response_remember(exchange, request, &stored);
         response_send_whole(exchange, request, &stored, OUTCOME_HIT);
         return true;
@@ -156,6 +147,7 @@ bool file_serve(struct exchange *exchange, struct file_request *request, struct 
         (mirror->store.is_private ? !request->any_agent
                                   : request->may_be_private && admission_is_refusal(error)))
         return false;
+    stored_file_catch_up(&stored, request);
     warn_of_stale(request, &stored.record, error);
     response_send_whole(exchange, request, &stored, OUTCOME_STALE);
     return true;
@@ -209,7 +201,7 @@ bool file_obtain(struct stored_file *file, enum outcome *outcome,
     if (fetch_whole(&picture, request, found ? &file->record : NULL, error)) {
         stored_file_free(file);
         *file = picture.file;
-        *outcome = picture.unchanged ? OUTCOME_REFRESHED : OUTCOME_MISS;
+        *outcome = download_outcome(&picture);
         return true;
     }
     stored_file_free(&picture.file);

@@ -5,6 +5,7 @@
 #include "depmirror/git/pktline.h"
 #include "depmirror/http/hop.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #define AGENT "agent=depmirror/" DEPMIRROR_VERSION
@@ -123,7 +124,7 @@ void advertise_v0(const struct view *shown, struct buffer *output)
     pkt_add_flush(output);
 }
 
-void advertise_v2_capabilities(const struct error *failure, struct buffer *output)
+void advertise_v2_capabilities(const struct error *failure, int64_t checked, struct buffer *output)
 {
     pkt_add(output, "version 2");
     pkt_add(output, AGENT);
@@ -134,7 +135,7 @@ void advertise_v2_capabilities(const struct error *failure, struct buffer *outpu
     if (failure)
         pkt_add(output, HOP_GIT_STALE);
     if (failure && failure->kind != ERROR_OFFLINE)
-        pkt_add(output, HOP_GIT_OUTAGE "=%.300s", failure->cause);
+        pkt_add(output, HOP_GIT_OUTAGE "=%" PRId64 " %.300s", checked, failure->cause);
     pkt_add_flush(output);
 }
 

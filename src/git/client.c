@@ -6,6 +6,7 @@
 #include "depmirror/git/advertise.h"
 #include "depmirror/git/gate.h"
 #include "depmirror/git/restore.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/upstream/health.h"
 
 void git_client_free(struct git_client *client)
@@ -57,6 +58,7 @@ static bool await_patiently(struct git_client *client, struct flight *flight, st
         if (exchange_is_abandoned(client->exchange))
             return error_set(error, ERROR_CANCELLED, "the client left");
         progress_watch(&flight->progress, &report, 250);
+        exchange_note_progress(client->exchange, &report);
     }
     return flight_result(flight, error);
 }
@@ -85,7 +87,15 @@ bool git_client_restore(struct git_client *client, struct error *error)
 static bool may_be_private(const struct git_client *client)
 {
     return (client->credentials && client->credentials->count) ||
+           headers_get(exchange_headers(client->exchange), HOP_DISCREET) ||
            gate_is_private(client->mirror, &client->name);
+}
+
+bool git_client_may_log_in(const struct git_client *client)
+{
+    return !client->pins && !client->mirror->store.is_private &&
+           ((client->credentials && client->credentials->count) ||
+            headers_get(exchange_headers(client->exchange), HOP_MAY_LOG_IN));
 }
 
 bool git_client_refresh(struct git_client *client, const struct scope *scope, struct error *error)
@@ -105,15 +115,15 @@ bool git_client_refresh(struct git_client *client, const struct scope *scope, st
     struct update update = {.refresh = true,
                             .scope.all = scope->all,
                             .impatient = sure,
-                            .may_be_private = !client->view.checked && may_be_private(client)};
+                            .may_be_private = !client->view.checked && may_be_private(client),
+                            .may_log_in = git_client_may_log_in(client)};
     for (size_t i = 0; i < scope->prefixes.count; i++)
         strings_add(&update.scope.prefixes, scope->prefixes.items[i]);
     SCOPED_FLIGHT struct flight *flight = update_join(mirror, &client->repository, &update);
-    bool refreshed =
-        servable ? health_await(mirror, &url, flight, (struct patience){.through_pauses = !sure},
-                                error) == WAIT_SUCCEEDED
-                 : await_patiently(client, flight, error);
-    exchange_note_retries(client->exchange, progress_retries(&flight->progress));
+    struct patience patience = {.through_pauses = !sure, .of = client->exchange};
+    bool refreshed = servable
+                         ? health_await(mirror, &url, flight, patience, error) == WAIT_SUCCEEDED
+                         : await_patiently(client, flight, error);
     struct error failure; /* even a refresh that failed may have brought some refs */
     bool loaded = git_client_load(client, refreshed ? error : &failure);
     return refreshed && loaded;

@@ -3,7 +3,9 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/base/log.h"
 #include "depmirror/bucket/manifest.h"
+#include "depmirror/git/combine.h"
 #include "depmirror/git/extract.h"
+#include "depmirror/git/restore.h"
 #include "depmirror/store/intact.h"
 
 #include <fcntl.h>
@@ -31,32 +33,13 @@ static bool has_history(const struct copy *copy)
     return false;
 }
 
-static bool has_lost_packs(const struct manifest *manifest)
+static bool find_lost_packs(const struct manifest *manifest, const struct mirror *mirror,
+                            bool *lost, struct error *error)
 {
-    for (size_t i = 0; i < manifest->packs.count; i++)
-        if (content_is_lost(&manifest->packs.items[i]))
-            return true;
-    return false;
-}
-
-static void merge_refs(struct view *merged, const struct copy *newer, const struct copy *older)
-{
-    for (size_t i = 0; i < newer->view->refs.count; i++) {
-        struct view_ref ref = newer->view->refs.items[i];
-        ref.held =
-            MAX(view_tip_depth(&newer->tips, &ref.oid), view_tip_depth(&older->tips, &ref.oid));
-        const struct view_ref *before = view_refs_find(&older->view->refs, ref.name);
-        /* A tip that can be served beats a newer one. */
-        view_refs_add(&merged->refs, !ref.held && before && before->held ? before : &ref);
-    }
-    /* Refs such as those of pull requests are listed only on request. */
-    for (size_t i = 0; i < older->view->refs.count; i++) {
-        const struct view_ref *ref = &older->view->refs.items[i];
-        if (ref->held && !view_name_is_standard(ref->name) &&
-            !view_refs_find(&newer->view->refs, ref->name))
-            view_refs_add(&merged->refs, ref);
-    }
-    view_refs_sort(&merged->refs);
+    for (size_t i = 0; i < manifest->packs.count && !*lost; i++)
+        if (!content_check_doubt(mirror, CONTENT_PACKS, &manifest->packs.items[i], lost, error))
+            return false;
+    return true;
 }
 
 static void keep_unnamed(struct view *merged, const struct view_refs *tips)
@@ -83,20 +66,27 @@ static bool find_foreign(struct view_refs *foreign, const struct repository *rep
     return objects != NULL;
 }
 
+/* A branch's old tip is dropped once it is within the history of ours. */
 static void merge(struct view *merged, const struct copy *ours, const struct copy *theirs,
                   const struct view_refs *foreign)
 {
-    const struct copy *newer = theirs->view->checked > ours->view->checked ? theirs : ours;
-    *merged = (struct view){text_copy(newer->view->url), text_copy(newer->view->head),
-                            .checked = newer->view->checked};
-    merge_refs(merged, newer, newer == ours ? theirs : ours);
+    combine_views(merged, ours->view, theirs->view);
+    CLEANUP(view_refs_free) struct view_refs staying = {0};
+    const struct view_refs *lists[] = {&theirs->view->refs, &theirs->view->kept};
+    for (size_t list = 0; list < COUNT_OF(lists); list++)
+        for (size_t i = 0; i < lists[list]->count; i++) {
+            const struct view_ref *ref = &lists[list]->items[i];
+            if (ref->held == DEPTH_FULL && !view_name_is_standard(ref->name))
+                view_refs_add(&staying, view_refs_find(&theirs->tips, oid_text(&ref->oid).hex));
+        }
+    keep_unnamed(merged, &staying);
     keep_unnamed(merged, &ours->tips);
     keep_unnamed(merged, foreign);
-    if (newer == theirs) /* or two nodes would take turns at dropping and adding these */
+    if (theirs->view->checked >= ours->view->checked) /* or two nodes would take turns at these */
         keep_unnamed(merged, &theirs->tips);
 }
 
-static bool add_pack(struct manifest *manifest, const struct config *config, const char *path,
+static bool add_pack(struct manifest *manifest, const struct mirror *mirror, const char *path,
                      struct error *error)
 {
     if (!fs_exists(path))
@@ -109,18 +99,18 @@ static bool add_pack(struct manifest *manifest, const struct config *config, con
     pack.hash = digest_result(digest);
     digest_free(digest);
     ARRAY_PUSH(&manifest->packs, pack);
-    return read && content_save(config, CONTENT_PACKS, &pack, fd, error) && fs_remove(path, error);
+    return read && content_save(mirror, CONTENT_PACKS, &pack, fd, error) && fs_remove(path, error);
 }
 
-static bool add_packs(struct manifest *manifest, const struct config *config,
+static bool add_packs(struct manifest *manifest, const struct mirror *mirror,
                       const struct extract *extract, struct error *error)
 {
     SCOPED_CLAIM struct claim scratch = {0};
     if (!claim_scratch(&scratch, extract->repository->store, error))
         return false;
     SCOPED char *path = claim_path(&scratch, "pack");
-    return extract_history(extract, path, error) && add_pack(manifest, config, path, error) &&
-           extract_shallow(extract, path, error) && add_pack(manifest, config, path, error);
+    return extract_history(extract, path, error) && add_pack(manifest, mirror, path, error) &&
+           extract_shallow(extract, path, error) && add_pack(manifest, mirror, path, error);
 }
 
 static bool says_the_same(const struct manifest *ours, const struct manifest *theirs)
@@ -138,13 +128,16 @@ static bool says_the_same(const struct manifest *ours, const struct manifest *th
 }
 
 static enum s3_result deposit_once(const struct mirror *mirror, const struct repository *repository,
-                                   const struct copy *ours, struct error *error)
+                                   const struct copy *ours, bool *is_crowded, struct error *error)
 {
     SCOPED_MANIFEST struct manifest old = {0};
     if (manifest_load(&old, mirror->config, repository, error) == S3_FAILED)
         return S3_FAILED;
     SCOPED_MANIFEST struct manifest new = {.version = old.version};
-    if (has_lost_packs(&old))
+    bool lost = false;
+    if (!find_lost_packs(&old, mirror, &lost, error))
+        return S3_FAILED;
+    if (lost)
         manifest_free(&old);
     CLEANUP(copy_free) struct copy theirs = {.view = &old.view};
     CLEANUP(view_refs_free) struct view_refs foreign = {0};
@@ -163,8 +156,9 @@ static enum s3_result deposit_once(const struct mirror *mirror, const struct rep
     view_list_tips(&new.view, &all);
     struct extract extract = {repository, afresh ? &all : &ours->tips,
                               afresh ? &nothing : &theirs.tips};
-    if (!add_packs(&new, mirror->config, &extract, error))
+    if (!add_packs(&new, mirror, &extract, error))
         return S3_FAILED;
+    *is_crowded = foreign.count && new.packs.count >= PACK_LIMIT;
     if (says_the_same(&new, &old))
         return S3_DONE;
     enum s3_result result = manifest_save(&new, mirror->config, repository, error);
@@ -183,7 +177,15 @@ bool deposit(const struct mirror *mirror, const struct repository *repository, s
     CLEANUP(copy_free) struct copy ours = {.view = &view};
     view_list_tips(&view, &ours.tips);
     enum s3_result result = S3_CONFLICT;
+    bool is_crowded = false;
     for (int attempt = 0; result == S3_CONFLICT && attempt < WRITE_ATTEMPTS; attempt++)
-        result = deposit_once(mirror, repository, &ours, error);
+        result = deposit_once(mirror, repository, &ours, &is_crowded, error);
+    /* Only a node that has it all can merge the packs, which the next save then does. */
+    if (result == S3_DONE && is_crowded) {
+        struct progress progress;
+        progress_init(&progress);
+        restore_run(mirror, &repository->name, &progress);
+        progress_destroy(&progress);
+    }
     return result == S3_DONE;
 }

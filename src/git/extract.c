@@ -3,6 +3,8 @@
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
 
+#include <stdio.h>
+
 #define EMPTY_PACK_SIZE 32
 
 static bool is_due(const struct extract *extract, const struct view_ref *tip)
@@ -10,17 +12,35 @@ static bool is_due(const struct extract *extract, const struct view_ref *tip)
     return view_tip_depth(extract->known, &tip->oid) < tip->held;
 }
 
-/* `how` is "--revs" for a list of tips, and NULL for one of objects. */
-static bool write_pack(const struct repository *repository, const struct buffer *list,
-                       const char *how, const char *path, struct error *error)
+/* git checks the bytes that it copies only when it writes the file itself, and not to a pipe. */
+bool extract_pack(const struct repository *repository, const struct buffer *list, bool of_tips,
+                  const char *path, struct error *error)
 {
     SCOPED_CLAIM struct claim workspace = {0};
     SCOPED_STRINGS struct strings environment = {0};
-    const char *arguments[] = {
-        "git", "pack-objects", "-q", "--stdout", "--delta-base-offset", "--threads=1", how, NULL};
-    return repository_workspace(repository, NULL, &workspace, &environment, error) &&
-           child_run_to_file(&(struct command){arguments, environment.items, .input = list}, path,
-                             error) &&
+    SCOPED_BUFFER struct buffer name = {0};
+    if (!repository_workspace(repository, NULL, &workspace, &environment, error))
+        return false;
+    SCOPED char *stem = claim_path(&workspace, "extract");
+    const char *arguments[] = {"git",
+                               "pack-objects",
+                               "-q",
+                               "--delta-base-offset",
+                               "--threads=1",
+                               stem,
+                               of_tips ? "--revs" : NULL,
+                               NULL};
+    if (child_run(&(struct command){arguments, environment.items, .input = list}, &name, NULL,
+                  error) != 0)
+        return error_hint(error, "if the mirror is damaged, run `depmirror verify --repair`");
+    SCOPED char *written = text_format("%s-%.40s.pack", stem, buffer_text(&name));
+    return rename(written, path) == 0 || error_errno(error, "cannot create %s", path);
+}
+
+static bool write_pack(const struct repository *repository, const struct buffer *list, bool of_tips,
+                       const char *path, struct error *error)
+{
+    return extract_pack(repository, list, of_tips, path, error) &&
            (fs_tree_size(path) > EMPTY_PACK_SIZE || fs_remove(path, error));
 }
 
@@ -43,7 +63,7 @@ bool extract_history(const struct extract *extract, const char *path, struct err
             buffer_format(&list, "^%s\n", tip->name);
     }
     objects_close(&objects);
-    return write_pack(extract->repository, &list, "--revs", path, error);
+    return write_pack(extract->repository, &list, true, path, error);
 }
 
 /* Adds an object and all that it refers to, short of a commit's parents. */
@@ -116,5 +136,5 @@ bool extract_shallow(const struct extract *extract, const char *path, struct err
     SCOPED_BUFFER struct buffer list = {0};
     for (size_t i = first_new; i < ids.count; i++)
         buffer_format(&list, "%s\n", oid_text(&ids.items[i]).hex);
-    return walked && (!list.length || write_pack(extract->repository, &list, NULL, path, error));
+    return walked && (!list.length || write_pack(extract->repository, &list, false, path, error));
 }

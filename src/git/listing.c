@@ -5,6 +5,7 @@
 #include "depmirror/store/repository.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 bool scope_contains(const struct scope *scope, const char *name)
@@ -117,7 +118,10 @@ static bool read_v2_capability(const char *line, struct capabilities *capabiliti
     } else if (text_equal(line, HOP_GIT_STALE)) {
         capabilities->stale = true;
     } else if (text_after(line, HOP_GIT_OUTAGE "=")) {
-        snprintf(capabilities->outage, sizeof(capabilities->outage), "%s", strchr(line, '=') + 1);
+        char *cause;
+        capabilities->checked = strtoll(strchr(line, '=') + 1, &cause, 10);
+        snprintf(capabilities->outage, sizeof(capabilities->outage), "%s",
+                 cause + strspn(cause, " "));
         text_defang(capabilities->outage);
     } else if (text_after(line, "ls-refs=")) {
         capabilities->unborn = strings_contain(&words, "unborn");

@@ -4,6 +4,7 @@
 #include "depmirror/base/version.h"
 #include "depmirror/git/demux.h"
 #include "depmirror/git/pktline.h"
+#include "depmirror/http/hop.h"
 #include "depmirror/upstream/credentials.h"
 
 #include <stdlib.h>
@@ -185,8 +186,10 @@ bool remote_list(struct remote *remote, const struct retry *retry, const struct 
 
     SCOPED_TRANSFER struct transfer transfer = {0};
     SCOPED_BUFFER struct buffer body = {0};
-    return post(&transfer, remote, retry, &request, error) &&
-           transfer_read_all(&transfer, LISTING_LIMIT, &body, error) &&
+    if (!post(&transfer, remote, retry, &request, error))
+        return false;
+    remote->capabilities.stale |= hop_is_stale(&transfer.headers);
+    return transfer_read_all(&transfer, LISTING_LIMIT, &body, error) &&
            listing_parse_refs(&body, listing, error);
 }
 

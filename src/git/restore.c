@@ -3,6 +3,7 @@
 #include "depmirror/base/clock.h"
 #include "depmirror/base/log.h"
 #include "depmirror/bucket/manifest.h"
+#include "depmirror/git/combine.h"
 #include "depmirror/git/settle.h"
 #include "depmirror/store/packs.h"
 
@@ -37,7 +38,7 @@ static bool fetch_packs(struct fill *fill, const struct manifest *manifest,
     SCOPED char *path = claim_path(&scratch, "pack");
     for (size_t i = manifest->packs.count; lacking->count && i-- > 0;) {
         const struct content *pack = &manifest->packs.items[i];
-        if (!content_restore(fill->mirror->config, CONTENT_PACKS, pack, path, error)) {
+        if (!content_restore(fill->mirror, CONTENT_PACKS, pack, path, error)) {
             if (error->kind == ERROR_UPSTREAM) /* the others may yet hold some tips */
                 continue;
             return false;
@@ -70,13 +71,22 @@ static void check_url(struct view *listing, const struct repository *repository)
         text_replace(&listing->url, NULL);
 }
 
+static bool is_news(const struct view *listing, const struct view *view)
+{
+    bool same = listing->checked <= view->checked && listing->refs.count == view->refs.count;
+    for (size_t i = 0; same && i < view->refs.count; i++)
+        same = text_equal(listing->refs.items[i].name, view->refs.items[i].name) &&
+               oid_equal(&listing->refs.items[i].oid, &view->refs.items[i].oid);
+    return !same;
+}
+
 static bool restore(const struct mirror *mirror, const struct repository *repository,
-                    struct manifest *manifest, struct progress *progress, bool *changed,
+                    const struct manifest *manifest, struct progress *progress, bool *changed,
                     struct error *error)
 {
     SCOPED_VIEW struct view view = {0};
     CLEANUP(view_refs_free) struct view_refs lacking = {0};
-    CLEANUP(fill_free) struct fill fill = {mirror, repository, &view, progress, .secondhand = true};
+    CLEANUP(fill_free) struct fill fill = {mirror, repository, &view, .progress = progress};
     if (!repository_load_view(repository, &view, error))
         return false;
     view_list_tips(&manifest->view, &lacking);
@@ -90,16 +100,21 @@ static bool restore(const struct mirror *mirror, const struct repository *reposi
             return false;
     }
 
-    struct view *listing = &manifest->view;
-    bool is_newer = listing->checked > view.checked;
-    check_url(listing, repository);
+    SCOPED_VIEW struct view listing = {0};
+    view_free(&view);
+    if (!repository_load_view(repository, &view, error))
+        return false;
+    combine_views(&listing, &view, &manifest->view);
+    if (view_has_content(&view)) /* or the bucket's refs would win the next time */
+        listing.checked = MAX(listing.checked, view.checked);
+    check_url(&listing, repository);
     SCOPED_STRINGS struct strings prefixes = {0};
     strings_add(&prefixes, "refs/");
     /* Refs that cannot be served are no reason to take the repository for known. */
-    bool has_refs = is_newer && (!lacking.count || fill.fetched.count);
+    bool has_refs = is_news(&listing, &view) && (!lacking.count || fill.fetched.count);
     *changed = has_refs || fill.fetched.count;
     return !*changed ||
-           settle(&fill, has_refs ? listing : NULL, &(struct scope){.prefixes = prefixes}, error);
+           settle(&fill, has_refs ? &listing : NULL, &(struct scope){.prefixes = prefixes}, error);
 }
 
 static bool restore_as(const struct mirror *mirror, const struct repo_name *name,

@@ -41,6 +41,11 @@ static bool speaks_v2(const struct exchange *exchange)
     return strings_contain(&parameters, "version=2");
 }
 
+static bool is_mirror(const struct git_client *client)
+{
+    return hop_is_from_mirror(exchange_headers(client->exchange));
+}
+
 static bool is_private(const struct git_client *client)
 {
     return client->mirror->store.is_private;
@@ -130,6 +135,8 @@ static bool may_serve_stale(const struct git_client *client, struct error *error
             gate_revoke(&client->repository);
         return !admission_is_refusal(error) && git_client_can_do_without_origin(client);
     }
+    if (admission_is_refusal(error) && git_client_may_log_in(client))
+        return false;
     if (is_private(client) || git_client_has_content(client) ||
         !gate_is_private(client->mirror, &client->name))
         return git_client_can_do_without_origin(client);
@@ -195,8 +202,8 @@ static bool serve_refs(struct git_client *client)
     SCOPED_VIEW struct view shown = {0};
     record_success(client, NULL, FROM_NOWHERE);
     if (v2) {
-        bool to_mirror = hop_is_from_mirror(exchange_headers(client->exchange));
-        advertise_v2_capabilities(to_mirror && !current ? &error : NULL, &body);
+        advertise_v2_capabilities(is_mirror(client) && !current ? &error : NULL,
+                                  client->view.checked, &body);
     } else {
         SCOPED_STRINGS struct strings named = {0};
         strings_add(&named, "HEAD"); /* any v0 client may be a clone */
@@ -254,7 +261,8 @@ static void list_refs(struct git_client *client, const struct git_request *reque
     advertise_v2_refs(&shown, request, &body);
     record_listing(client, request, &shown);
     reply_text(client->exchange, "application/x-git-upload-pack-result", body.data, body.length,
-               OUTCOME_HIT, due ? NULL : &client->evidence);
+               is_mirror(client) && !current ? OUTCOME_STALE : OUTCOME_HIT,
+               due ? NULL : &client->evidence);
 }
 
 static bool answer(struct git_client *client, struct talk *talk, const struct buffer *body,

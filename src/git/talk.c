@@ -102,7 +102,7 @@ bool talk_await(struct talk *talk, struct flight *flight, const char *name, stru
 {
     struct progress_report report = {0};
     progress_watch(&flight->progress, &report, 0);
-    exchange_note_retries(talk->exchange, report.retries);
+    exchange_note_progress(talk->exchange, &report);
     struct progress_report first = report;
     struct progress_report last = report;
     int64_t began = clock_now();
@@ -110,7 +110,7 @@ bool talk_await(struct talk *talk, struct flight *flight, const char *name, stru
 
     while (report.phase != PHASE_DONE) {
         progress_watch(&flight->progress, &report, ticked + TALK_TICK_MS - clock_now());
-        exchange_note_retries(talk->exchange, report.retries);
+        exchange_note_progress(talk->exchange, &report);
         int64_t now = clock_now();
         if (now - ticked < TALK_TICK_MS || report.phase == PHASE_DONE)
             continue;

@@ -45,6 +45,14 @@ void update_resolve(struct repository *repository, const struct mirror *mirror,
     }
 }
 
+/* The copy of a mirror that has lost upstream is no newer for being asked for now. */
+static int64_t date_of(const struct fill *fill, int64_t asked_at)
+{
+    const struct capabilities *above = &fill->remote.capabilities;
+    int64_t date = MIN(MAX(above->checked, fill->view->checked), asked_at);
+    return above->outage[0] && date ? date : asked_at;
+}
+
 static bool list(struct fill *fill, struct update *update, struct view *listing,
                  struct error *error)
 {
@@ -52,13 +60,14 @@ static bool list(struct fill *fill, struct update *update, struct view *listing,
     bool hidden = update->may_be_private && !fill->view->checked;
     if (!fill_start_retry(fill, &retry, hidden ? FALLBACK_NONE : FALLBACK_TRUSTED, error))
         return false;
+    retry.may_log_in = update->may_log_in;
     bool narrowed;
     do {
         int64_t began = clock_wall();
         remote_free(&fill->remote);
         bool connected = fill_connect(fill, &retry, error);
         if (connected && remote_list(&fill->remote, &retry, &update->scope, listing, error)) {
-            listing->checked = began;
+            listing->checked = date_of(fill, began);
             bool at_origin = retry_is_at_origin(&retry);
             fill->secondhand = !at_origin || fill->remote.capabilities.stale;
             listing->url = text_copy(at_origin ? fill->remote.source : NULL);
@@ -308,9 +317,9 @@ struct flight *update_join(const struct mirror *mirror, const struct repository 
 {
     static const struct flight_type type = {run_job, release_job};
     SCOPED_BUFFER struct buffer order = {0};
-    buffer_format(&order, "%d %d %d %d %d %d %u\n", update->background, update->refresh,
+    buffer_format(&order, "%d %d %d %d %d %d %d %u\n", update->background, update->refresh,
                   update->scope.all, update->complete, update->impatient, update->may_be_private,
-                  update->need.depth);
+                  update->may_log_in, update->need.depth);
     for (size_t i = 0; i < update->scope.prefixes.count; i++)
         buffer_format(&order, "%s\n", update->scope.prefixes.items[i]);
     oids_format(&update->need.wants, &order);

@@ -199,7 +199,8 @@ static void send_pulse(struct connection *connection)
     if (exchange_has_started(connection->exchange) || !set_pulse(connection) ||
         stream_unsent(&connection->client))
         return;
-    evbuffer_add_printf(connection->client.output, "HTTP/1.1 102 Processing\r\n\r\n");
+    evbuffer_add_printf(connection->client.output, "HTTP/1.1 102 Processing\r\n%s\r\n",
+                        exchange_has_advanced(connection->exchange) ? HOP_ADVANCING ": 1\r\n" : "");
     event_active(connection->wake, 0, 0);
 }
 

@@ -40,9 +40,14 @@ struct exchange {
     struct buffer request_body;
     bool request_whole;
 
+    /* Of the fetch that it waits for: */
+    unsigned retries;
+    bool working;
+    int64_t advanced_at;
+    int64_t reported_advance;
+
     int status; /* 0 until the response starts */
     enum outcome outcome;
-    unsigned retries;
     enum framing framing;
     int64_t length;
     struct buffer head; /* and framing: what goes out as it is */
@@ -234,11 +239,23 @@ void exchange_set_outcome(struct exchange *exchange, enum outcome outcome)
     unlock(exchange);
 }
 
-void exchange_note_retries(struct exchange *exchange, unsigned retries)
+void exchange_note_progress(struct exchange *exchange, const struct progress_report *report)
 {
     lock(exchange);
-    exchange->retries = MAX(exchange->retries, retries);
+    exchange->retries = MAX(exchange->retries, report->retries);
+    exchange->working = report->phase == PHASE_WORKING;
+    if (report->phase == PHASE_UPSTREAM && (report->bytes || !report->retries))
+        exchange->advanced_at = report->since;
     unlock(exchange);
+}
+
+bool exchange_has_advanced(struct exchange *exchange)
+{
+    lock(exchange);
+    bool advanced = exchange->working || exchange->advanced_at != exchange->reported_advance;
+    exchange->reported_advance = exchange->advanced_at;
+    unlock(exchange);
+    return advanced;
 }
 
 bool exchange_has_started(struct exchange *exchange)

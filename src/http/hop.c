@@ -9,6 +9,11 @@ bool hop_is_from_mirror(const struct headers *request)
     return headers_get(request, HOP_VIA) != NULL;
 }
 
+bool hop_is_stale(const struct headers *answer)
+{
+    return text_equal(headers_get(answer, HOP_OUTCOME), "stale");
+}
+
 bool hop_read_hash(const struct headers *request, const char *name, struct sha256 *hash)
 {
     const char *value = headers_get(request, name);

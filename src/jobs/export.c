@@ -1,8 +1,8 @@
 #include "depmirror/jobs/export.h"
 
-#include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/files/request.h"
+#include "depmirror/git/extract.h"
 #include "depmirror/git/update.h"
 #include "depmirror/jobs/bundle.h"
 #include "depmirror/jobs/holder.h"
@@ -191,15 +191,9 @@ static bool add_repository(struct export *export, const struct repo_pins *pins, 
         exclude_earlier(export, pins, &walk, &revisions);
 
     /* The walk stays open, which keeps the packs in place for the child. */
-    static const char *const arguments[] = {"git",      "pack-objects",        "-q", "--revs",
-                                            "--stdout", "--delta-base-offset", NULL};
-    SCOPED_CLAIM struct claim workspace = {0};
-    SCOPED_STRINGS struct strings environment = {0};
     SCOPED char *name = bundle_pack_name(pins);
     SCOPED char *path = text_format("%s/%s", export->bundle.scratch.path, name + sizeof("git"));
-    return repository_workspace(&repository, NULL, &workspace, &environment, error) &&
-           child_run_to_file(&(struct command){arguments, environment.items, .input = &revisions},
-                             path, error) &&
+    return extract_pack(&repository, &revisions, true, path, error) &&
            bundle_add_file(&export->bundle, name, path, error) &&
            add_grants(export, holder, repository.display, error) &&
            add_lfs_objects(export, &repository, pins, error);

@@ -18,25 +18,12 @@ static char *owed_path(const struct repository *repository)
     return text_format("%s/" CHECKUP_OWED, repository->staging);
 }
 
-static void add_tips(struct view_refs *tips, const struct view_refs *refs)
-{
-    for (size_t i = 0; i < refs->count; i++) {
-        struct view_ref tip = refs->items[i];
-        struct oid_text id = oid_text(&tip.oid);
-        tip.name = id.hex;
-        if (tip.held)
-            view_refs_add(tips, &tip);
-    }
-}
-
 static bool note_owed(const struct repository *repository, const struct view *view,
                       struct error *error)
 {
     SCOPED_VIEW struct view owed = {.url = text_copy(repository->display)};
     checkup_list_owed(repository, &owed.kept);
-    add_tips(&owed.kept, &view->refs);
-    add_tips(&owed.kept, &view->kept);
-    view_refs_sort(&owed.kept);
+    view_list_tips(view, &owed.kept);
     SCOPED char *path = owed_path(repository);
     SCOPED_BUFFER struct buffer text = {0};
     view_format(&owed, &text);

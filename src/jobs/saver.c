@@ -22,6 +22,7 @@
 /* A record is written anew each time that upstream confirms it, which is no reason to ask. */
 #define SAVED_MS 3600000
 #define SET_ASIDE_MS 600000
+#define FAILURE_LIMIT 3
 #define FIRST_PAUSE_MS 1000
 #define LONGEST_PAUSE_MS 30000
 
@@ -137,7 +138,10 @@ static void list_due(const struct mirror *mirror, bool leaving, struct strings *
     }
 }
 
-/* One entry that cannot be saved does not hold the others back; a bucket that fails ends it. */
+/*
+ * A bucket that is silent, or refuses several entries in a row, ends the round. Each round starts
+ * elsewhere, so that those that can never be saved do not hold the others back.
+ */
 static bool go_through(const struct mirror *mirror, bool leaving, struct error *error)
 {
     const struct store *store = &mirror->store;
@@ -152,13 +156,18 @@ static bool go_through(const struct mirror *mirror, bool leaving, struct error *
     SCOPED_STRINGS struct strings due = {0};
     list_due(mirror, leaving, &due);
     bool all = true;
+    unsigned failures = 0;
+    size_t first = due.count ? (size_t)clock_wall() % due.count : 0;
     for (size_t i = 0; i < due.count && !task_stopping() && !mirror->successor; i++) {
         struct error failure;
-        if (work_on(mirror, due.items[i], leaving, &failure))
+        if (work_on(mirror, due.items[(first + i) % due.count], leaving, &failure)) {
+            failures = 0;
             continue;
+        }
         *error = failure;
         all = false;
-        if (failure.kind == ERROR_TRANSIENT || failure.kind == ERROR_CANCELLED)
+        if (failure.kind == ERROR_CANCELLED ||
+            (failure.kind == ERROR_TRANSIENT && (!failure.status || ++failures == FAILURE_LIMIT)))
             break;
     }
     return all;

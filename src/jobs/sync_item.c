@@ -58,7 +58,10 @@ static bool download(const struct mirror *mirror, const struct file_request *req
         download_look(flight, &picture, error);
     }
     *file = picture.file;
-    return flight_result(flight, error);
+    return flight_result(flight, error) &&
+           (!picture.stale_since ||
+            error_set(error, ERROR_TRANSIENT,
+                      "the mirror that we ask gave its own copy: it cannot reach upstream"));
 }
 
 bool sync_item_restore_file(const struct mirror *mirror, const struct file_pin *pin,

@@ -231,15 +231,18 @@ static void on_last_call(evutil_socket_t unused, short what, void *argument)
     event_del(acceptor->pause);
     event_del(acceptor->readable);
     shutdown(event_get_fd(acceptor->readable), SHUT_RDWR);
+}
+
+/* A balancer would take a closed port for a dead node, and cut the transfers that are left. */
+void listener_drain(struct acceptor *acceptor, bool has_balancer)
+{
+    acceptor->service->draining = true;
+    if (!has_balancer)
+        event_base_once(acceptor->loops[0].connections.base, -1, EV_TIMEOUT, on_last_call, acceptor,
+                        NULL);
     for (size_t i = 0; i < acceptor->loop_count; i++)
         event_base_once(acceptor->loops[i].connections.base, -1, EV_TIMEOUT, on_drain,
                         &acceptor->loops[i], NULL);
-}
-
-void listener_drain(struct acceptor *acceptor)
-{
-    event_base_once(acceptor->loops[0].connections.base, -1, EV_TIMEOUT, on_last_call, acceptor,
-                    NULL);
 }
 
 void listener_stop(struct acceptor *acceptor)

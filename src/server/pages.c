@@ -18,6 +18,7 @@ struct visit {
     const struct destination *destination;
     const struct request *request;
     struct contact contact;
+    int status;
     struct error error; /* if no page was made */
 };
 
@@ -52,7 +53,10 @@ static char *status(struct visit *visit)
 
 static char *health(struct visit *visit)
 {
-    return text_copy("ok\n");
+    /* HAProxy's `disable-on-404` then sends it nothing new, and lets it finish the rest. */
+    bool leaving = visit->server->service->draining && visit->request->balancer.length;
+    visit->status = leaving ? 404 : 200;
+    return text_copy(leaving ? "draining\n" : "ok\n");
 }
 
 static char *metrics(struct visit *visit)
@@ -98,7 +102,7 @@ static void send_page(const struct server *server, struct exchange *exchange,
 {
     const struct request *request = exchange_request(exchange);
     struct visit visit = {server, destination, request,
-                          .contact = contact_for(server, request, destination)};
+                          .contact = contact_for(server, request, destination), .status = 200};
     SCOPED char *body = page->make(&visit);
     contact_free(&visit.contact);
     if (!body) {
@@ -112,8 +116,8 @@ static void send_page(const struct server *server, struct exchange *exchange,
         &headers, "Content-Security-Policy",
         "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'");
     headers_add(&headers, "Referrer-Policy", "no-referrer");
-    exchange_start(exchange,
-                   &(struct response){200, NULL, &headers, (int64_t)strlen(body), OUTCOME_PAGE});
+    exchange_start(exchange, &(struct response){visit.status, NULL, &headers, (int64_t)strlen(body),
+                                                OUTCOME_PAGE});
     exchange_write(exchange, body, strlen(body));
     exchange_finish(exchange);
 }

@@ -2,7 +2,6 @@
 
 #include "depmirror/base/incidents.h"
 #include "depmirror/base/task.h"
-#include "depmirror/files/version.h"
 #include "depmirror/git/serve.h"
 #include "depmirror/http/hop.h"
 #include "depmirror/http/replay.h"
@@ -137,7 +136,7 @@ static bool route_upstream(const struct server *server, const struct mirror *mir
     const struct url *url = &destination->url;
     SCOPED_STRINGS struct strings credentials = {0};
     credentials_collect(&credentials, url, &head->headers);
-    incidents_withhold(credentials.count > 0);
+    incidents_withhold(credentials.count || headers_get(&head->headers, HOP_DISCREET));
     if (!guard_check_name(mirror, url, error) ||
         !tier_check_chain(mirror, headers_get(&head->headers, HOP_VIA), error))
         return false;
@@ -149,8 +148,6 @@ static bool route_upstream(const struct server *server, const struct mirror *mir
 
     SCOPED char *origin = door_origin(destination, request, server->listener->url);
     struct package_call call = {mirror, exchange, url, &credentials, origin};
-    if (packages_is_download(&call) && version_serve(mirror, exchange, url))
-        return true;
     bool reusable = credentials_are_reusable(&credentials);
     enum package_result result = reusable ? packages_serve(&call) : PACKAGE_OTHER;
     if (result == PACKAGE_ANSWERED)

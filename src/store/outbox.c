@@ -15,32 +15,52 @@
 #define TO_ROOT "../../"
 #define TAKEN ".taken"
 #define SEEDED "SEEDED"
+#define DOUBT "DOUBT-"
 
 void outbox_open(struct store *store, const char *bucket)
 {
     store->outbox = store_path(store, "outbox/%.16s", digest_of_text(bucket).hex);
 }
 
-static bool add(const struct store *store, const char *path, struct error *error)
+static bool add(const struct store *store, const char *outbox, const char *path,
+                struct error *error)
 {
     const char *record = path + strlen(store->root) + 1;
     SCOPED char *target = text_format(TO_ROOT "%s", record);
-    SCOPED char *link = text_format("%s/%.32s", store->outbox, digest_of_text(record).hex);
-    if (symlink(target, link) == 0 || errno == EEXIST)
-        return true;
-    return fs_make_directory(store->outbox, error) &&
-           (symlink(target, link) == 0 || errno == EEXIST ||
-            error_errno(error, "cannot create %s", link));
+    SCOPED char *link = text_format("%s/%.32s", outbox, digest_of_text(record).hex);
+    return symlink(target, link) == 0 || errno == EEXIST ||
+           error_errno(error, "cannot create %s", link);
 }
 
+/* An outbox that is yet to be made will be seeded. */
 void outbox_add(const struct store *store, const char *path)
 {
+    SCOPED char *directory = store_path(store, "outbox");
+    SCOPED_STRINGS struct strings names = {0};
+    fs_list(directory, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        SCOPED char *outbox = text_format("%s/%s", directory, names.items[i]);
+        struct error error;
+        if (add(store, outbox, path, &error))
+            continue;
+        log_warning("%s", error.cause);
+        SCOPED char *seeded = text_format("%s/" SEEDED, outbox);
+        unlink(seeded); /* so that all is looked at again */
+    }
+}
+
+void outbox_set_doubt(const struct store *store, const char *hash, bool doubted)
+{
+    SCOPED char *path = store->outbox ? text_format("%s/" DOUBT "%s", store->outbox, hash) : NULL;
     struct error error;
-    if (!store->outbox || add(store, path, &error))
-        return;
-    log_warning("%s", error.cause);
-    SCOPED char *seeded = text_format("%s/" SEEDED, store->outbox);
-    unlink(seeded); /* so that all is looked at again */
+    if (path && !(doubted ? publish_text(store, path, "", &error) : fs_remove(path, &error)))
+        log_warning("%s", error.cause);
+}
+
+bool outbox_has_doubt(const struct store *store, const char *hash)
+{
+    SCOPED char *path = text_format("%s/" DOUBT "%s", store->outbox, hash);
+    return fs_exists(path);
 }
 
 bool outbox_is_seeded(const struct store *store)
@@ -49,14 +69,18 @@ bool outbox_is_seeded(const struct store *store)
     return fs_exists(seeded);
 }
 
-static bool add_found(void *store, const char *path, const struct stat *status, struct error *error)
+static bool add_found(void *context, const char *path, const struct stat *status,
+                      struct error *error)
 {
-    return add(store, path, error);
+    const struct store *store = context;
+    return add(store, store->outbox, path, error);
 }
 
 bool outbox_seed(const struct store *store, struct error *error)
 {
     static const char *const kinds[] = {"git", "git-http", "files", "versions"};
+    if (!fs_make_directory(store->outbox, error))
+        return false;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         SCOPED char *directory = store_path(store, "records/%s", kinds[i]);
         if (fs_exists(directory) && !fs_each_file(directory, add_found, (void *)store, error))
@@ -74,7 +98,8 @@ void outbox_list(const struct store *store, struct strings *names)
     for (size_t i = 0; i < all.count; i++) {
         /* One that was taken comes just after the newer entry for its record. */
         const char *rest = i ? text_after(all.items[i], all.items[i - 1]) : NULL;
-        if (!text_equal(all.items[i], SEEDED) && !text_equal(rest, TAKEN))
+        if (!text_equal(all.items[i], SEEDED) && !text_after(all.items[i], DOUBT) &&
+            !text_equal(rest, TAKEN))
             strings_add(names, all.items[i]);
     }
 }

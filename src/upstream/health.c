@@ -99,8 +99,9 @@ void health_note_pause(const struct url *url, int64_t milliseconds)
 
 static bool answers(const struct probe *probe, struct progress *progress)
 {
-    struct transfer_request request = {"GET", &probe->url, .follow = transfer_follow_secure,
-                                       .limits.stall = probe->mirror->config->upstream.stall};
+    struct transfer_request request = {
+        "GET", &probe->url, .follow = transfer_follow_secure,
+        .limits = {probe->mirror->config->upstream.stall, .discreet = true}};
     SCOPED_TRANSFER struct transfer transfer = {0};
     struct error error;
     const char *data;
@@ -288,6 +289,8 @@ enum wait_result health_await(const struct mirror *mirror, const struct url *url
     struct progress_report report = {0};
     for (int64_t timeout = 0;;) {
         progress_watch(&flight->progress, &report, timeout);
+        if (patience.of)
+            exchange_note_progress(patience.of, &report);
         const char *place = report.place[0] ? report.place : own;
         int64_t now = clock_now();
         int64_t wait = text_equal(place, own) ? own_wait : patience_at(mirror, place);

@@ -54,8 +54,8 @@ void retry_init(struct retry *retry, const struct mirror *mirror, const struct u
 
     SCOPED char *unsigned_url = url_unsigned(url);
     const struct strings *rules = &mirror->config->fallback.source;
-    bool secret = use == FALLBACK_NONE || mirror->store.is_private;
-    for (size_t i = 0; !secret && i < rules->count; i++)
+    retry->discreet = use == FALLBACK_NONE || mirror->store.is_private;
+    for (size_t i = 0; !retry->discreet && i < rules->count; i++)
         add_fallback(retry, strstr(unsigned_url, "://") + 3, rules->items[i], use);
 
     for (size_t i = retry->sources.count; i-- > 0;)
@@ -89,7 +89,10 @@ bool retry_is_at_origin(const struct retry *retry)
 struct transfer_limits retry_limits(const struct retry *retry)
 {
     const struct config *config = retry->mirror->config;
-    struct transfer_limits limits = {.stall = config->upstream.stall, .hasty = retry->hasty};
+    struct transfer_limits limits = {.stall = config->upstream.stall,
+                                     .hasty = retry->hasty,
+                                     .discreet = retry->discreet,
+                                     .may_log_in = retry->may_log_in};
     if (health_is_down(retry_source(retry)) && !current(retry)->heard)
         limits.stall = MIN(limits.stall, MAX(config->refresh.wait, 1000));
     /* A slow source is left once at most, and only for one that may yet be better. */

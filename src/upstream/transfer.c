@@ -17,6 +17,7 @@
 
 #define HEAD_LIMIT (256 << 10)
 #define POOL_LIMIT 16
+#define FLEET_BREAK_LIMIT 3
 /* How soon a transfer notices that it is cancelled or has stalled. */
 #define POLL_MS 50
 /* A depmirror that is alive ends its own silences. This is for one that is stuck. */
@@ -27,6 +28,7 @@ struct transfer_state {
     struct transfer_request request;
     struct progress *progress;
     struct way way;
+    unsigned fleet_breaks;
     bool for_page;
     struct dial dial;
     CURLM *multi;
@@ -81,6 +83,8 @@ static size_t on_header(char *data, size_t size, size_t length, void *context)
     struct transfer_state *state = transfer->state;
     state->heard_at = clock_now();
     bool is_pulse = state->way.kind != WAY_DIRECT && transfer->status == 102 && length <= 2;
+    if (is_pulse && headers_get(&transfer->headers, HOP_ADVANCING))
+        progress_add_bytes(state->progress, 0);
     state->head_length = is_pulse ? 0 : state->head_length + length;
     if (state->head_length > HEAD_LIMIT)
         return 0;
@@ -123,6 +127,20 @@ static void choose_fields(const struct transfer_state *state, const struct url *
     fields_choose(chosen, state->request.headers, at_origin);
 }
 
+static void add_terms(const struct transfer_state *state, struct headers *headers)
+{
+    const struct transfer_limits *limits = &state->request.limits;
+    int64_t patience = MIN(limits->stall, MAX(state->mirror->config->refresh.wait, 1000));
+    if (!limits->hasty)
+        headers_set(headers, HOP_PULSE, "%" PRId64, patience / 3);
+    if (limits->discreet)
+        headers_add(headers, HOP_DISCREET, "1");
+    if (limits->may_log_in)
+        headers_add(headers, HOP_MAY_LOG_IN, "1");
+    if (state->progress->background)
+        headers_add(headers, HOP_BACKGROUND, "1");
+}
+
 static void set_fields(struct transfer_state *state, const struct url *url)
 {
     SCOPED_HEADERS struct headers headers = {0};
@@ -130,10 +148,8 @@ static void set_fields(struct transfer_state *state, const struct url *url)
     choose_fields(state, url, &headers);
     if (to_hop)
         way_introduce(&state->way, state->mirror, url, &headers);
-    if (!state->for_page && !state->request.limits.hasty)
-        headers_set(&headers, HOP_PULSE, "%" PRId64, state->request.limits.stall / 3);
-    if (state->progress->background)
-        headers_add(&headers, HOP_BACKGROUND, "1");
+    if (to_hop && !state->for_page)
+        add_terms(state, &headers);
     curl_slist_free_all(state->fields);
     state->fields = fields_for_libcurl(&headers, to_hop);
     curl_easy_setopt(state->dial.easy, CURLOPT_HTTPHEADER, state->fields);
@@ -288,27 +304,35 @@ static bool ask_one_way(struct transfer *transfer, struct error *error)
            way_blame(way, error);
 }
 
-/* Whether a request to the fleet ended so that this node had better fetch the subject itself. */
-static bool must_leave_fleet(const struct transfer *transfer, bool answered,
-                             const struct error *error)
+enum fleet_verdict {
+    FLEET_ANSWERED, /* for better or worse */
+    FLEET_BROKE,    /* a node has died under the request, and its successor may do better */
+    FLEET_DECLINED, /* this node had better fetch the subject itself */
+};
+
+static enum fleet_verdict judge_fleet(const struct transfer *transfer, bool answered,
+                                      const struct error *error)
 {
     const struct transfer_state *state = transfer->state;
     if (answered)
-        return transfer->status == HOP_STATUS_YOURS;
+        return transfer->status == HOP_STATUS_YOURS ? FLEET_DECLINED : FLEET_ANSWERED;
     if (error->kind == ERROR_CANCELLED)
-        return false;
+        return FLEET_ANSWERED;
     if (!state->head_done && fleet_has_guest(&state->way.subject))
-        return true;
-    if (state->head_done && headers_get(&transfer->headers, HOP_OUTCOME)) /* its disk, say */
-        return error->kind == ERROR_TRANSIENT && error->trouble != TROUBLE_SPENT;
-    /* A node has died under the request, and the next attempt goes to its successor. */
-    bool broken = state->head_done ? transfer->status == 502
-                                   : state->ended && (state->result == CURLE_GOT_NOTHING ||
-                                                      state->result == CURLE_RECV_ERROR ||
-                                                      state->result == CURLE_SEND_ERROR);
-    if (!broken)
+        return FLEET_DECLINED;
+    if (state->head_done && headers_get(&transfer->headers, HOP_OUTCOME)) {
+        bool is_its_own = error->kind == ERROR_TRANSIENT && error->trouble != TROUBLE_SPENT;
+        return is_its_own ? FLEET_DECLINED : FLEET_ANSWERED; /* its disk, say */
+    }
+    if (state->head_done ? transfer->status == 502
+                         : state->ended && (state->result == CURLE_GOT_NOTHING ||
+                                            state->result == CURLE_RECV_ERROR ||
+                                            state->result == CURLE_SEND_ERROR))
+        return FLEET_BROKE;
+    /* The balancer has limits of its own, and the next request may well be within them. */
+    if (!state->head_done || transfer->status / 100 != 4)
         fleet_note_outage(error);
-    return !broken;
+    return FLEET_DECLINED;
 }
 
 static bool ask(struct transfer *transfer, struct error *error)
@@ -326,8 +350,11 @@ static bool ask(struct transfer *transfer, struct error *error)
     if (state->way.kind == WAY_TIER && !tier_check(mirror, state->progress, error))
         return false;
     bool answered = ask_one_way(transfer, error);
-    if (state->way.kind == WAY_FLEET && must_leave_fleet(transfer, answered, error)) {
-        state->request.subject = NULL;
+    enum fleet_verdict verdict =
+        state->way.kind == WAY_FLEET ? judge_fleet(transfer, answered, error) : FLEET_ANSWERED;
+    if (verdict != FLEET_ANSWERED) {
+        if (verdict == FLEET_DECLINED || ++state->fleet_breaks == FLEET_BREAK_LIMIT)
+            state->request.subject = NULL;
         return ask(transfer, error);
     }
     if (answered) {
@@ -387,6 +414,7 @@ bool transfer_open(struct transfer *transfer, const struct mirror *mirror,
             return true;
         if (redirects == REDIRECT_LIMIT)
             return error_set(error, ERROR_UPSTREAM, "more than %d redirects", REDIRECT_LIMIT);
+        transfer->left_tls |= transfer->url.tls && !next.tls;
         url_free(&transfer->url);
         url_copy(&transfer->url, &next);
         transfer->state->redirected_away = !url_same_origin(&next, request->url);

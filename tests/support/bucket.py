@@ -13,6 +13,10 @@ from .origin import Origin
 KEY, SECRET, REGION = "AKIATEST", "not/so+secret=key", "test-region-1"
 
 
+def is_write(request: Request) -> bool:
+    return request.method == "PUT"
+
+
 def _error(status: int, code: str) -> Response:
     return Response(status, f"<Error><Code>{code}</Code></Error>".encode())
 

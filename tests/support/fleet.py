@@ -104,6 +104,10 @@ class Fleet:
     def client(self, door: str = "tls", *, protocol: int | None = None) -> Client:
         return client_of(self._sandbox, self.url, self.ca, door, protocol)
 
+    def client_at(self, index: int) -> Client:
+        """One that goes around the balancer."""
+        return client_of(self._sandbox, self.nodes[index].url, self.ca, "tls", None)
+
     def command(self, text: str) -> str:
         with socket.socket(socket.AF_UNIX) as admin:
             admin.connect(str(self._admin))

@@ -1,6 +1,7 @@
 """Source and build trees to check and repair, and the ways in which they break."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Any, Callable
@@ -81,6 +82,17 @@ def loosen(path: Path) -> Path:
 def lose_blob(path: Path) -> None:
     blob = git(path, "rev-parse", f"HEAD:{next(path.glob('*.h')).name}")
     (loosen(path) / blob[:2] / blob[2:]).unlink()
+
+
+def rot_largest_pack(bare: Path) -> None:
+    """As a disk would: neither the size nor the date gives it away."""
+    pack = max(bare.glob("objects/pack/*.pack"), key=lambda path: path.stat().st_size)
+    before = pack.stat()
+    content = bytearray(pack.read_bytes())
+    content[len(content) // 2] ^= 1
+    pack.chmod(0o644)
+    pack.write_bytes(content)
+    os.utime(pack, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def flip_byte(path: Path) -> None:

@@ -60,8 +60,6 @@ void progress_touch(struct progress *progress);
 /* Refreshes `report` once it is out of date, or after `timeout` milliseconds. */
 void progress_watch(struct progress *progress, struct progress_report *report, int64_t timeout);
 
-unsigned progress_retries(struct progress *progress);
-
 void progress_cancel(struct progress *progress);
 /* Fails if the fetch was cancelled or the process is stopping. */
 bool progress_may_continue(struct progress *progress, struct error *error);

@@ -20,12 +20,14 @@ struct content {
 bool bucket_is_in_use(const struct mirror *mirror);
 
 /* Sends the parts that the bucket lacks. `fd` must have that very content. */
-bool content_save(const struct config *config, const char *kind, const struct content *content,
+bool content_save(const struct mirror *mirror, const char *kind, const struct content *content,
                   int fd, struct error *error);
-/* Writes it to a new file, and checks its hash. If it is missing or damaged, it counts as lost. */
-bool content_restore(const struct config *config, const char *kind, const struct content *content,
+/* Writes it to a new file, and checks its hash. If it is missing or damaged, it is in doubt. */
+bool content_restore(const struct mirror *mirror, const char *kind, const struct content *content,
                      const char *path, struct error *error);
-bool content_is_lost(const struct content *content);
+/* Reads it again if it is in doubt, and sets `lost` if it still does not come back. */
+bool content_check_doubt(const struct mirror *mirror, const char *kind,
+                         const struct content *content, bool *lost, struct error *error);
 
 /* Notes that something in the bucket is not as it was saved. */
 void bucket_note_damage(const char *name);

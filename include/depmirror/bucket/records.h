@@ -14,3 +14,6 @@ bool records_save(const struct mirror *mirror, const char *path, struct error *e
  */
 void records_restore(const struct mirror *mirror, const char *path, const char *url);
 bool records_restore_content(const struct mirror *mirror, const struct file_record *record);
+/* Replaces the record at `path`, which is `ours`, if the bucket has a later one. Says if it did. */
+bool records_catch_up(const struct mirror *mirror, const char *path,
+                      const struct file_record *ours);

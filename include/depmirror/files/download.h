@@ -3,6 +3,7 @@
 
 #include "depmirror/base/flight.h"
 #include "depmirror/files/request.h"
+#include "depmirror/http/exchange.h"
 
 /*
  * `variant`, if given, sets this request apart from others for its URL. `impatient` is for those
@@ -17,7 +18,10 @@ struct download_picture {
     struct stored_file file; /* it has a hash once it is in the store */
     uint64_t available;      /* bytes in the file, none verified until the flight has succeeded */
     bool unchanged;          /* upstream confirmed the stored copy */
+    int64_t stale_since;     /* if it is the copy of a mirror that has lost upstream */
 };
+
+enum outcome download_outcome(const struct download_picture *picture);
 
 /* Brings the picture up to date. Free its `file` when done. */
 bool download_look(struct flight *flight, struct download_picture *picture, struct error *error);

@@ -19,6 +19,13 @@ struct file_policy {
     void (*stored)(const struct file_request *request, const struct file_record *record);
 };
 
+/* Whether a pin is another mirror's; see files/wish.h. */
+enum wish {
+    WISH_NONE,
+    WISH_BELIEVED,
+    WISH_HEARSAY
+};
+
 struct file_request {
     struct url url;         /* its name, in the store and in a lock */
     struct headers headers; /* what goes upstream; never a credential */
@@ -27,7 +34,9 @@ struct file_request {
     bool head_only;
     bool any_agent;      /* an answer for another User-Agent will do, there being no other */
     bool may_be_private; /* the client has credentials, to be tried if upstream refuses this */
+    bool discreet;       /* no fallback may hear its name */
     const struct file_pin *pin; /* the lock's, or else `digest` */
+    enum wish wish;
     const struct mirror *mirror;
 
     /* Set by the kinds of package: */
@@ -86,6 +95,8 @@ struct stored_file {
 /* The pinned content if there is a pin, else the latest answer. It may come from the bucket. */
 bool stored_file_find(struct stored_file *file, const struct store *store,
                       const struct file_request *request);
+/* Once upstream has failed: replaces `file` if another node has saved a later one to the bucket. */
+void stored_file_catch_up(struct stored_file *file, const struct file_request *request);
 /* For a private request: the latest answer to anybody. It is only for revalidating. */
 bool stored_file_find_shared(struct stored_file *file, const struct file_request *request);
 /* Forgets the answer to a private request, whose credentials upstream has refused. */

@@ -21,7 +21,7 @@ void advertise_overlay(struct view *shown, const struct view *view, const struct
                        enum live_refs live, const struct strings *named);
 
 void advertise_v0(const struct view *shown, struct buffer *output);
-/* `failure`, if given, tells another depmirror that the refs to come are not upstream's own. */
-void advertise_v2_capabilities(const struct error *failure, struct buffer *output);
+/* `failure`, if given, tells another depmirror that the refs to come are those of `checked`. */
+void advertise_v2_capabilities(const struct error *failure, int64_t checked, struct buffer *output);
 void advertise_v2_refs(const struct view *shown, const struct git_request *request,
                        struct buffer *output);

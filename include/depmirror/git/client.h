@@ -30,6 +30,8 @@ bool git_client_restore(struct git_client *client, struct error *error);
 bool git_client_has_content(const struct git_client *client);
 /* Whether the fetch has some chance without the origin: from the mirror, or from a fallback. */
 bool git_client_can_do_without_origin(const struct git_client *client);
+/* Whether it, or a client of the mirror that asks, would meet a refusal with credentials. */
+bool git_client_may_log_in(const struct git_client *client);
 /* `named` is as for advertise_overlay(). */
 void git_client_show(const struct git_client *client, bool upstream_is_reachable,
                      const struct strings *named, struct view *shown);

@@ -3,6 +3,11 @@
 
 #include "depmirror/git/walk.h"
 
+/* `list` has a line for each object; or, `of_tips`, for each tip, with ^ before those to leave out.
+ */
+bool extract_pack(const struct repository *repository, const struct buffer *list, bool of_tips,
+                  const char *path, struct error *error);
+
 /* Both lists are as view_list_tips() makes them, and the repository holds all of `tips`. */
 struct extract {
     const struct repository *repository;

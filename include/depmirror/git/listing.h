@@ -21,6 +21,7 @@ struct capabilities {
     bool include_tag;
     bool stale;       /* it is a depmirror that cannot ask upstream */
     char outage[304]; /* why, unless it is not meant to */
+    int64_t checked;  /* and when it last could */
 };
 
 /*

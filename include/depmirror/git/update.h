@@ -16,6 +16,7 @@ struct update {
 
     bool impatient;      /* an old view can be served, so make no pauses */
     bool may_be_private; /* the client has credentials, so fallbacks must not hear the name */
+    bool may_log_in;     /* see struct transfer_limits */
     bool background;     /* of a flight: it is for another depmirror's backfill, and gives way */
 };
 

@@ -20,6 +20,7 @@ struct service {
     _Atomic int64_t timeout;
     atomic_size_t connection_limit;
     atomic_size_t connection_count; /* raised by who accepts, lowered here */
+    atomic_bool draining;
 };
 
 /* The connections of one loop. Only that loop's thread touches it. */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "depmirror/base/address.h"
+#include "depmirror/base/progress.h"
 #include "depmirror/http/parser.h"
 #include "depmirror/http/preamble.h"
 #include "depmirror/http/tally.h"
@@ -58,8 +59,10 @@ struct response {
 void exchange_start(struct exchange *exchange, const struct response *response);
 /* Corrects the log, for a response that turned out otherwise than it began. */
 void exchange_set_outcome(struct exchange *exchange, enum outcome outcome);
-/* For the log: how often the fetch that it waited for was tried again. */
-void exchange_note_retries(struct exchange *exchange, unsigned retries);
+/* How the fetch that it waits for is doing: for the log, and for another depmirror that asks. */
+void exchange_note_progress(struct exchange *exchange, const struct progress_report *report);
+/* Whether that fetch has got further since the last call. */
+bool exchange_has_advanced(struct exchange *exchange);
 bool exchange_has_started(struct exchange *exchange);
 /* Blocks while much is unsent, so never for a first write. False once the client is gone. */
 bool exchange_write(struct exchange *exchange, const void *data, size_t length);

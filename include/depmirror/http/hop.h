@@ -19,27 +19,29 @@
 #define HOP_PULSE HOP_PREFIX "-Pulse"           /* send a 102 this often, in milliseconds */
 #define HOP_FLEET HOP_PREFIX "-Fleet"           /* `fleet.secret` */
 #define HOP_SUBJECT HOP_PREFIX "-Subject"       /* what the balancer hashes */
-#define HOP_WANTS HOP_PREFIX "-Wants"           /* the SHA-256 that the file must have */
+#define HOP_WANTS HOP_PREFIX "-Wants"           /* the asker's pin; see files/wish.h */
 #define HOP_HAS HOP_PREFIX "-Has"               /* the SHA-256 of the asker's copy */
 #define HOP_BACKGROUND HOP_PREFIX "-Background" /* no client waits for it */
+#define HOP_DISCREET HOP_PREFIX "-Discreet"     /* the name may be private, so ask no fallback */
+#define HOP_MAY_LOG_IN HOP_PREFIX "-May-Log-In" /* so pass a refusal on, rather than a copy */
 
 /* In an answer: */
 #define HOP_OUTCOME HOP_PREFIX
-#define HOP_FAILURE HOP_PREFIX "-Failure" /* see hop_failure_format() */
-#define HOP_CHECKED                                                                                \
-    HOP_PREFIX "-Checked"               /* upstream cannot be asked, and last confirmed it then    \
-                                         */
-#define HOP_UNSURE HOP_PREFIX "-Unsure" /* the body may not be whole, so it is not to be kept */
+#define HOP_ADVANCING HOP_PREFIX "-Advancing" /* in a 102: the fetch has got further */
+#define HOP_FAILURE HOP_PREFIX "-Failure"     /* see hop_failure_format() */
+#define HOP_CHECKED HOP_PREFIX "-Checked"     /* when upstream, now out of reach, confirmed it */
+#define HOP_UNSURE HOP_PREFIX "-Unsure"       /* the body may not be whole, so do not keep it */
 
 /* The status with which a node answers its own request: the subject is its own to fetch. */
 #define HOP_STATUS_YOURS 421
-/* A capability of git's protocol v2: the refs may lag behind upstream's, or be only some of them.
- */
+
+/* Capabilities of git's protocol v2. The refs may lag behind upstream's, or be only some: */
 #define HOP_GIT_STALE "depmirror-stale"
-/* Another, that goes with it unless that is by choice, as under --offline. */
+/* Unless that is by choice, as under --offline, "=CHECKED CAUSE" says since when, and why. */
 #define HOP_GIT_OUTAGE "depmirror-outage"
 
 bool hop_is_from_mirror(const struct headers *request);
+bool hop_is_stale(const struct headers *answer);
 bool hop_read_hash(const struct headers *request, const char *name, struct sha256 *hash);
 
 /* One line of ASCII. */

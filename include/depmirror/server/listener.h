@@ -22,8 +22,8 @@ void listener_close(struct listener *listener);
 /* Accepts and serves on threads of its own. NULL on failure. */
 struct acceptor *listener_start(const struct listener *listener, const struct config *config,
                                 struct service *service, struct error *error);
-/* Stops listening. The connections end once they are idle. */
-void listener_drain(struct acceptor *acceptor);
+/* The connections end once they are idle. It stops listening, unless a balancer is to be told. */
+void listener_drain(struct acceptor *acceptor, bool has_balancer);
 /* Closes all connections. */
 void listener_stop(struct acceptor *acceptor);
 

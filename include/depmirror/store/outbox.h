@@ -9,12 +9,19 @@
 
 /* From now on, changes to the store are noted for that bucket. */
 void outbox_open(struct store *store, const char *bucket);
-/* Notes that the record or view at `path` has just been written. It never fails the write. */
+/*
+ * Notes that the record or view at `path` has just been written, for each bucket that the store has
+ * had, whatever this process was told. It never fails the write.
+ */
 void outbox_add(const struct store *store, const char *path);
 
 /* Whether what the store held before it had this bucket has been added. */
 bool outbox_is_seeded(const struct store *store);
 bool outbox_seed(const struct store *store, struct error *error);
+
+/* Content that did not come back as it was saved, and is to be looked at by whoever saves next. */
+void outbox_set_doubt(const struct store *store, const char *hash, bool doubted);
+bool outbox_has_doubt(const struct store *store, const char *hash);
 
 void outbox_list(const struct store *store, struct strings *names);
 

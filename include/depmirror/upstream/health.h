@@ -7,6 +7,7 @@
 #pragma once
 
 #include "depmirror/base/flight.h"
+#include "depmirror/http/exchange.h"
 #include "depmirror/upstream/mirror.h"
 
 /*
@@ -52,6 +53,7 @@ enum wait_result {
 struct patience {
     int64_t limit;       /* for a flight that is receiving; 0 for none */
     bool through_pauses; /* a failed attempt does not end the wait */
+    struct exchange *of; /* who waits, to be kept informed; or NULL */
 };
 
 /* Waits for the refresh of something that could be served as it is. */

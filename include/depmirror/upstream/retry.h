@@ -36,7 +36,10 @@ struct retry {
     size_t current;
     /* Set by a caller who has an old copy to fall back on: one try at each source, no pauses. */
     bool impatient;
-    bool hasty; /* see struct transfer_limits */
+    /* See struct transfer_limits. */
+    bool hasty;
+    bool discreet;
+    bool may_log_in;
     /* Set by a caller who knows the name to be public, whatever the origin says now. */
     bool known_public;
     const struct strings *credentials; /* for the origin, set by the caller; or NULL */

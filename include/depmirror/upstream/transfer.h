@@ -18,6 +18,8 @@ struct transfer_limits {
     int64_t stall_in_body; /* if that differs once the head is in */
     int64_t crawl;         /* bytes a second below which it ends; 0 for no such limit */
     bool hasty;            /* it is silence too when another depmirror waits for upstream */
+    bool discreet;         /* that one is to ask no fallback */
+    bool may_log_in;       /* and to pass upstream's refusal on, even if it has a copy */
 };
 
 struct transfer_request {
@@ -47,6 +49,7 @@ struct transfer {
     int64_t length;       /* -1 if unknown */
     bool close_delimited; /* so that a broken connection looks just like its end */
     struct url url;       /* after redirects */
+    bool left_tls;        /* one of those led from https to http */
     struct strings vary;  /* of the answer and of each redirect on the way */
     enum way_kind way;    /* by which the answer came */
 

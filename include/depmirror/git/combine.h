@@ -1,0 +1,11 @@
+/* What a repository's refs come to, between the mirror's view and the bucket's. */
+#pragma once
+
+#include "depmirror/store/view.h"
+
+/*
+ * Fills in all of `combined` but `kept`. The later listing decides which branches and tags there
+ * are, but a tip that can be served to a greater depth beats a newer one. It then has the earlier
+ * date, so that nobody takes it for fresh.
+ */
+void combine_views(struct view *combined, const struct view *ours, const struct view *saved);

@@ -1,0 +1,77 @@
+#include "depmirror/git/combine.h"
+
+#include "depmirror/base/text.h"
+
+struct side {
+    const struct view *view;
+    struct view_refs tips;
+};
+
+static void side_free(struct side *side)
+{
+    view_refs_free(&side->tips);
+}
+
+static struct view_ref as_held_by_either(const struct view_ref *ref, const struct side *one,
+                                         const struct side *other)
+{
+    struct view_ref result = *ref;
+    result.held =
+        MAX(view_tip_depth(&one->tips, &ref->oid), view_tip_depth(&other->tips, &ref->oid));
+    return result;
+}
+
+static void combine_standard(struct view *combined, const struct side *later,
+                             const struct side *earlier)
+{
+    for (size_t i = 0; i < later->view->refs.count; i++) {
+        struct view_ref ref = as_held_by_either(&later->view->refs.items[i], later, earlier);
+        const struct view_ref *before = view_refs_find(&earlier->view->refs, ref.name);
+        if (!view_name_is_standard(ref.name))
+            continue;
+        if (before && before->held > ref.held) {
+            ref = *before;
+            combined->checked = earlier->view->checked;
+        }
+        view_refs_add(&combined->refs, &ref);
+    }
+}
+
+/*
+ * Refs such as those of pull requests are listed only on request, so the dates say nothing of them.
+ * But if the bucket has our tip and names another, it has moved on.
+ */
+static void combine_others(struct view *combined, const struct side *ours, const struct side *saved)
+{
+    for (size_t i = 0; i < ours->view->refs.count; i++) {
+        struct view_ref ref = as_held_by_either(&ours->view->refs.items[i], ours, saved);
+        const struct view_ref *theirs = view_refs_find(&saved->view->refs, ref.name);
+        if (view_name_is_standard(ref.name))
+            continue;
+        if (theirs && theirs->held && (!ref.held || view_tip_depth(&saved->tips, &ref.oid)))
+            ref = as_held_by_either(theirs, ours, saved);
+        view_refs_add(&combined->refs, &ref);
+    }
+    for (size_t i = 0; i < saved->view->refs.count; i++) {
+        const struct view_ref *ref = &saved->view->refs.items[i];
+        if (ref->held && !view_name_is_standard(ref->name) &&
+            !view_refs_find(&ours->view->refs, ref->name))
+            view_refs_add(&combined->refs, ref);
+    }
+}
+
+void combine_views(struct view *combined, const struct view *ours, const struct view *saved)
+{
+    CLEANUP(side_free) struct side here = {.view = ours};
+    CLEANUP(side_free) struct side there = {.view = saved};
+    view_list_tips(ours, &here.tips);
+    view_list_tips(saved, &there.tips);
+    /* Of two with one date, the bucket's may have had more added to it. */
+    bool ours_is_later = ours->checked > saved->checked || !saved->url;
+    const struct view *later = ours_is_later ? ours : saved;
+    *combined =
+        (struct view){text_copy(later->url), text_copy(later->head), .checked = later->checked};
+    combine_standard(combined, ours_is_later ? &here : &there, ours_is_later ? &there : &here);
+    combine_others(combined, &here, &there);
+    view_refs_sort(&combined->refs);
+}
