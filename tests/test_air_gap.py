@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from support import KIB, pin_ref
-from support.trees import rot_largest_pack
+from support.trees import rotten_pack
 
 
 @pytest.fixture
@@ -162,6 +162,6 @@ def test_a_foreign_member_is_refused(depmirror, exported, take_in, name, kind, c
 
 def test_a_pack_that_has_rotted_is_found_out_before_the_export_travels(depmirror, export, big):
     depmirror.build(f"git clone -q {big.url}")
-    rot_largest_pack(depmirror.bare(big.url))
-    assert not export(status=1).exists()
+    with rotten_pack(depmirror.bare(big.url)):
+        assert not export(status=1).exists()
     assert "verify --repair" in export.result.stderr

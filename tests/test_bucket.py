@@ -9,7 +9,7 @@ from support import (
 from support.bucket import KEY, SECRET, is_write
 from support.members import PASSWORDS, log_in, restrict
 from support.registry import pull
-from support.trees import rot_largest_pack
+from support.trees import rotten_pack
 
 
 @pytest.mark.parametrize("cut_off", ["down", "silent", "offline"])
@@ -360,8 +360,8 @@ def test_what_a_command_without_the_setting_fetched_is_saved_too(
 
 def test_a_pack_that_has_rotted_on_disk_is_not_saved(depmirror, save, bucket, big):
     depmirror.sync(big.url)
-    rot_largest_pack(depmirror.bare(big.url))
-    assert "verify --repair" in save("--offline", big.url).stderr
+    with rotten_pack(depmirror.bare(big.url)):
+        assert "verify --repair" in save("--offline", big.url).stderr
     assert not bucket.names("packs")
 
 

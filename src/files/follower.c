@@ -115,7 +115,9 @@ bool follower_run(struct exchange *exchange, const struct file_request *request,
             follower.generation = picture->generation;
             follower.part = response_start(exchange, request, &picture->file.record, outcome);
         }
-        if (follower.generation && !send_more(&follower, done) && !exchange_is_abandoned(exchange))
+        /* A client that has its whole answer may be gone by now, which is no failure. */
+        if (follower.generation && !send_more(&follower, done) &&
+            (done || !exchange_is_abandoned(exchange)))
             return true;
     }
     error_set(error, ERROR_CANCELLED, "the client hung up before the end");

@@ -1,10 +1,11 @@
 """Source and build trees to check and repair, and the ways in which they break."""
 
+import contextlib
 import json
 import os
 import shutil
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from .process import Argument
 from .product import Depmirror
@@ -84,15 +85,17 @@ def lose_blob(path: Path) -> None:
     (loosen(path) / blob[:2] / blob[2:]).unlink()
 
 
-def rot_largest_pack(bare: Path) -> None:
-    """As a disk would: neither the size nor the date gives it away."""
+@contextlib.contextmanager
+def rotten_pack(bare: Path) -> Iterator[None]:
+    """Meanwhile, a bit is wrong, and neither the size nor the date gives it away."""
     pack = max(bare.glob("objects/pack/*.pack"), key=lambda path: path.stat().st_size)
-    before = pack.stat()
-    content = bytearray(pack.read_bytes())
-    content[len(content) // 2] ^= 1
+    before, sound = pack.stat(), pack.read_bytes()
+    middle = len(sound) // 2
     pack.chmod(0o644)
-    pack.write_bytes(content)
+    pack.write_bytes(sound[:middle] + bytes([sound[middle] ^ 1]) + sound[middle + 1:])
     os.utime(pack, ns=(before.st_atime_ns, before.st_mtime_ns))
+    yield
+    pack.write_bytes(sound)
 
 
 def flip_byte(path: Path) -> None:
