@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import KIB, Response, asks_for_pack, noise, pin_file, sha256
+from support import KIB, Response, asks_for_pack, pin_file, sha256
 from support.members import basic, restrict
 
 COPY = "https://copy.test/mirrors"
