@@ -1,6 +1,6 @@
 # make                   build build/depmirror
 # make run               install what is missing, build, and serve from mirror-data/
-# make test              the suite, on a normal build and under ASan and UBSan
+# make test              the suite under ASan and UBSan, and most of it on a normal build
 # make test-fleet        three nodes under load, with HAProxy and SeaweedFS
 # make test-old-clients  the superbuild with git 2.17 and CMake 3.16
 # make deb               a Debian package, in build/
@@ -14,6 +14,10 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 # The distribution's Python, because that is where its pytest is installed.
 PYTHON ?= /usr/bin/python3
 PYTEST = $(PYTHON) -m pytest -n 3
+SEVERAL_MACHINES = balancer fleet tiers hops bucket shared_bucket
+# The costliest files run only once, to keep CI short. Set this to nothing to run all on both builds.
+SANITIZED_ONLY ?= $(SEVERAL_MACHINES) private resume_git git_store git_upstreams link verify \
+	repair_cmake repair_submodules run
 FUZZ_SECONDS ?= 20
 JOBS := $(shell nproc)
 
@@ -69,7 +73,7 @@ test:
 	@scripts/install-packages.sh build test
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	@$(MAKE) --no-print-directory -s sanitized
-	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTEST)
+	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTEST) $(SANITIZED_ONLY:%=--ignore=tests/test_%.py)
 	DEPMIRROR_BIN=$(BUILD)/sanitized/depmirror DEPMIRROR_SANITIZED=1 $(PYTEST)
 
 test-fleet:
@@ -77,7 +81,8 @@ test-fleet:
 	@scripts/install-from-conda.sh $(BUILD)/seaweedfs weed seaweedfs
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	DEPMIRROR_BIN=$(BUILD)/depmirror DEPMIRROR_WEED=$(abspath $(BUILD))/seaweedfs/bin/weed \
-		$(PYTHON) -m pytest -v tests/farm/test_farm.py tests/test_fleet.py
+		$(PYTHON) -m pytest -v tests/farm/test_farm.py
+	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTEST) $(SEVERAL_MACHINES:%=tests/test_%.py)
 
 # Those of PaddlePaddle's Ubuntu 18.04 container.
 test-old-clients:
