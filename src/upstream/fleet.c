@@ -3,6 +3,7 @@
 #include "depmirror/base/clock.h"
 #include "depmirror/base/log.h"
 #include "depmirror/base/table.h"
+#include "depmirror/http/hop.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -47,10 +48,26 @@ bool fleet_has_guest(const struct sha256 *subject)
     return present;
 }
 
-void fleet_note_outage(const struct error *error)
+enum fleet_verdict fleet_judge(const struct sha256 *subject, const struct fleet_reply *reply)
 {
-    if (atomic_exchange(&out_until, clock_now() + OUTAGE_MS) <= clock_now())
-        log_warning("fetching without the fleet for now: %s", error->cause);
+    const struct error *failure = reply->failure;
+    if (!failure)
+        return reply->status == HOP_STATUS_YOURS ? FLEET_DECLINED : FLEET_ANSWERED;
+    if (failure->kind == ERROR_CANCELLED)
+        return FLEET_ANSWERED;
+    if (!reply->status && fleet_has_guest(subject))
+        return FLEET_DECLINED;
+    if (reply->status && headers_get(reply->headers, HOP_OUTCOME)) {
+        bool is_its_own = failure->kind == ERROR_TRANSIENT && failure->trouble != TROUBLE_SPENT;
+        return is_its_own ? FLEET_DECLINED : FLEET_ANSWERED; /* its disk, say */
+    }
+    if (reply->status ? reply->status == 502 : reply->dropped)
+        return FLEET_BROKE;
+    /* The balancer has limits of its own, and the next request may well be within them. */
+    if (reply->status / 100 != 4 &&
+        atomic_exchange(&out_until, clock_now() + OUTAGE_MS) <= clock_now())
+        log_warning("fetching without the fleet for now: %s", failure->cause);
+    return FLEET_DECLINED;
 }
 
 bool fleet_is_out(void)

@@ -304,35 +304,17 @@ static bool ask_one_way(struct transfer *transfer, struct error *error)
            way_blame(way, error);
 }
 
-enum fleet_verdict {
-    FLEET_ANSWERED, /* for better or worse */
-    FLEET_BROKE,    /* a node has died under the request, and its successor may do better */
-    FLEET_DECLINED, /* this node had better fetch the subject itself */
-};
-
-static enum fleet_verdict judge_fleet(const struct transfer *transfer, bool answered,
-                                      const struct error *error)
+static enum fleet_verdict judge_fleet(const struct transfer *transfer, const struct error *failure)
 {
     const struct transfer_state *state = transfer->state;
-    if (answered)
-        return transfer->status == HOP_STATUS_YOURS ? FLEET_DECLINED : FLEET_ANSWERED;
-    if (error->kind == ERROR_CANCELLED)
+    if (state->way.kind != WAY_FLEET)
         return FLEET_ANSWERED;
-    if (!state->head_done && fleet_has_guest(&state->way.subject))
-        return FLEET_DECLINED;
-    if (state->head_done && headers_get(&transfer->headers, HOP_OUTCOME)) {
-        bool is_its_own = error->kind == ERROR_TRANSIENT && error->trouble != TROUBLE_SPENT;
-        return is_its_own ? FLEET_DECLINED : FLEET_ANSWERED; /* its disk, say */
-    }
-    if (state->head_done ? transfer->status == 502
-                         : state->ended && (state->result == CURLE_GOT_NOTHING ||
-                                            state->result == CURLE_RECV_ERROR ||
-                                            state->result == CURLE_SEND_ERROR))
-        return FLEET_BROKE;
-    /* The balancer has limits of its own, and the next request may well be within them. */
-    if (!state->head_done || transfer->status / 100 != 4)
-        fleet_note_outage(error);
-    return FLEET_DECLINED;
+    bool dropped =
+        state->ended && (state->result == CURLE_GOT_NOTHING || state->result == CURLE_RECV_ERROR ||
+                         state->result == CURLE_SEND_ERROR);
+    struct fleet_reply reply = {state->head_done ? transfer->status : 0, &transfer->headers,
+                                dropped, failure};
+    return fleet_judge(&state->way.subject, &reply);
 }
 
 static bool ask(struct transfer *transfer, struct error *error)
@@ -350,8 +332,7 @@ static bool ask(struct transfer *transfer, struct error *error)
     if (state->way.kind == WAY_TIER && !tier_check(mirror, state->progress, error))
         return false;
     bool answered = ask_one_way(transfer, error);
-    enum fleet_verdict verdict =
-        state->way.kind == WAY_FLEET ? judge_fleet(transfer, answered, error) : FLEET_ANSWERED;
+    enum fleet_verdict verdict = judge_fleet(transfer, answered ? NULL : error);
     if (verdict != FLEET_ANSWERED) {
         if (verdict == FLEET_DECLINED || ++state->fleet_breaks == FLEET_BREAK_LIMIT)
             state->request.subject = NULL;

@@ -6,6 +6,7 @@
 
 #include "depmirror/base/digest.h"
 #include "depmirror/base/error.h"
+#include "depmirror/http/headers.h"
 
 /* Zeroed, it is none. */
 struct fleet_guest {
@@ -22,6 +23,20 @@ struct fleet_guest fleet_guest_enter(const struct sha256 *subject);
 void fleet_guest_leave(struct fleet_guest *guest);
 bool fleet_has_guest(const struct sha256 *subject);
 
-/* For a few seconds after this, misses are fetched without the fleet. */
-void fleet_note_outage(const struct error *error);
+/* How a request to the fleet ended. */
+struct fleet_reply {
+    int status; /* 0 if no head came */
+    const struct headers *headers;
+    bool dropped;                /* the connection was made, and then broke */
+    const struct error *failure; /* or NULL */
+};
+
+enum fleet_verdict {
+    FLEET_ANSWERED, /* for better or worse */
+    FLEET_BROKE,    /* a node has died under the request, and its successor may do better */
+    FLEET_DECLINED, /* this node had better fetch the subject itself */
+};
+
+enum fleet_verdict fleet_judge(const struct sha256 *subject, const struct fleet_reply *reply);
+/* For a few seconds after the balancer has failed, misses are fetched without the fleet. */
 bool fleet_is_out(void);
