@@ -238,3 +238,30 @@ def test_a_repository_behind_a_password_outlives_upstream_only_for_its_users(
     origin.fail()
     assert install(client, repository) == ["tool_1.0_all.deb"]
     assert not client.curl(f"{public.base}/InRelease").ok
+
+
+def test_a_fleet_keeps_its_sets_while_upstream_is_half_published(fleet, origin, signer, install):
+    fleet.start()
+    repositories = {f"tool{number}": AptRepository(origin, signer, f"http://apt.test/{number}")
+                    for number in range(4)}
+    for name, repository in repositories.items():
+        repository.publish(name, "1.0")
+    for index in range(3):
+        client = fleet.client_at(index)
+        got = install(client, *repositories.values(), package=" ".join(repositories))
+        assert got == [f"{name}_1.0_all.deb" for name in repositories]
+        for name, repository in repositories.items():
+            repository.upload(repository.prepare(name, "2.0"), only=["InRelease"])
+
+
+def test_an_office_gets_an_index_that_the_central_set_holds_under_another_path(
+        depmirror, new_mirror, origin, signer, install):
+    repository = AptRepository(origin, signer, by_hash=True)
+    repository.publish("tool", "1.0")
+    central = depmirror.serve()
+    install(central.client(), repository)
+    repository.publish("other", "1.0")
+    central.client().download(f"{repository.base}/InRelease")
+    origin.fail()
+    office = new_mirror().serve(settings={"upstream.mirror": central.url})
+    assert install(office.client(), repository) == ["tool_1.0_all.deb"]

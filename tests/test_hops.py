@@ -2,7 +2,8 @@
 
 import pytest
 
-from support import KIB, Response, asks_for_pack, pin_file, sha256
+from support import KIB, MIB, Response, asks_for_pack, noise, pin_file, sha256
+from support.indexes import NpmRegistry
 from support.members import basic, restrict
 
 COPY = "https://copy.test/mirrors"
@@ -61,6 +62,7 @@ def test_a_pinned_file_leaves_a_crawling_origin_for_any_fallback(below, lock, or
 
 def test_a_pinned_file_serves_the_clients_above_too(depmirror, new_mirror, lock, origin, archive):
     above = depmirror.serve()
+    origin.cut(archive.url, after=100 * KIB, times=1)
     new_mirror().serve("--lock", lock, settings={"upstream.mirror": above.url}).client().download(
         archive.url)
     assert above.client().download(archive.url) == archive.content
@@ -147,3 +149,49 @@ def test_a_sync_takes_a_file_from_above_and_says_that_upstream_is_lost(
     complaint = mirror.sync(archive.url, settings={"upstream.mirror": above.url}, status=1).stderr
     assert "the mirror that we ask gave its own copy" in complaint
     assert mirror.serve("--offline").client().download(archive.url) == archive.content
+
+
+def test_without_upstream_no_node_shows_a_branch_that_nobody_holds(fleet, origin, lib):
+    fleet.start(settings={"git.backfill": "off"})
+    for index in range(3):
+        fleet.client_at(index).clone(lib.url, "--single-branch")
+    origin.fail()
+    for index in range(3):
+        assert fleet.client_at(index).clone(lib.url).verified_head() == lib.id()
+
+
+def test_an_outage_is_told_down_every_tier(below, new_mirror, origin, lib):
+    middle = below()
+    middle.client().clone(lib.url)
+    lib.tag("v3", lib.commit())
+    lowest = new_mirror()
+    lowest.sync(lib.url)
+    origin.fail()
+    result = lowest.sync(lib.url, settings={"upstream.mirror": middle.url}, status=1)
+    assert "has lost upstream" in result.stderr
+    assert lowest.serve("--offline").client().ls_remote(lib.url) == lib.refs()
+
+
+def test_a_large_private_file_with_a_pin_crosses_once(below, depmirror, origin):
+    content = noise(2 * MIB, "private")
+    url = origin.add_file("https://files.test/private/sdk.tgz", content)
+    restrict(origin, url)
+    origin.throttle(url, 4 * MIB)
+    client = below("--lock", depmirror.write_lock(pin_file(url, content)),
+                   settings={"private.relay": "on"}).client()
+    assert client.download(url, "-H", f"Authorization: {basic('first')}") == content
+    assert client.curl(url, *wants(content)).status == 401
+    origin.wait_until_idle()
+    assert origin.bytes_sent(url) < 1.1 * len(content)
+
+
+def test_a_sync_gets_the_pinned_form_of_an_npm_document_from_above(new_mirror, origin):
+    npm = NpmRegistry(origin)
+    npm.publish("demo", "1.0.0")
+    option = f"--set=upstream.mirror={new_mirror().serve().url}"
+    first = new_mirror()
+    first.build(f"curl -fsS -A npm/10 -H 'Accept: application/json' {npm.page('demo')}", option)
+    origin.fail()
+    second = new_mirror()
+    second.sync("--lock", first.lock, option)
+    assert second.holds(b"1.0.0")

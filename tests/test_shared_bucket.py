@@ -89,16 +89,21 @@ def test_a_node_that_has_only_heard_of_a_newer_tip_serves_the_buckets(node, save
     assert partial.client().clone(lib.url, "-b", "main").verified_head() == saved
 
 
-@pytest.mark.parametrize("held", [b"old", None])
-def test_a_later_file_comes_from_the_bucket_once_upstream_fails(node, save, origin, held):
+@pytest.mark.parametrize("case", ["old", "404", "varying", "offline"])
+def test_a_later_file_comes_from_the_bucket_for_want_of_upstream(
+        depmirror, bucket, node, origin, case):
     url = "https://files.test/index.json"
-    if held:
-        origin.add_file(url, held)
-    behind = node()
-    behind.client().curl(url)
-    behind.wait_until_saved()
-    save(origin.add_file(url, b"newer"))
+    headers = {"Vary": "Accept"} if case == "varying" else {}
+    if case != "404":
+        origin.add_file(url, b"old", headers=headers)
+    behind, ahead = depmirror.serve(settings=bucket.settings), node()
+    for server in (behind, ahead):
+        server.client().curl(url)
+        server.wait_until_saved()
+        origin.add_file(url, b"newer", headers=headers)
     origin.fail()
+    if case == "offline":
+        behind = depmirror.restart("--offline", settings=bucket.settings)
     assert behind.client().download(url) == b"newer"
 
 
@@ -153,3 +158,57 @@ def test_whatever_any_node_has_served_comes_back(node, publish, seed, newcomer_w
     client = newcomer_without_upstream()
     for wanted, depth in sorted(served):
         client.fetch_commit(repository.url, wanted, depth).verified_head()
+
+
+def test_a_pull_request_follows_its_branch(node, lib, newcomer_without_upstream):
+    ref = "refs/pull/1/head"
+    server = node()
+    for _ in range(2):
+        tip = lib.commit(branch="topic")
+        lib.git("update-ref", ref, tip)
+        clone_and_save(server, lib.url)
+        server.client().fetch_commit(lib.url, ref)
+        server.wait_until_saved()
+    for client in (newcomer_without_upstream(), server.client()):
+        assert client.fetch_commit(lib.url, ref).head == tip
+
+
+def test_an_offline_mirror_above_turns_nothing_back(
+        new_mirror, bucket, save, lib, newcomer_without_upstream):
+    central, office = new_mirror(), new_mirror()
+    central.sync(lib.url)
+    settings = bucket.settings | {"upstream.mirror": central.serve("--offline").url}
+    office.sync(lib.url, settings=settings)
+    lib.tag("v3", lib.commit())
+    save(lib.url)
+    office.sync(lib.url, settings=settings)
+    assert newcomer_without_upstream().ls_remote(lib.url) == lib.refs()
+
+
+def test_refs_that_the_mirror_above_does_not_hold_stay_in_the_bucket(
+        new_mirror, node, save, origin, lib, newcomer_without_upstream):
+    above = new_mirror().serve(settings={"git.backfill": "off"})
+    below = node(settings={"upstream.mirror": above.url})
+    clone_and_save(below, lib.url, "--depth=1")
+    topic = lib.commit(branch="topic")
+    save(lib.url)
+    lib.commit()
+    above.client().clone(lib.url, "--depth=1")
+    origin.fail()
+    clone_and_save(below, lib.url, "--depth=1")
+    for client in (below.client(), newcomer_without_upstream()):
+        assert client.ls_remote(lib.url)["refs/heads/topic"] == topic
+
+
+def test_a_branch_that_is_held_back_takes_no_new_tag_with_it(
+        node, save, origin, lib, newcomer_without_upstream):
+    shallow, whole = node(), node()
+    clone_and_save(shallow, lib.url, "--depth=1")
+    save(lib.url)
+    clone_and_save(whole, lib.url)
+    tag = lib.tag("v3", lib.commit())
+    clone_and_save(shallow, lib.url, "--depth=1", "-b", "v3")
+    origin.fail()
+    assert whole.client().ls_remote(lib.url)["refs/tags/v3"] == tag
+    whole.wait_until_saved()
+    assert newcomer_without_upstream().ls_remote(lib.url)["refs/tags/v3"] == tag

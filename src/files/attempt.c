@@ -54,6 +54,12 @@ static const char *hop_says(const struct attempt *attempt, const char *name)
     return transfer->way == WAY_DIRECT ? NULL : headers_get(&transfer->headers, name);
 }
 
+static bool is_origins_own(const struct attempt *attempt)
+{
+    return retry_is_at_origin(&attempt->all->retry) && attempt->transfer.way == WAY_DIRECT &&
+           !attempt->transfer.left_tls;
+}
+
 static const char *usable_validator(const struct attempt *attempt)
 {
     const struct partial *partial = attempt->partial;
@@ -97,7 +103,7 @@ static bool ask(struct attempt *attempt, struct error *error)
         headers_add(&headers, "Accept", headers_get(&all->request->headers, "Accept"));
     add_conditions(attempt, &headers);
     wish_pass_on(all->request, &headers);
-    SCOPED char *subject = file_request_resource(all->request);
+    SCOPED char *subject = file_request_subject(all->request);
     struct transfer_request request = {
         all->request->head_only ? "HEAD" : "GET",
         retry_source(&all->retry),
@@ -315,6 +321,7 @@ static enum attempt_result take_range(struct attempt *attempt, struct error *err
         record->size = total;
         attempt->offset = length;
         all->spliced = true;
+        all->firsthand &= is_origins_own(attempt) && ours && text_equal(ours, theirs);
         all->confirming = false;
         return receive(attempt, error);
     } else if (same_size && all->confirming) {
@@ -356,8 +363,6 @@ static enum attempt_result take_whole(struct attempt *attempt, struct error *err
                    ? ATTEMPT_UNSURE
                    : ATTEMPT_FAILED;
     read_head(attempt);
-    all->firsthand = retry_is_at_origin(&all->retry) && attempt->transfer.way == WAY_DIRECT &&
-                     !attempt->transfer.left_tls;
     struct file_record *head = &attempt->head;
     bool may_be_same = (attempt->partial->length || all->confirming) &&
                        earlier->status == head->status &&
@@ -369,6 +374,7 @@ static enum attempt_result take_whole(struct attempt *attempt, struct error *err
     if (all->request->head_only)
         return ATTEMPT_WHOLE;
     enum attempt_result result = receive(attempt, error);
+    all->firsthand = is_origins_own(attempt) && attempt->offset == attempt->partial->length;
     if (attempt->restarted || result == ATTEMPT_BROKE)
         all->range_failed = false;
     return result;
@@ -407,7 +413,6 @@ enum attempt_result attempt_download(struct attempts *attempts, struct error *er
     if (!ask(&attempt, error))
         return ATTEMPT_FAILED;
     int status = attempt.transfer.status;
-    attempts->firsthand = false;
     attempts->stale_since = hop_is_stale(&attempt.transfer.headers) ? date_above(&attempt) : 0;
     if (is_no_news(&attempt, error))
         return ATTEMPT_FAILED;

@@ -41,16 +41,18 @@ static bool read_and_compare(struct transfer *transfer, const struct file_pin *p
 }
 
 /* Asks for a small file whole, and for the first byte of a large one, whose size must then do. */
-static bool peek(const struct file_request *request, const struct retry *retry, bool *same,
-                 struct error *error)
+static bool peek(const struct file_request *request, const struct retry *retry, bool by_pin,
+                 bool *same, struct error *error)
 {
     const struct file_pin *pin = request->pin;
     bool in_part = request->resource || pin->size > SMALL_FILE;
     SCOPED_HEADERS struct headers headers = {0};
     headers_add_all(&headers, &request->headers);
+    if (by_pin)
+        wish_pass_on(request, &headers);
     if (in_part && pin->size)
         headers_add(&headers, "Range", "bytes=0-0");
-    SCOPED char *subject = file_request_resource(request);
+    SCOPED char *subject = file_request_subject(request);
     struct transfer_request usual = {"GET",
                                      retry_source(retry),
                                      &headers,
@@ -82,19 +84,21 @@ static bool probe(const struct admission *admission, const struct retry *retry, 
 {
     const struct file_request *request = admission->context;
     bool same = false;
-    if (!peek(request, retry, &same, error))
+    /* A mirror above may know a newcomer, and is about to be asked for this content anyway. */
+    bool is_new =
+        !grant_find(&admission->mirror->store, admission->resource, admission->credentials);
+    if (!peek(request, retry, is_new, &same, error))
         return false;
     if (same)
         return true;
     /* What is left: a protocol's own yes, or a file that has changed under one who had it. */
-    if (!request->resource &&
-        !grant_find(&admission->mirror->store, admission->resource, admission->credentials))
+    if (!request->resource && is_new)
         return error_set(error, ERROR_UPSTREAM,
                          "upstream does not give these credentials the pinned content");
     struct file_request anonymous = *request;
     anonymous.credentials = (struct strings){0};
     anonymous.seal = (struct sha256){0};
-    if (!peek(&anonymous, retry, &same, error))
+    if (!peek(&anonymous, retry, false, &same, error))
         return error->kind == ERROR_UPSTREAM;
     return error_set(error, ERROR_UPSTREAM,
                      "upstream answers these credentials as it does anybody");

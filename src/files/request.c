@@ -99,6 +99,11 @@ char *file_request_resource(const struct file_request *request)
     return request->resource ? text_copy(request->resource) : url_unsigned(&request->url);
 }
 
+char *file_request_subject(const struct file_request *request)
+{
+    return request->by_host ? url_authority(&request->url) : file_request_resource(request);
+}
+
 bool file_request_make_private(struct file_request *request, const struct strings *credentials,
                                struct error *error)
 {
@@ -275,9 +280,14 @@ bool stored_file_find(struct stored_file *file, const struct store *store,
 void stored_file_catch_up(struct stored_file *file, const struct file_request *request)
 {
     const struct store *store = &request->mirror->store;
-    SCOPED char *path = stored_file_record_path(store, request, NULL);
+    if (request->pin || (request->immutable && file->record.status == 200))
+        return;
+    SCOPED char *path = stored_file_record_path(store, request, file->record.variant);
+    SCOPED_FILE_RECORD struct file_record record = {0};
     struct stored_file later;
-    if (file->record.vary || !records_catch_up(request->mirror, path, &file->record) ||
+    if (!records_catch_up(request->mirror, path, &file->record) ||
+        !file_record_read(&record, path) ||
+        !stored_file_save(&record, store, request, &(struct error){0}) ||
         !stored_file_find(&later, store, request))
         return;
     stored_file_free(file);

@@ -106,6 +106,8 @@ static bool is_settled(const struct file_request *request, struct stored_file *s
 {
     const struct mirror *mirror = request->mirror;
     const struct file_record *record = &stored->record;
+    if (mirror->config->upstream.offline)
+        stored_file_catch_up(stored, request);
     if (request->pin || mirror->config->upstream.offline)
         return true;
     /* For a private file, the same question renews the client's access. */
@@ -205,8 +207,10 @@ bool file_obtain(struct stored_file *file, enum outcome *outcome,
         return true;
     }
     stored_file_free(&picture.file);
-    if (found)
+    if (found) {
+        stored_file_catch_up(file, request);
         warn_of_stale(request, &file->record, error);
+    }
     *outcome = OUTCOME_STALE;
     return found;
 }

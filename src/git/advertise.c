@@ -124,7 +124,7 @@ void advertise_v0(const struct view *shown, struct buffer *output)
     pkt_add_flush(output);
 }
 
-void advertise_v2_capabilities(const struct error *failure, int64_t checked, struct buffer *output)
+void advertise_v2_capabilities(const struct view *stale, const char *outage, struct buffer *output)
 {
     pkt_add(output, "version 2");
     pkt_add(output, AGENT);
@@ -132,10 +132,10 @@ void advertise_v2_capabilities(const struct error *failure, int64_t checked, str
     pkt_add(output, "fetch=shallow wait-for-done filter sideband-all");
     pkt_add(output, "server-option");
     pkt_add(output, "object-format=sha1");
-    if (failure)
-        pkt_add(output, HOP_GIT_STALE);
-    if (failure && failure->kind != ERROR_OFFLINE)
-        pkt_add(output, HOP_GIT_OUTAGE "=%" PRId64 " %.300s", checked, failure->cause);
+    if (stale)
+        pkt_add(output, HOP_GIT_STALE "=%" PRId64, view_date(stale));
+    if (stale && outage)
+        pkt_add(output, HOP_GIT_OUTAGE "=%.300s", outage);
     pkt_add_flush(output);
 }
 

@@ -31,15 +31,26 @@ static void combine_standard(struct view *combined, const struct side *later,
             continue;
         if (before && before->held > ref.held) {
             ref = *before;
-            combined->checked = earlier->view->checked;
+            combined->checked = MIN(combined->checked, MAX(earlier->view->checked, 1));
         }
         view_refs_add(&combined->refs, &ref);
     }
+    for (size_t i = 0; later->view->source && i < earlier->view->refs.count; i++) {
+        const struct view_ref *ref = &earlier->view->refs.items[i];
+        if (ref->held && view_name_is_standard(ref->name) &&
+            !view_refs_find(&later->view->refs, ref->name))
+            view_refs_add(&combined->refs, ref);
+    }
+}
+
+static bool has_left(const struct view *view, const struct view_ref *ref)
+{
+    return view_tip_depth(&view->kept, &ref->oid) > 0;
 }
 
 /*
  * Refs such as those of pull requests are listed only on request, so the dates say nothing of them.
- * But if the bucket has our tip and names another, it has moved on.
+ * Ours stands, unless the bucket has been at that tip and moved on.
  */
 static void combine_others(struct view *combined, const struct side *ours, const struct side *saved)
 {
@@ -48,7 +59,8 @@ static void combine_others(struct view *combined, const struct side *ours, const
         const struct view_ref *theirs = view_refs_find(&saved->view->refs, ref.name);
         if (view_name_is_standard(ref.name))
             continue;
-        if (theirs && theirs->held && (!ref.held || view_tip_depth(&saved->tips, &ref.oid)))
+        if (theirs && theirs->held &&
+            (!ref.held || (has_left(saved->view, &ref) && !has_left(ours->view, theirs))))
             ref = as_held_by_either(theirs, ours, saved);
         view_refs_add(&combined->refs, &ref);
     }
@@ -67,10 +79,11 @@ void combine_views(struct view *combined, const struct view *ours, const struct 
     view_list_tips(ours, &here.tips);
     view_list_tips(saved, &there.tips);
     /* Of two with one date, the bucket's may have had more added to it. */
-    bool ours_is_later = ours->checked > saved->checked || !saved->url;
+    bool ours_is_later = view_date(ours) > view_date(saved) || !saved->url;
     const struct view *later = ours_is_later ? ours : saved;
     *combined =
-        (struct view){text_copy(later->url), text_copy(later->head), .checked = later->checked};
+        (struct view){text_copy(later->url), text_copy(later->head), .checked = later->checked,
+                      .as_of = view_date(later), .source = later->source};
     combine_standard(combined, ours_is_later ? &here : &there, ours_is_later ? &there : &here);
     combine_others(combined, &here, &there);
     view_refs_sort(&combined->refs);

@@ -82,7 +82,8 @@ static void merge(struct view *merged, const struct copy *ours, const struct cop
     keep_unnamed(merged, &staying);
     keep_unnamed(merged, &ours->tips);
     keep_unnamed(merged, foreign);
-    if (theirs->view->checked >= ours->view->checked) /* or two nodes would take turns at these */
+    if (view_date(theirs->view) >=
+        view_date(ours->view)) /* or two nodes would take turns at these */
         keep_unnamed(merged, &theirs->tips);
 }
 
@@ -117,6 +118,8 @@ static bool says_the_same(const struct manifest *ours, const struct manifest *th
 {
     struct manifest undated = *ours;
     undated.view.checked = theirs->view.checked;
+    undated.view.as_of = theirs->view.as_of;
+    undated.view.source = theirs->view.source;
     undated.view.url = theirs->view.url;
     SCOPED_BUFFER struct buffer left = {0};
     SCOPED_BUFFER struct buffer right = {0};

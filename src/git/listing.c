@@ -115,13 +115,11 @@ static bool read_v2_capability(const char *line, struct capabilities *capabiliti
     if (text_after(line, "fetch=")) {
         capabilities->shallow = strings_contain(&words, "shallow");
         capabilities->filter = strings_contain(&words, "filter");
-    } else if (text_equal(line, HOP_GIT_STALE)) {
+    } else if (text_after(line, HOP_GIT_STALE "=")) {
         capabilities->stale = true;
+        capabilities->as_of = strtoll(strchr(line, '=') + 1, NULL, 10);
     } else if (text_after(line, HOP_GIT_OUTAGE "=")) {
-        char *cause;
-        capabilities->checked = strtoll(strchr(line, '=') + 1, &cause, 10);
-        snprintf(capabilities->outage, sizeof(capabilities->outage), "%s",
-                 cause + strspn(cause, " "));
+        snprintf(capabilities->outage, sizeof(capabilities->outage), "%s", strchr(line, '=') + 1);
         text_defang(capabilities->outage);
     } else if (text_after(line, "ls-refs=")) {
         capabilities->unborn = strings_contain(&words, "unborn");

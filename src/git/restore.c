@@ -73,7 +73,7 @@ static void check_url(struct view *listing, const struct repository *repository)
 
 static bool is_news(const struct view *listing, const struct view *view)
 {
-    bool same = listing->checked <= view->checked && listing->refs.count == view->refs.count;
+    bool same = view_date(listing) <= view_date(view) && listing->refs.count == view->refs.count;
     for (size_t i = 0; same && i < view->refs.count; i++)
         same = text_equal(listing->refs.items[i].name, view->refs.items[i].name) &&
                oid_equal(&listing->refs.items[i].oid, &view->refs.items[i].oid);
@@ -86,7 +86,7 @@ static bool restore(const struct mirror *mirror, const struct repository *reposi
 {
     SCOPED_VIEW struct view view = {0};
     CLEANUP(view_refs_free) struct view_refs lacking = {0};
-    CLEANUP(fill_free) struct fill fill = {mirror, repository, &view, .progress = progress};
+    CLEANUP(fill_free) struct fill fill = {mirror, repository, &view, progress, .restoring = true};
     if (!repository_load_view(repository, &view, error))
         return false;
     view_list_tips(&manifest->view, &lacking);
@@ -105,8 +105,7 @@ static bool restore(const struct mirror *mirror, const struct repository *reposi
     if (!repository_load_view(repository, &view, error))
         return false;
     combine_views(&listing, &view, &manifest->view);
-    if (view_has_content(&view)) /* or the bucket's refs would win the next time */
-        listing.checked = MAX(listing.checked, view.checked);
+    listing.source = MAX(listing.source, view.source);
     check_url(&listing, repository);
     SCOPED_STRINGS struct strings prefixes = {0};
     strings_add(&prefixes, "refs/");

@@ -102,8 +102,11 @@ static bool bring_up_to_date(struct git_client *client, bool all, enum outcome *
     if (!mirror->config->upstream.offline && is_fresh(client, all))
         return true;
     *outcome = client->view.checked ? OUTCOME_REFRESHED : OUTCOME_MISS;
-    if (git_client_refresh(client, &(struct scope){.all = all}, error))
-        return true;
+    bool refreshed = git_client_refresh(client, &(struct scope){.all = all}, error);
+    if (refreshed && client->view.source == VIEW_STRANDED)
+        *outcome = OUTCOME_STALE;
+    if (refreshed)
+        return !client->view.source || git_client_restore(client, error);
     /* Another node may have got further before upstream was lost. */
     struct error failure;
     if (error->kind != ERROR_CANCELLED && git_client_has_content(client) &&
@@ -170,6 +173,18 @@ static void catch_up(struct git_client *client)
         evidence_spoil(&client->evidence);
 }
 
+static void offer_v2(const struct git_client *client, const struct error *failure,
+                     struct buffer *body)
+{
+    enum view_source source =
+        client->mirror->config->lock.frozen ? VIEW_UPSTREAM : client->view.source;
+    const char *outage = source == VIEW_STRANDED ? "a mirror further up has lost upstream" : NULL;
+    if (failure)
+        outage = failure->kind == ERROR_OFFLINE ? NULL : failure->cause;
+    advertise_v2_capabilities(is_mirror(client) && (failure || source) ? &client->view : NULL,
+                              outage, body);
+}
+
 static bool serve_refs(struct git_client *client)
 {
     const struct repository *repository = &client->repository;
@@ -202,8 +217,7 @@ static bool serve_refs(struct git_client *client)
     SCOPED_VIEW struct view shown = {0};
     record_success(client, NULL, FROM_NOWHERE);
     if (v2) {
-        advertise_v2_capabilities(is_mirror(client) && !current ? &error : NULL,
-                                  client->view.checked, &body);
+        offer_v2(client, current ? NULL : &error, &body);
     } else {
         SCOPED_STRINGS struct strings named = {0};
         strings_add(&named, "HEAD"); /* any v0 client may be a clone */

@@ -72,15 +72,16 @@ static bool reaches(struct objects *objects, const struct oid *start, const stru
 
 /* Gives what the view should say of a listed ref, or NULL to leave it out. */
 static const struct view_ref *choose(struct fill *fill, const struct view_ref *before,
-                                     const struct view_ref *listed)
+                                     const struct view_ref *listed, bool is_older)
 {
     if (!before)
         return listed->held || !fill->incomplete ? listed : NULL;
     /* A tip that can be served beats a newer one, and a copy that lags cannot turn back time. */
     bool unservable =
         !listed->held && before->held && (fill->incomplete || !text_equal(listed->name, "HEAD"));
-    bool behind = fill->secondhand && !oid_equal(&before->oid, &listed->oid) &&
-                  reaches(fill->walk.objects, &before->oid, &listed->oid);
+    bool behind =
+        fill->secondhand && !oid_equal(&before->oid, &listed->oid) &&
+        ((is_older && before->held) || reaches(fill->walk.objects, &before->oid, &listed->oid));
     return unservable || behind ? before : listed;
 }
 
@@ -92,7 +93,10 @@ static void merge_refs(struct fill *fill, const struct view *old, const struct v
         if (!scope_contains(scope, ref.name))
             continue;
         measure(fill, old, &ref);
-        const struct view_ref *chosen = choose(fill, view_refs_find(&old->refs, ref.name), &ref);
+        bool is_older =
+            listing->as_of && listing->as_of < view_date(old) && view_name_is_standard(ref.name);
+        const struct view_ref *chosen =
+            choose(fill, view_refs_find(&old->refs, ref.name), &ref, is_older);
         if (chosen)
             view_refs_add(&view->refs, chosen);
     }
@@ -102,7 +106,9 @@ static void merge_refs(struct fill *fill, const struct view *old, const struct v
         if (covered && (!fill->secondhand || view_refs_find(&listing->refs, ref.name)))
             continue;
         measure(fill, old, &ref);
-        view_refs_add(&view->refs, &ref);
+        /* A mirror without upstream lists what it holds, so nobody could serve this one. */
+        if (!covered || ref.held || !listing->as_of)
+            view_refs_add(&view->refs, &ref);
     }
     view_refs_sort(&view->refs);
 }
@@ -168,6 +174,8 @@ bool settle(struct fill *fill, const struct view *listing, const struct scope *s
     bool wider = scope->all || scope->prefixes.count;
     if (listing && old.checked > listing->checked && old.checked <= clock_wall() && !wider)
         listing = NULL;
+    if (listing && fill->restoring && view_date(&old) > view_date(listing))
+        listing = NULL;
 
     const char *known_url = old.url ? old.url : repository->name.url;
     bool current = listing && !fill->incomplete;
@@ -176,7 +184,11 @@ bool settle(struct fill *fill, const struct view *listing, const struct scope *s
         .head = text_copy(current ? listing->head : old.head),
         .checked = current ? listing->checked : old.checked,
         .checked_all = current && scope->all ? listing->checked : old.checked_all,
+        .as_of = current ? listing->as_of : old.as_of,
+        .source = current ? listing->source : old.source,
     };
+    if (view.as_of)
+        view.as_of = MAX(view.as_of, view_date(&old));
     merge_refs(fill, &old, listing, scope, &view);
     merge_kept(fill, &old, &view);
     walk_end(&fill->walk);

@@ -45,12 +45,18 @@ void update_resolve(struct repository *repository, const struct mirror *mirror,
     }
 }
 
-/* The copy of a mirror that has lost upstream is no newer for being asked for now. */
-static int64_t date_of(const struct fill *fill, int64_t asked_at)
+static void note_source(struct fill *fill, const struct retry *retry, struct view *listing)
 {
     const struct capabilities *above = &fill->remote.capabilities;
-    int64_t date = MIN(MAX(above->checked, fill->view->checked), asked_at);
-    return above->outage[0] && date ? date : asked_at;
+    bool at_origin = retry_is_at_origin(retry);
+    fill->secondhand = !at_origin || above->stale;
+    listing->url = text_copy(at_origin ? fill->remote.source : NULL);
+    if (fill->secondhand)
+        listing->source = above->outage[0] ? VIEW_STRANDED : VIEW_COPY;
+    /* Another mirror's copy is no newer for being asked for now. */
+    if (above->stale)
+        listing->as_of =
+            MIN(above->as_of > 0 ? above->as_of : MAX(view_date(fill->view), 1), listing->checked);
 }
 
 static bool list(struct fill *fill, struct update *update, struct view *listing,
@@ -67,10 +73,8 @@ static bool list(struct fill *fill, struct update *update, struct view *listing,
         remote_free(&fill->remote);
         bool connected = fill_connect(fill, &retry, error);
         if (connected && remote_list(&fill->remote, &retry, &update->scope, listing, error)) {
-            listing->checked = date_of(fill, began);
-            bool at_origin = retry_is_at_origin(&retry);
-            fill->secondhand = !at_origin || fill->remote.capabilities.stale;
-            listing->url = text_copy(at_origin ? fill->remote.source : NULL);
+            listing->checked = began;
+            note_source(fill, &retry, listing);
             retry_succeeded(&retry);
             return true;
         }

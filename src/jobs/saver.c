@@ -57,7 +57,7 @@ static void identify(struct item *item, const struct mirror *mirror, const char 
     if (!file_record_read(&file, item->path) || !url_parse(&url, file.url, &(struct error){0}))
         return;
     packages_request(&request, mirror, &url, &(struct headers){0});
-    item->subject = file_request_resource(&request);
+    item->subject = file_request_subject(&request);
 }
 
 /* All that a record says but when it was confirmed, and all that could make us doubt the bucket. */

@@ -61,6 +61,7 @@ static bool shape(struct file_request *request, const struct headers *client)
     const char *version = archive_version(path);
     const char *by_sha256 = strstr(path, "/by-hash/SHA256/");
     struct sha256 hash;
+    request->by_host = !version && is_metadata(path);
     if (version) {
         archives_shape(request, version, "_");
     } else if (by_sha256 && sha256_parse(&hash, by_sha256 + strlen("/by-hash/SHA256/"))) {
@@ -239,6 +240,23 @@ static bool serve_from_set(const struct package_call *call, const struct file_re
     return true;
 }
 
+/* Our set may hold the index under another of its paths. */
+static void share_served(const struct package_call *call, const char *directory, const char *name)
+{
+    SCOPED_FILE_REQUEST struct file_request request = {0};
+    SCOPED_STORED_FILE struct stored_file file = {0};
+    SCOPED_APT_RELEASE struct apt_release release = {0};
+    request_in(&request, call, directory, name);
+    if (!apt_set_find_served(&file, &request) ||
+        !apt_release_read(&release, &request, &file, &(struct error){0}))
+        return;
+    const char *path = call->url->path + strlen(directory);
+    SCOPED char *decoded = url_decode(path);
+    const struct apt_index *index = decoded ? apt_release_find(&release, decoded) : NULL;
+    if (index)
+        apt_index_share(&release, index, path);
+}
+
 /* Without a patch, apt fetches the whole index. */
 static void serve_patch(const struct package_call *call, struct file_request *request)
 {
@@ -265,10 +283,16 @@ static enum package_result serve(const struct package_call *call)
         return PACKAGE_ANSWERED;
     SCOPED_FILE_REQUEST struct file_request request = {0};
     packages_request(&request, call->mirror, call->url, exchange_headers(call->exchange));
-    /* Another depmirror that names a hash goes by a Release of its own. */
-    if (call->credentials->count || !request.plain ||
-        headers_get(exchange_headers(call->exchange), HOP_WANTS))
+    if (call->credentials->count || !request.plain)
         return PACKAGE_OTHER;
+    /* Another depmirror that names a hash goes by a Release of its own. */
+    if (headers_get(exchange_headers(call->exchange), HOP_WANTS)) {
+        for (size_t i = 0; i < directories.count; i++) {
+            share_served(call, directories.items[i], "InRelease");
+            share_served(call, directories.items[i], "Release");
+        }
+        return PACKAGE_OTHER;
+    }
 
     for (size_t i = 0; i < directories.count; i++)
         if (serve_from_set(call, &request, directories.items[i]))

@@ -54,10 +54,8 @@ const char *apt_index_held(const struct apt_release *release, const struct apt_i
     return NULL;
 }
 
-/* What came by name also answers a request by hash, and the other way round. */
-static void share_between_paths(const struct file_request *request,
-                                const struct apt_release *release, const struct apt_index *index,
-                                const char *path)
+void apt_index_share(const struct apt_release *release, const struct apt_index *index,
+                     const char *path)
 {
     SCOPED_STORED_FILE struct stored_file file = {0};
     if (find_held(&file, release, index, path))
@@ -65,7 +63,9 @@ static void share_between_paths(const struct file_request *request,
     const char *held = apt_index_held(release, index);
     if (!held || !find_held(&file, release, index, held))
         return;
-    text_replace(&file.record.url, request->pin->url);
+    SCOPED_FILE_REQUEST struct file_request request = {0};
+    apt_index_request(&request, release, index, path);
+    text_replace(&file.record.url, request.pin->url);
     file_record_save_version(&file.record, &release->mirror->store, &(struct error){0});
 }
 
@@ -104,7 +104,7 @@ void apt_index_serve(const struct package_call *call, const struct apt_release *
     SCOPED_FILE_REQUEST struct file_request request = {0};
     struct error error;
     apt_index_request(&request, release, index, path);
-    share_between_paths(&request, release, index, path);
+    apt_index_share(release, index, path);
     if (check_pin(&request, index, &error) && file_serve(call->exchange, &request, &error))
         return;
     bool probe = !file_request_is_locked(&request) && !exchange_has_started(call->exchange);

@@ -120,4 +120,5 @@ void apt_release_request(struct file_request *request, const struct apt_release 
     file_request_init(request, release->mirror, &url, &release->headers);
     request->optional = true;
     request->per_client = true;
+    request->by_host = true;
 }

@@ -108,6 +108,11 @@ static bool change_over(const struct file_request *request, const struct stored_
     return waited == WAIT_SUCCEEDED;
 }
 
+bool apt_set_find_served(struct stored_file *file, const struct file_request *request)
+{
+    return apt_kept_find(file, request, SERVED);
+}
+
 bool apt_set_obtain(struct stored_file *file, enum outcome *outcome,
                     const struct file_request *request, struct error *error)
 {
@@ -115,7 +120,7 @@ bool apt_set_obtain(struct stored_file *file, enum outcome *outcome,
     if (request->pin || (answered && file->record.status != 200))
         return answered;
     struct stored_file served = {0};
-    if (!apt_kept_find(&served, request, SERVED)) {
+    if (!apt_set_find_served(&served, request)) {
         SCOPED_APT_RELEASE struct apt_release first = {0};
         return answered && (!apt_release_read(&first, request, file, error) ||
                             apt_kept_save(file, request, SERVED, error));

@@ -1,5 +1,6 @@
 #include "depmirror/packages/forms.h"
 
+#include "depmirror/http/hop.h"
 #include "depmirror/upstream/admission.h"
 #include "depmirror/upstream/credentials.h"
 
@@ -8,11 +9,12 @@
 
 #define PARAMETER "depmirror-form"
 
-bool form_is_named(const struct form *form, const struct url *url)
+bool form_is_named(const struct form *form, const struct url *url, const struct headers *client)
 {
     SCOPED_STRINGS struct strings names = {0};
     url_parameters(url->query, PARAMETER, &names);
-    return form->name && strings_contain(&names, form->name);
+    return form->name && (strings_contain(&names, form->name) ||
+                          text_equal(headers_get(client, HOP_FORM), form->name));
 }
 
 /* The query with our parameter set to `name`, or without it. NULL if nothing is left. */
@@ -43,6 +45,8 @@ void form_shape(struct file_request *request, const struct form *form, const cha
     headers_set(&as_asked.headers, "Accept", "%s", form->accept);
     file_request_init(request, as_asked.mirror, &name, &as_asked.headers);
     url_copy(&request->source, &source);
+    if (form->name)
+        headers_add(&request->headers, HOP_FORM, form->name);
     request->optional = as_asked.optional;
     request->never_html = as_asked.never_html;
 }

@@ -15,9 +15,9 @@ static const struct form abbreviated = {
 
 static const struct form *form_of(const struct url *url, const struct headers *client)
 {
-    if (form_is_named(&full, url))
+    if (form_is_named(&full, url, client))
         return &full;
-    if (form_is_named(&abbreviated, url))
+    if (form_is_named(&abbreviated, url, client))
         return &abbreviated;
     if (strstr(url->path, "/-/") || text_ends_with(url->path, ".tgz"))
         return NULL;

@@ -51,7 +51,7 @@ static const struct form *form_of(const struct url *url, const struct headers *c
         return NULL;
     double for_json = form_quality(client, JSON_TYPE, true);
     double for_html = form_quality(client, HTML_TYPE, true);
-    if (form_is_named(&json, url) ||
+    if (form_is_named(&json, url, client) ||
         (for_json > 0 && for_json >= MAX(for_html, form_quality(client, "text/html", true))))
         return &json;
     bool is_page = strstr(url->path, "/simple/") && text_ends_with(url->path, "/") &&

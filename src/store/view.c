@@ -76,6 +76,11 @@ void view_free(struct view *view)
     *view = (struct view){0};
 }
 
+int64_t view_date(const struct view *view)
+{
+    return view->as_of ? view->as_of : view->checked;
+}
+
 bool view_name_is_standard(const char *name)
 {
     return text_after(name, "refs/heads/") || text_after(name, "refs/tags/") ||
@@ -143,6 +148,10 @@ void view_format(const struct view *view, struct buffer *text)
 {
     buffer_format(text, "url %s\nchecked %" PRId64 "\nchecked-all %" PRId64 "\n", view->url,
                   view->checked, view->checked_all);
+    if (view_date(view) != view->checked)
+        buffer_format(text, "checked-upstream %" PRId64 "\n", view->as_of);
+    if (view->source)
+        buffer_format(text, "source %s\n", view->source == VIEW_COPY ? "copy" : "stranded");
     if (view->head)
         buffer_format(text, "head %s\n", view->head);
     format_refs("ref", &view->refs, text);
@@ -181,6 +190,12 @@ static bool read_field(struct view *view, const char *word, char *rest)
         return read_time(&view->checked, rest);
     if (text_equal(word, "checked-all"))
         return read_time(&view->checked_all, rest);
+    if (text_equal(word, "checked-upstream"))
+        return read_time(&view->as_of, rest);
+    if (text_equal(word, "source")) {
+        view->source = text_equal(rest, "stranded") ? VIEW_STRANDED : VIEW_COPY;
+        return true;
+    }
     if (!text_equal(word, "url") && !text_equal(word, "head"))
         return false;
     text_replace(text_equal(word, "url") ? &view->url : &view->head, rest);

@@ -21,7 +21,7 @@ struct attempts {
     bool landed_elsewhere; /* than the stored copy did, so its date does not apply */
     bool spliced;          /* the bytes came in more than one response */
     unsigned restarts;
-    bool firsthand;      /* the last answer had all the bytes, and was the origin's own */
+    bool firsthand;      /* all the bytes are known to be the origin's own, of one version */
     int64_t stale_since; /* of the last answer, if it was a mirror's that has lost upstream */
 };
 

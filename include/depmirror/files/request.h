@@ -50,7 +50,8 @@ struct file_request {
     bool anonymous_first;    /* all who may have it get the same, so it may well be public */
     bool never_html;         /* so a web page in its place is a captive portal's */
     bool optional;           /* clients probe for it, so a 404 is an answer and no failure */
-    bool per_client;         /* the same request from another client may get another answer */
+    bool by_host;    /* it is of a set, so one node of a fleet fetches all such from its host */
+    bool per_client; /* the same request from another client may get another answer */
 
     /* Of a request to the private mirror; `key` then ends in `seal`. */
     struct strings credentials;
@@ -68,6 +69,8 @@ bool file_request_is_locked(const struct file_request *request);
 const struct url *file_request_source(const struct file_request *request);
 /* What a grant for it is kept under. */
 char *file_request_resource(const struct file_request *request);
+/* By this, a fleet chooses the node that fetches it. */
+char *file_request_subject(const struct file_request *request);
 /* Turns it to the private mirror, where its record is one that only these credentials can find. */
 bool file_request_make_private(struct file_request *request, const struct strings *credentials,
                                struct error *error);
@@ -95,7 +98,7 @@ struct stored_file {
 /* The pinned content if there is a pin, else the latest answer. It may come from the bucket. */
 bool stored_file_find(struct stored_file *file, const struct store *store,
                       const struct file_request *request);
-/* Once upstream has failed: replaces `file` if another node has saved a later one to the bucket. */
+/* For want of upstream: replaces `file` if another node has saved a later one to the bucket. */
 void stored_file_catch_up(struct stored_file *file, const struct file_request *request);
 /* For a private request: the latest answer to anybody. It is only for revalidating. */
 bool stored_file_find_shared(struct stored_file *file, const struct file_request *request);

@@ -21,7 +21,8 @@ void advertise_overlay(struct view *shown, const struct view *view, const struct
                        enum live_refs live, const struct strings *named);
 
 void advertise_v0(const struct view *shown, struct buffer *output);
-/* `failure`, if given, tells another depmirror that the refs to come are those of `checked`. */
-void advertise_v2_capabilities(const struct error *failure, int64_t checked, struct buffer *output);
+/* Either may be NULL. They tell another depmirror that upstream has not confirmed the refs, and
+ * why. */
+void advertise_v2_capabilities(const struct view *stale, const char *outage, struct buffer *output);
 void advertise_v2_refs(const struct view *shown, const struct git_request *request,
                        struct buffer *output);

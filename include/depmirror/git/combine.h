@@ -5,7 +5,7 @@
 
 /*
  * Fills in all of `combined` but `kept`. The later listing decides which branches and tags there
- * are, but a tip that can be served to a greater depth beats a newer one. It then has the earlier
- * date, so that nobody takes it for fresh.
+ * are, but a tip that can be served to a greater depth beats a newer one. It is then due for a
+ * refresh as soon as the earlier listing is.
  */
 void combine_views(struct view *combined, const struct view *ours, const struct view *saved);

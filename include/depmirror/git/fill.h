@@ -15,6 +15,7 @@ struct fill {
     bool impatient; /* see struct retry */
 
     bool secondhand; /* the listing is a fallback's, which may lag behind */
+    bool restoring;  /* it is the view and the bucket's, combined */
     bool incomplete; /* some of the listing's tips could not be fetched */
 
     struct remote remote;

@@ -21,7 +21,7 @@ struct capabilities {
     bool include_tag;
     bool stale;       /* it is a depmirror that cannot ask upstream */
     char outage[304]; /* why, unless it is not meant to */
-    int64_t checked;  /* and when it last could */
+    int64_t as_of;    /* when it last could; 0 if that is not known */
 };
 
 /*

@@ -21,6 +21,7 @@
 #define HOP_SUBJECT HOP_PREFIX "-Subject"       /* what the balancer hashes */
 #define HOP_WANTS HOP_PREFIX "-Wants"           /* the asker's pin; see files/wish.h */
 #define HOP_HAS HOP_PREFIX "-Has"               /* the SHA-256 of the asker's copy */
+#define HOP_FORM HOP_PREFIX "-Form"             /* the name of a form; see packages/forms.h */
 #define HOP_BACKGROUND HOP_PREFIX "-Background" /* no client waits for it */
 #define HOP_DISCREET HOP_PREFIX "-Discreet"     /* the name may be private, so ask no fallback */
 #define HOP_MAY_LOG_IN HOP_PREFIX "-May-Log-In" /* so pass a refusal on, rather than a copy */
@@ -35,9 +36,9 @@
 /* The status with which a node answers its own request: the subject is its own to fetch. */
 #define HOP_STATUS_YOURS 421
 
-/* Capabilities of git's protocol v2. The refs may lag behind upstream's, or be only some: */
+/* Capabilities of git's protocol v2. The refs are as of "=DATE", and may be only some: */
 #define HOP_GIT_STALE "depmirror-stale"
-/* Unless that is by choice, as under --offline, "=CHECKED CAUSE" says since when, and why. */
+/* Unless that is by choice, as under --offline, "=CAUSE" says why. */
 #define HOP_GIT_OUTAGE "depmirror-outage"
 
 bool hop_is_from_mirror(const struct headers *request);

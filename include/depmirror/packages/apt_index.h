@@ -11,3 +11,6 @@ void apt_index_request(struct file_request *request, const struct apt_release *r
 const char *apt_index_held(const struct apt_release *release, const struct apt_index *index);
 void apt_index_serve(const struct package_call *call, const struct apt_release *release,
                      const struct apt_index *index, const char *path);
+/* Lets what came by name answer at `path` too, which may be by hash; and the other way round. */
+void apt_index_share(const struct apt_release *release, const struct apt_index *index,
+                     const char *path);

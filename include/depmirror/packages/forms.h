@@ -14,7 +14,7 @@ struct form {
 };
 
 /* Whether the URL has the parameter of this form, as one out of a lock does. */
-bool form_is_named(const struct form *form, const struct url *url);
+bool form_is_named(const struct form *form, const struct url *url, const struct headers *client);
 /* Turns a request into the one for that form. `path` is the one spelling of the page's path. */
 void form_shape(struct file_request *request, const struct form *form, const char *path);
 

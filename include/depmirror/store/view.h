@@ -21,12 +21,22 @@ struct view_refs {
     size_t capacity;
 };
 
+/* Whose word the last listing was. One that is not upstream's may lack refs, and so deletes none.
+ */
+enum view_source {
+    VIEW_UPSTREAM,
+    VIEW_COPY,     /* a fallback's, or that of a mirror under --offline */
+    VIEW_STRANDED, /* that of a mirror which has lost upstream */
+};
+
 /* Zeroed, it is a view that was never listed. */
 struct view {
     char *url;           /* where it was listed */
     char *head;          /* the ref that HEAD points at, or NULL */
     int64_t checked;     /* when HEAD, the branches and the tags were listed; 0 if never */
     int64_t checked_all; /* when all other refs were too */
+    int64_t as_of; /* when upstream had these refs, if that is not `checked`; see view_date() */
+    enum view_source source;
     struct view_refs refs;
     struct view_refs kept; /* what no ref names, by its id: old tips, commits asked for by hash */
 };
@@ -39,6 +49,9 @@ bool view_parse(struct view *view, const char *name, const struct buffer *text,
 /* Reads the lines of a damaged view that still make sense. */
 void view_salvage(struct view *view, const struct buffer *text);
 void view_format(const struct view *view, struct buffer *text);
+
+/* By this, one of two views is the later. `checked` says only when it is due for a refresh. */
+int64_t view_date(const struct view *view);
 
 /* Whether a ref is of those that are mirrored without being asked for: HEAD, branches and tags. */
 bool view_name_is_standard(const char *name);
