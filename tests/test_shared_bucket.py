@@ -185,6 +185,18 @@ def test_an_offline_mirror_above_turns_nothing_back(
     assert newcomer_without_upstream().ls_remote(lib.url) == lib.refs()
 
 
+def test_an_import_turns_nothing_back(
+        sandbox, new_mirror, bucket, save, lib, newcomer_without_upstream):
+    recorder, importer, export = new_mirror(), new_mirror(), sandbox.path("export.tar")
+    recorder.build(f"git clone -q {lib.url}")
+    recorder.run("export", *recorder.options(), export)
+    lib.tag("v3", lib.commit())
+    save(lib.url)
+    importer.run("import", "--data", importer.data, export)
+    importer.serve(settings=bucket.settings).wait_until_saved()
+    assert newcomer_without_upstream().ls_remote(lib.url) == lib.refs()
+
+
 def test_refs_that_the_mirror_above_does_not_hold_stay_in_the_bucket(
         new_mirror, node, save, origin, lib, newcomer_without_upstream):
     above = new_mirror().serve(settings={"git.backfill": "off"})

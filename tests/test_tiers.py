@@ -113,6 +113,17 @@ def test_a_change_reaches_an_office_through_a_central_mirror_that_is_offline(
         assert client.clone(lib.url).head == lib.id()
 
 
+def test_a_new_pin_of_an_offline_central_mirror_reaches_an_office(depmirror, new_mirror, lib):
+    newer = lib.commit(branch="next")
+    depmirror.sync(lib.url)
+    mirror = new_mirror()
+    mirror.sync(lib.url)
+    lock = depmirror.write_lock(pin_ref(lib.url, "refs/heads/main", newer))
+    central = depmirror.serve("--offline", "--lock", lock)
+    client = mirror.serve(settings={"upstream.mirror": central.url}).client()
+    assert client.ls_remote(lib.url)["refs/heads/main"] == newer
+
+
 def test_a_failure_keeps_its_cause_and_is_not_tried_again_by_each_tier(
         central, office, origin, lib):
     client = office(office(central)).client()

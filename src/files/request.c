@@ -243,10 +243,8 @@ static bool load_wished(struct file_record *record, const struct store *store,
 static bool find_record(struct file_record *record, const struct store *store,
                         const struct file_request *request, struct evidence *evidence)
 {
-    if (request->wish)
-        return load_wished(record, store, request, evidence);
     if (request->pin)
-        return load_pinned(record, store, request, evidence);
+        return (request->wish ? load_wished : load_pinned)(record, store, request, evidence);
     if (!load_latest(record, store, request, NULL, evidence))
         return false;
     if (file_request_matches(request, record))

@@ -124,7 +124,8 @@ void advertise_v0(const struct view *shown, struct buffer *output)
     pkt_add_flush(output);
 }
 
-void advertise_v2_capabilities(const struct view *stale, const char *outage, struct buffer *output)
+void advertise_v2_capabilities(const int64_t *stale_since, const char *outage,
+                               struct buffer *output)
 {
     pkt_add(output, "version 2");
     pkt_add(output, AGENT);
@@ -132,9 +133,9 @@ void advertise_v2_capabilities(const struct view *stale, const char *outage, str
     pkt_add(output, "fetch=shallow wait-for-done filter sideband-all");
     pkt_add(output, "server-option");
     pkt_add(output, "object-format=sha1");
-    if (stale)
-        pkt_add(output, HOP_GIT_STALE "=%" PRId64, view_date(stale));
-    if (stale && outage)
+    if (stale_since)
+        pkt_add(output, HOP_GIT_STALE "=%" PRId64, *stale_since);
+    if (stale_since && outage)
         pkt_add(output, HOP_GIT_OUTAGE "=%.300s", outage);
     pkt_add_flush(output);
 }

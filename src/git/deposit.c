@@ -82,8 +82,8 @@ static void merge(struct view *merged, const struct copy *ours, const struct cop
     keep_unnamed(merged, &staying);
     keep_unnamed(merged, &ours->tips);
     keep_unnamed(merged, foreign);
-    if (view_date(theirs->view) >=
-        view_date(ours->view)) /* or two nodes would take turns at these */
+    /* Or two nodes would take turns at dropping and adding these. */
+    if (view_date(theirs->view) >= view_date(ours->view))
         keep_unnamed(merged, &theirs->tips);
 }
 

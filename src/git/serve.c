@@ -181,8 +181,9 @@ static void offer_v2(const struct git_client *client, const struct error *failur
     const char *outage = source == VIEW_STRANDED ? "a mirror further up has lost upstream" : NULL;
     if (failure)
         outage = failure->kind == ERROR_OFFLINE ? NULL : failure->cause;
-    advertise_v2_capabilities(is_mirror(client) && (failure || source) ? &client->view : NULL,
-                              outage, body);
+    int64_t date = client->pins ? 0 : view_date(&client->view); /* a pin has none */
+    advertise_v2_capabilities(is_mirror(client) && (failure || source) ? &date : NULL, outage,
+                              body);
 }
 
 static bool serve_refs(struct git_client *client)

@@ -55,8 +55,9 @@ static void note_source(struct fill *fill, const struct retry *retry, struct vie
         listing->source = above->outage[0] ? VIEW_STRANDED : VIEW_COPY;
     /* Another mirror's copy is no newer for being asked for now. */
     if (above->stale)
-        listing->as_of =
-            MIN(above->as_of > 0 ? above->as_of : MAX(view_date(fill->view), 1), listing->checked);
+        listing->as_of = MIN(above->as_of > VIEW_UNDATED ? above->as_of
+                                                         : MAX(view_date(fill->view), VIEW_UNDATED),
+                             listing->checked);
 }
 
 static bool list(struct fill *fill, struct update *update, struct view *listing,

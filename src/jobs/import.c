@@ -112,6 +112,8 @@ static bool publish_repository(const struct mirror *mirror, const struct bundle 
     SCOPED_VIEW struct view listing = {0};
     advertise_overlay(&listing, &view, pins, LIVE_NONE, NULL);
     listing.checked = clock_wall();
+    listing.as_of = VIEW_UNDATED;
+    listing.source = VIEW_COPY;
     return settle(&fill, view.checked || !listing.refs.count ? NULL : &listing,
                   &(struct scope){.all = true}, error);
 }

@@ -23,6 +23,7 @@ void advertise_overlay(struct view *shown, const struct view *view, const struct
 void advertise_v0(const struct view *shown, struct buffer *output);
 /* Either may be NULL. They tell another depmirror that upstream has not confirmed the refs, and
  * why. */
-void advertise_v2_capabilities(const struct view *stale, const char *outage, struct buffer *output);
+void advertise_v2_capabilities(const int64_t *stale_since, const char *outage,
+                               struct buffer *output);
 void advertise_v2_refs(const struct view *shown, const struct git_request *request,
                        struct buffer *output);

@@ -21,11 +21,14 @@ struct view_refs {
     size_t capacity;
 };
 
+/* As a date: earlier than any other, since it is not known. */
+#define VIEW_UNDATED 1
+
 /* Whose word the last listing was. One that is not upstream's may lack refs, and so deletes none.
  */
 enum view_source {
     VIEW_UPSTREAM,
-    VIEW_COPY,     /* a fallback's, or that of a mirror under --offline */
+    VIEW_COPY,     /* an import's, a fallback's, or that of a mirror under --offline */
     VIEW_STRANDED, /* that of a mirror which has lost upstream */
 };
 
