@@ -1,6 +1,6 @@
 # make                   build build/depmirror
 # make run               install what is missing, build, and serve from mirror-data/
-# make test              the suite under ASan and UBSan, and most of it on a normal build
+# make test              the suite under ASan and UBSan, and its core on a normal build
 # make test-fleet        three nodes under load, with HAProxy and SeaweedFS
 # make test-old-clients  the superbuild with git 2.17 and CMake 3.16
 # make deb               a Debian package, in build/
@@ -15,9 +15,9 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 PYTHON ?= /usr/bin/python3
 PYTEST = $(PYTHON) -m pytest -n 3
 SEVERAL_MACHINES = balancer fleet tiers hops bucket shared_bucket
-# The costliest files run only once, to keep CI short. Set this to nothing to run all on both builds.
-SANITIZED_ONLY ?= $(SEVERAL_MACHINES) private resume_git git_store git_upstreams link verify \
-	repair_cmake repair_submodules run
+# To keep CI short, the normal build gets the main stories and all that differs under the sanitizers.
+NORMAL_TESTS ?= $(sort $(shell grep -l SANITIZED tests/test_*.py) \
+	$(patsubst %,tests/test_%.py,git_clients serving tls superbuild container_build configuration))
 FUZZ_SECONDS ?= 20
 JOBS := $(shell nproc)
 
@@ -73,7 +73,7 @@ test:
 	@scripts/install-packages.sh build test
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	@$(MAKE) --no-print-directory -s sanitized
-	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTEST) $(SANITIZED_ONLY:%=--ignore=tests/test_%.py)
+	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTEST) $(NORMAL_TESTS)
 	DEPMIRROR_BIN=$(BUILD)/sanitized/depmirror DEPMIRROR_SANITIZED=1 $(PYTEST)
 
 test-fleet:
