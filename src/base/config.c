@@ -182,3 +182,8 @@ void config_free(struct config *config)
 {
     config_keys_clear(config);
 }
+
+int64_t config_brief_stall(const struct config *config, int64_t stall)
+{
+    return MIN(stall, MAX(config->refresh.wait, 1000));
+}

@@ -76,8 +76,11 @@ static enum s3_result download(const struct config *config, const char *kind,
                                const struct content *content, const char *path, struct error *error)
 {
     SCOPED_FD int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    enum s3_result result =
-        fd >= 0 || error_errno(error, "cannot create %s", path) ? S3_DONE : S3_FAILED;
+    if (fd < 0) {
+        error_errno(error, "cannot create %s", path);
+        return S3_FAILED;
+    }
+    enum s3_result result = S3_DONE;
     for (uint64_t offset = 0; result == S3_DONE && offset < content->size; offset += PART_SIZE) {
         SCOPED char *name = part_name(kind, content, offset);
         result = s3_download(config, name, part_at(content, fd, offset), error);

@@ -47,16 +47,17 @@ static enum s3_result load(struct file_record *record, struct s3_version *versio
     return S3_ABSENT;
 }
 
-static bool should_replace(const struct file_record *old, const struct file_record *new)
+static bool should_replace(const struct file_record *held, const struct file_record *offered)
 {
-    bool same =
-        old->status == new->status &&text_equal(old->hash.hex, new->hash.hex) &&
-        old->repeatable >= new->repeatable &&text_equal(conditional_validator(&old->headers),
-                                                        conditional_validator(&new->headers)) &&
-        text_equal(headers_get(&old->headers, "Location"), headers_get(&new->headers, "Location"));
-    if ((old->status == 200) != (new->status == 200)) /* content beats the lack of it */
-        return new->status == 200;
-    return !same && new->checked >= old->checked;
+    bool same = held->status == offered->status && text_equal(held->hash.hex, offered->hash.hex) &&
+                held->repeatable >= offered->repeatable &&
+                text_equal(conditional_validator(&held->headers),
+                           conditional_validator(&offered->headers)) &&
+                text_equal(headers_get(&held->headers, "Location"),
+                           headers_get(&offered->headers, "Location"));
+    if ((held->status == 200) != (offered->status == 200)) /* content beats the lack of it */
+        return offered->status == 200;
+    return !same && offered->checked >= held->checked;
 }
 
 /* Sets `gone` if the store no longer has it. */
@@ -162,22 +163,22 @@ void records_restore(const struct mirror *mirror, const char *path, const char *
         complain(&record, &error);
 }
 
-bool records_catch_up(const struct mirror *mirror, const char *path, const struct file_record *ours)
+bool records_catch_up(struct file_record *later, const struct mirror *mirror, const char *path,
+                      const struct file_record *ours)
 {
-    SCOPED char *lately = bucket_is_in_use(mirror) ? memo_get(&consulted, path) : text_copy("");
-    SCOPED_FILE_RECORD struct file_record theirs = {0};
+    SCOPED char *lately = memo_get(&consulted, path);
     struct s3_version version;
     struct error error;
     if (lately)
         return false;
     memo_set(&consulted, path, "", mirror->config->refresh.after);
-    if (load(&theirs, &version, mirror, path, ours->url, &error) != S3_DONE ||
-        !should_replace(ours, &theirs))
+    if (load(later, &version, mirror, path, ours->url, &error) != S3_DONE ||
+        !should_replace(ours, later))
         return false;
-    SCOPED_HOLD struct hold hold = hold_share(&mirror->store, theirs.hash.hex);
-    return (restore_content(mirror, &theirs, &error) &&
-            file_record_write(&theirs, &mirror->store, path, &error)) ||
-           complain(&theirs, &error);
+    SCOPED_HOLD struct hold hold = hold_share(&mirror->store, later->hash.hex);
+    return (restore_content(mirror, later, &error) &&
+            file_record_write(later, &mirror->store, path, &error)) ||
+           complain(later, &error);
 }
 
 bool records_restore_content(const struct mirror *mirror, const struct file_record *record)

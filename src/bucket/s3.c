@@ -76,18 +76,12 @@ static bool is_last_read(const struct s3_call *call, enum s3_result result, unsi
     return true;
 }
 
-/* A client may be waiting, whom upstream could serve. */
-static int64_t read_stall(const struct config *config)
-{
-    return MIN(config->upstream.stall, MAX(config->refresh.wait, 1000));
-}
-
 enum s3_result s3_read(const struct config *config, const char *name, size_t limit,
                        struct buffer *content, struct s3_version *version, struct error *error)
 {
+    int64_t stall = config_brief_stall(config, config->upstream.stall);
     for (unsigned failures = 1; may_read(error); failures++) {
-        struct s3_call call = {"GET", name, .stall = read_stall(config), .into = content,
-                               .limit = limit};
+        struct s3_call call = {"GET", name, .stall = stall, .into = content, .limit = limit};
         buffer_clear(content);
         enum s3_result result = judge(&call, s3_call(&call, config, error), error);
         *version = (struct s3_version){.exists = call.status == 200};
@@ -102,9 +96,10 @@ enum s3_result s3_download(const struct config *config, const char *name, struct
                            struct error *error)
 {
     uint64_t done = 0;
+    int64_t stall = config_brief_stall(config, config->upstream.stall);
     for (unsigned failures = 1; may_read(error); failures++) {
         SCOPED char *range = done ? text_format("Range: bytes=%" PRIu64 "-", done) : NULL;
-        struct s3_call call = {"GET", name, range, read_stall(config),
+        struct s3_call call = {"GET", name, range, stall,
                                .span = {to.fd, to.offset + done, to.length - done}};
         enum s3_result result = judge(&call, s3_call(&call, config, error), error);
         done += call.moved;

@@ -208,17 +208,17 @@ static enum attempt_result check_pin(struct attempt *attempt, struct error *erro
         return ATTEMPT_FAILED;
     if (spliced && ++all->restarts <= RESTART_LIMIT) /* each part may have been right in its day */
         return ATTEMPT_CONTINUE;
-    if (pin == all->request->digest && !all->request->wish) {
-        error_set(error, ERROR_TRANSIENT, "it should be sha256:%s, and upstream sent sha256:%s",
-                  pin->hash.hex, hash.hex);
-        error_hint(error, "upstream is damaged, or in the middle of a change; try again later");
-        return ATTEMPT_FAILED;
-    }
     if (all->request->wish) {
         error_set(error, ERROR_UPSTREAM,
                   "we asked for sha256:%s, and upstream sent sha256:%s (%" PRIu64 " bytes)",
                   pin->hash.hex, hash.hex, size);
         error_hint(error, "if a lock pins it and the new content is right, pin it anew");
+        return ATTEMPT_FAILED;
+    }
+    if (pin == all->request->digest) {
+        error_set(error, ERROR_TRANSIENT, "it should be sha256:%s, and upstream sent sha256:%s",
+                  pin->hash.hex, hash.hex);
+        error_hint(error, "upstream is damaged, or in the middle of a change; try again later");
         return ATTEMPT_FAILED;
     }
     error_set(error, ERROR_UPSTREAM,

@@ -278,14 +278,15 @@ bool stored_file_find(struct stored_file *file, const struct store *store,
 void stored_file_catch_up(struct stored_file *file, const struct file_request *request)
 {
     const struct store *store = &request->mirror->store;
-    if (request->pin || (request->immutable && file->record.status == 200))
+    if (!may_restore(store, request) || request->pin ||
+        (request->immutable && file->record.status == 200))
         return;
     SCOPED char *path = stored_file_record_path(store, request, file->record.variant);
     SCOPED_FILE_RECORD struct file_record record = {0};
     struct stored_file later;
-    if (!records_catch_up(request->mirror, path, &file->record) ||
-        !file_record_read(&record, path) ||
-        !stored_file_save(&record, store, request, &(struct error){0}) ||
+    /* A variant must become the latest answer too, since that is looked at first. */
+    if (!records_catch_up(&record, request->mirror, path, &file->record) ||
+        (record.variant && !stored_file_save(&record, store, request, &(struct error){0})) ||
         !stored_file_find(&later, store, request))
         return;
     stored_file_free(file);

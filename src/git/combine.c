@@ -2,18 +2,20 @@
 
 #include "depmirror/base/text.h"
 
-struct side {
-    const struct view *view;
-    struct view_refs tips;
-};
-
-static void side_free(struct side *side)
+struct copy copy_of(const struct view *view)
 {
-    view_refs_free(&side->tips);
+    struct copy copy = {.view = view};
+    view_list_tips(view, &copy.tips);
+    return copy;
 }
 
-static struct view_ref as_held_by_either(const struct view_ref *ref, const struct side *one,
-                                         const struct side *other)
+void copy_free(struct copy *copy)
+{
+    view_refs_free(&copy->tips);
+}
+
+static struct view_ref as_held_by_either(const struct view_ref *ref, const struct copy *one,
+                                         const struct copy *other)
 {
     struct view_ref result = *ref;
     result.held =
@@ -21,8 +23,8 @@ static struct view_ref as_held_by_either(const struct view_ref *ref, const struc
     return result;
 }
 
-static void combine_standard(struct view *combined, const struct side *later,
-                             const struct side *earlier)
+static void combine_standard(struct view *combined, const struct copy *later,
+                             const struct copy *earlier)
 {
     for (size_t i = 0; i < later->view->refs.count; i++) {
         struct view_ref ref = as_held_by_either(&later->view->refs.items[i], later, earlier);
@@ -52,7 +54,7 @@ static bool has_left(const struct view *view, const struct view_ref *ref)
  * Refs such as those of pull requests are listed only on request, so the dates say nothing of them.
  * Ours stands, unless the bucket has been at that tip and moved on.
  */
-static void combine_others(struct view *combined, const struct side *ours, const struct side *saved)
+static void combine_others(struct view *combined, const struct copy *ours, const struct copy *saved)
 {
     for (size_t i = 0; i < ours->view->refs.count; i++) {
         struct view_ref ref = as_held_by_either(&ours->view->refs.items[i], ours, saved);
@@ -72,19 +74,16 @@ static void combine_others(struct view *combined, const struct side *ours, const
     }
 }
 
-void combine_views(struct view *combined, const struct view *ours, const struct view *saved)
+void combine_views(struct view *combined, const struct copy *ours, const struct copy *saved)
 {
-    CLEANUP(side_free) struct side here = {.view = ours};
-    CLEANUP(side_free) struct side there = {.view = saved};
-    view_list_tips(ours, &here.tips);
-    view_list_tips(saved, &there.tips);
     /* Of two with one date, the bucket's may have had more added to it. */
-    bool ours_is_later = view_date(ours) > view_date(saved) || !saved->url;
-    const struct view *later = ours_is_later ? ours : saved;
+    bool ours_is_later = view_date(ours->view) > view_date(saved->view) || !saved->view->url;
+    const struct copy *later = ours_is_later ? ours : saved;
+    const struct view *model = later->view;
     *combined =
-        (struct view){text_copy(later->url), text_copy(later->head), .checked = later->checked,
-                      .as_of = view_date(later), .source = later->source};
-    combine_standard(combined, ours_is_later ? &here : &there, ours_is_later ? &there : &here);
-    combine_others(combined, &here, &there);
+        (struct view){text_copy(model->url), text_copy(model->head), .checked = model->checked,
+                      .as_of = view_date(model), .source = model->source};
+    combine_standard(combined, later, ours_is_later ? saved : ours);
+    combine_others(combined, ours, saved);
     view_refs_sort(&combined->refs);
 }

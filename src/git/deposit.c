@@ -14,17 +14,6 @@
 /* Past this many, the packs of a repository give way to one. */
 #define PACK_LIMIT 32
 
-/* One copy of the repository: the mirror's, or the bucket's. */
-struct copy {
-    const struct view *view;
-    struct view_refs tips;
-};
-
-static void copy_free(struct copy *copy)
-{
-    view_refs_free(&copy->tips);
-}
-
 static bool has_history(const struct copy *copy)
 {
     for (size_t i = 0; i < copy->tips.count; i++)
@@ -70,7 +59,7 @@ static bool find_foreign(struct view_refs *foreign, const struct repository *rep
 static void merge(struct view *merged, const struct copy *ours, const struct copy *theirs,
                   const struct view_refs *foreign)
 {
-    combine_views(merged, ours->view, theirs->view);
+    combine_views(merged, ours, theirs);
     CLEANUP(view_refs_free) struct view_refs staying = {0};
     const struct view_refs *lists[] = {&theirs->view->refs, &theirs->view->kept};
     for (size_t list = 0; list < COUNT_OF(lists); list++)
@@ -142,9 +131,8 @@ static enum s3_result deposit_once(const struct mirror *mirror, const struct rep
         return S3_FAILED;
     if (lost)
         manifest_free(&old);
-    CLEANUP(copy_free) struct copy theirs = {.view = &old.view};
+    SCOPED_COPY struct copy theirs = copy_of(&old.view);
     CLEANUP(view_refs_free) struct view_refs foreign = {0};
-    view_list_tips(&old.view, &theirs.tips);
     if (!find_foreign(&foreign, repository, ours, &theirs, error))
         return S3_FAILED;
     merge(&new.view, ours, &theirs, &foreign);
@@ -177,8 +165,7 @@ bool deposit(const struct mirror *mirror, const struct repository *repository, s
         return false;
     if (!view_has_content(&view))
         return true;
-    CLEANUP(copy_free) struct copy ours = {.view = &view};
-    view_list_tips(&view, &ours.tips);
+    SCOPED_COPY struct copy ours = copy_of(&view);
     enum s3_result result = S3_CONFLICT;
     bool is_crowded = false;
     for (int attempt = 0; result == S3_CONFLICT && attempt < WRITE_ATTEMPTS; attempt++)

@@ -104,7 +104,9 @@ static bool restore(const struct mirror *mirror, const struct repository *reposi
     view_free(&view);
     if (!repository_load_view(repository, &view, error))
         return false;
-    combine_views(&listing, &view, &manifest->view);
+    SCOPED_COPY struct copy ours = copy_of(&view);
+    SCOPED_COPY struct copy saved = copy_of(&manifest->view);
+    combine_views(&listing, &ours, &saved);
     listing.source = MAX(listing.source, view.source);
     check_url(&listing, repository);
     SCOPED_STRINGS struct strings prefixes = {0};

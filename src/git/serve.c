@@ -102,11 +102,11 @@ static bool bring_up_to_date(struct git_client *client, bool all, enum outcome *
     if (!mirror->config->upstream.offline && is_fresh(client, all))
         return true;
     *outcome = client->view.checked ? OUTCOME_REFRESHED : OUTCOME_MISS;
-    bool refreshed = git_client_refresh(client, &(struct scope){.all = all}, error);
-    if (refreshed && client->view.source == VIEW_STRANDED)
-        *outcome = OUTCOME_STALE;
-    if (refreshed)
-        return !client->view.source || git_client_restore(client, error);
+    if (git_client_refresh(client, &(struct scope){.all = all}, error)) {
+        if (client->view.source == VIEW_STRANDED)
+            *outcome = OUTCOME_STALE;
+        return client->view.source == VIEW_UPSTREAM || git_client_restore(client, error);
+    }
     /* Another node may have got further before upstream was lost. */
     struct error failure;
     if (error->kind != ERROR_CANCELLED && git_client_has_content(client) &&

@@ -78,7 +78,7 @@ static enum state await_client(struct connection *connection, enum state state)
 static enum state await_request(struct connection *connection)
 {
     await_client(connection, STATE_HEAD);
-    if (connection->set->draining)
+    if (connection->set->service->draining)
         set_deadline(connection, DRAIN_IDLE_MS);
     return STATE_HEAD;
 }
@@ -454,7 +454,6 @@ void connection_open(struct connection_set *set, int fd, const struct address *c
 
 void connection_drain_all(struct connection_set *set)
 {
-    set->draining = true;
     for (struct connection *each = LIST_FIRST(&set->members); each; each = LIST_NEXT(each, link))
         if (!each->in_head && each->state <= STATE_HEAD)
             set_deadline(each, DRAIN_IDLE_MS);

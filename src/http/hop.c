@@ -1,6 +1,7 @@
 #include "depmirror/http/hop.h"
 
 #include "depmirror/base/url.h"
+#include "depmirror/http/tally.h"
 
 #include <string.h>
 
@@ -11,7 +12,7 @@ bool hop_is_from_mirror(const struct headers *request)
 
 bool hop_is_stale(const struct headers *answer)
 {
-    return text_equal(headers_get(answer, HOP_OUTCOME), "stale");
+    return text_equal(headers_get(answer, HOP_OUTCOME), outcome_name(OUTCOME_STALE));
 }
 
 bool hop_read_hash(const struct headers *request, const char *name, struct sha256 *hash)

@@ -94,7 +94,7 @@ struct transfer_limits retry_limits(const struct retry *retry)
                                      .discreet = retry->discreet,
                                      .may_log_in = retry->may_log_in};
     if (health_is_down(retry_source(retry)) && !current(retry)->heard)
-        limits.stall = MIN(limits.stall, MAX(config->refresh.wait, 1000));
+        limits.stall = config_brief_stall(config, limits.stall);
     /* A slow source is left once at most, and only for one that may yet be better. */
     for (size_t i = 0; i < retry->sources.count && !current(retry)->crawled; i++) {
         const struct source *other = &retry->sources.items[i];

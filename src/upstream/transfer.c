@@ -130,7 +130,7 @@ static void choose_fields(const struct transfer_state *state, const struct url *
 static void add_terms(const struct transfer_state *state, struct headers *headers)
 {
     const struct transfer_limits *limits = &state->request.limits;
-    int64_t patience = MIN(limits->stall, MAX(state->mirror->config->refresh.wait, 1000));
+    int64_t patience = config_brief_stall(state->mirror->config, limits->stall);
     if (!limits->hasty)
         headers_set(headers, HOP_PULSE, "%" PRId64, patience / 3);
     if (limits->discreet)

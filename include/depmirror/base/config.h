@@ -133,3 +133,6 @@ bool config_parse(struct config *config, const char *name, const char *data, siz
                   struct error *error);
 void config_copy(struct config *copy, const struct config *config);
 void config_free(struct config *config);
+
+/* `stall`, cut down to what a client will wait that could be served in another way. */
+int64_t config_brief_stall(const struct config *config, int64_t stall);

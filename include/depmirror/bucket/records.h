@@ -14,6 +14,9 @@ bool records_save(const struct mirror *mirror, const char *path, struct error *e
  */
 void records_restore(const struct mirror *mirror, const char *path, const char *url);
 bool records_restore_content(const struct mirror *mirror, const struct file_record *record);
-/* Replaces the record at `path`, which is `ours`, if the bucket has a later one. Says if it did. */
-bool records_catch_up(const struct mirror *mirror, const char *path,
+/*
+ * Replaces `ours`, the record at `path`, if the bucket has a `later` one, and says if it did. The
+ * bucket must be in use. Free `later` in either case.
+ */
+bool records_catch_up(struct file_record *later, const struct mirror *mirror, const char *path,
                       const struct file_record *ours);

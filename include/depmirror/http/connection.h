@@ -28,7 +28,6 @@ struct connection_set {
     struct service *service;
     struct event_base *base;
     LIST_HEAD(, connection) members;
-    bool draining;
 };
 
 /* Takes `fd`, which is non-blocking. */

@@ -13,7 +13,7 @@ struct form {
     const struct form *stand_in; /* the next that may do instead, or NULL */
 };
 
-/* Whether the URL has the parameter of this form, as one out of a lock does. */
+/* Whether the URL has this form's parameter, as one out of a lock does; or a hop names it. */
 bool form_is_named(const struct form *form, const struct url *url, const struct headers *client);
 /* Turns a request into the one for that form. `path` is the one spelling of the page's path. */
 void form_shape(struct file_request *request, const struct form *form, const char *path);
