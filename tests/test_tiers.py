@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support import (
-    KIB, LFS_FILTER, LfsServer, Response, asks_for_pack, noise, pin_file, pin_ref)
+    KIB, LFS_FILTER, LfsServer, Response, asks_for_pack, noise, pin_file, pin_ref, sha256)
 from support.fleet import reserve_port
 from support.members import basic, log_in, restrict
 from support.registry import pull
@@ -199,6 +199,14 @@ def test_an_offices_pins_are_met_after_upstream_changed(
     client = office(central, "--lock", lock, "--frozen").client()
     assert client.download(archive.url) == archive.content
     assert client.clone(lib.url).verified_head() == pinned
+
+
+def test_a_hash_does_not_stand_in_for_a_signature(central, origin):
+    url = "https://files.test/signed"
+    origin.route(url, lambda request: Response(200, b"paid") if request.query else Response(403))
+    wants = "-H", f"X-Depmirror-Wants: {sha256(b'paid')} 4 own"
+    central.client().download(f"{url}?X-Amz-Signature=good", *wants)
+    assert central.client().curl(url, *wants).status == 403
 
 
 def test_what_may_not_be_whole_is_kept_by_no_tier(central, office, origin):
