@@ -1,5 +1,7 @@
 """The command line. Exits 1 for wrong content or an unexpected failure, not for a missed target."""
 
+from __future__ import annotations
+
 import argparse
 import contextlib
 import resource

@@ -1,7 +1,9 @@
 """What a case is, and what it reports."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Mapping, Protocol, Sequence
+from typing import Mapping, Optional, Protocol, Sequence
 
 from .rig import Rig
 from .sources import Sources
@@ -45,7 +47,7 @@ class Group:
 
 
 # Each group's rows by case, with None for a case that failed.
-Results = Sequence[tuple[Group, Mapping[str, Row | None]]]
+Results = Sequence[tuple[Group, Mapping[str, Optional[Row]]]]
 
 
 def median_row(rows: Sequence[Row]) -> Row:

@@ -1,5 +1,7 @@
 """One SVG picture of a run: each case's ratio on a log scale, against its target."""
 
+from __future__ import annotations
+
 import math
 from html import escape
 

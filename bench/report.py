@@ -1,5 +1,7 @@
 """The output: the machine, and a Markdown table for each group."""
 
+from __future__ import annotations
+
 import os
 import platform
 import re

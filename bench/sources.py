@@ -1,5 +1,7 @@
 """The repositories that cases clone: real ones where they are found, else generated ones."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import dataclass
 from pathlib import Path

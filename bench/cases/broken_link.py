@@ -1,5 +1,7 @@
 """What a first fetch costs on a link that cuts every response after so many bytes."""
 
+from __future__ import annotations
+
 import math
 import re
 from dataclasses import dataclass

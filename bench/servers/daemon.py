@@ -1,5 +1,7 @@
 """A server's processes: starting and stopping them, and what they use."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import shutil

@@ -1,5 +1,7 @@
 """A signed apt repository on the origin, and the real apt-get with a state of its own."""
 
+from __future__ import annotations
+
 import email.utils
 import gzip
 import hashlib

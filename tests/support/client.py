@@ -1,5 +1,7 @@
 """A user at a shell, with a home directory and the real git, curl, wget, CMake and pip."""
 
+from __future__ import annotations
+
 import io
 import os
 from pathlib import Path

@@ -1,5 +1,7 @@
 """Reproducible things to download."""
 
+from __future__ import annotations
+
 import gzip
 import hashlib
 import io

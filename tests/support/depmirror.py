@@ -1,12 +1,14 @@
 """The binary under test, and the checks that every one of its processes must pass."""
 
+from __future__ import annotations
+
 import json
 import os
 import re
 import signal
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Mapping, Sequence, Union
 
 from .client import CLIENT_PATH, Client
 from .content import sha256
@@ -33,7 +35,7 @@ REQUEST_LINE = re.compile(
     r"\S+ (\S+) ([A-Z]+) (\S+) (\d{3}) (hit|miss|refreshed|stale|pass|tunnel|page|error)"
     r" (\d+) (\d+) (\d+)$")
 
-Settings = Mapping[str, str | Sequence[str]]
+Settings = Mapping[str, Union[str, Sequence[str]]]
 
 
 def pin_ref(url: str, ref: str, value: str) -> str:

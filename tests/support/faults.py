@@ -1,5 +1,7 @@
 """What a bad link does to a response."""
 
+from __future__ import annotations
+
 import threading
 import time
 from typing import Generator, Iterable

@@ -1,5 +1,7 @@
 """Nodes behind the real HAProxy, on the configs that are shipped, with only addresses changed."""
 
+from __future__ import annotations
+
 import csv
 import os
 import re

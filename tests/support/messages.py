@@ -1,5 +1,7 @@
 """HTTP/1.1 messages as the origin sees them."""
 
+from __future__ import annotations
+
 import gzip
 import time
 from dataclasses import dataclass, field

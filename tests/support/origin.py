@@ -4,6 +4,8 @@ Resources answer both schemes. Faults and canned answers select requests by a UR
 host, a file or a repository; "" selects everything.
 """
 
+from __future__ import annotations
+
 import threading
 from http import HTTPStatus
 from pathlib import Path

@@ -1,5 +1,7 @@
 """A `git` for depmirror's PATH that notes each pack build, and can hold builds up."""
 
+from __future__ import annotations
+
 import fcntl
 import shutil
 from typing import IO

@@ -4,6 +4,8 @@ It hands connections to the origin inside this process. It resolves no name and 
 connection, so nothing that is sent through it can leave the machine.
 """
 
+from __future__ import annotations
+
 import socket
 
 from .connection import Connection, Listener

@@ -1,5 +1,7 @@
 """Child processes whose output can be awaited while they run."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import select
@@ -10,7 +12,7 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Callable, Mapping, Sequence
+from typing import IO, Callable, Mapping, Sequence, Union
 
 # Only a failing test waits this long.
 TIMEOUT = float(os.environ.get("DEPMIRROR_TEST_TIMEOUT", "60"))
@@ -19,7 +21,7 @@ TIMEOUT = float(os.environ.get("DEPMIRROR_TEST_TIMEOUT", "60"))
 SHORT_SECONDS = max(1, round(TIMEOUT / 20))
 SHORT_TIMEOUT = f"{SHORT_SECONDS}s"
 
-Argument = str | Path
+Argument = Union[str, Path]
 
 
 def eventually(condition: Callable[[], object], what: str) -> None:

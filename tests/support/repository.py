@@ -1,5 +1,7 @@
 """Upstream repositories, written with `git fast-import` because that is one process a change."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Mapping, Sequence
 

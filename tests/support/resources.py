@@ -1,5 +1,7 @@
 """What the origin serves: downloads, and git repositories over smart or dumb HTTP."""
 
+from __future__ import annotations
+
 import re
 import subprocess
 import tempfile

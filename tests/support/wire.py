@@ -1,5 +1,7 @@
 """A bare socket, for requests that no real client would send and for reading a reply in steps."""
 
+from __future__ import annotations
+
 import socket
 import ssl
 import struct

@@ -5,6 +5,8 @@
 3. frozen and offline, on another machine that has imported the first one's export.
 """
 
+from __future__ import annotations
+
 import difflib
 import os
 import textwrap

@@ -1,5 +1,7 @@
 """Ways in which real web servers differ from a plain file server. Each one is a `Quirk`."""
 
+from __future__ import annotations
+
 import gzip
 import itertools
 from dataclasses import replace

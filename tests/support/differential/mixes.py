@@ -1,5 +1,7 @@
 """Draws a server with a random mix of quirks, and a client for it. Shrinks a mix that fails."""
 
+from __future__ import annotations
+
 import itertools
 import random
 from dataclasses import dataclass, replace

@@ -1,5 +1,7 @@
 """What builds do, as shell code for real clients, and the content that they fetch."""
 
+from __future__ import annotations
+
 from ..content import noise, tarball
 from ..credentials import basic
 from ..origin import Origin
