@@ -161,8 +161,17 @@ uint32_t bundle_depth(const struct bundle *bundle, const struct repo_pins *pins,
     return depth ? *depth : 0;
 }
 
-static bool write_members(const struct bundle *bundle, int fd, struct error *error)
+static bool write_members(const struct bundle *bundle, int fd, const char *path,
+                          struct error *error)
 {
+    uint64_t size = TAR_END_SIZE;
+    for (size_t i = 0; i < bundle->names.count; i++) {
+        const struct member *member = table_get(&bundle->members, bundle->names.items[i]);
+        size += tar_member_size(member->size);
+    }
+    SCOPED_COMPRESSOR struct compressor *output = compressor_open(fd, path, size, error);
+    if (!output)
+        return false;
     /* The manifest was added last, but comes first in the archive. */
     size_t count = bundle->names.count;
     for (size_t i = 0; i < count; i++) {
@@ -171,10 +180,10 @@ static bool write_members(const struct bundle *bundle, int fd, struct error *err
         SCOPED_FD int content = open(member->path, O_RDONLY | O_CLOEXEC);
         if (content < 0)
             return error_errno(error, "cannot open %s", member->path);
-        if (!tar_add(fd, name, content, member->size, error))
+        if (!tar_add(output, name, content, member->size, error))
             return false;
     }
-    return tar_end(fd, error);
+    return tar_end(output, error);
 }
 
 bool bundle_write(struct bundle *bundle, const char *path, struct error *error)
@@ -195,24 +204,28 @@ bool bundle_write(struct bundle *bundle, const char *path, struct error *error)
         open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, bundle->has_private ? 0600 : 0666);
     if (fd < 0)
         return error_errno(error, "cannot write %s", path);
-    bool written =
-        write_members(bundle, fd, error) && ((fsync(fd) == 0 && rename(temporary, path) == 0) ||
-                                             error_errno(error, "cannot write %s", path));
+    bool written = write_members(bundle, fd, path, error) &&
+                   ((fsync(fd) == 0 && rename(temporary, path) == 0) ||
+                    error_errno(error, "cannot write %s", path));
     if (!written)
         unlink(temporary);
     return written;
 }
 
-static bool read_members(struct bundle *bundle, int fd, bool unpack, struct error *error)
+static bool read_members(struct bundle *bundle, const struct store *store, int fd, bool unpack,
+                         struct error *error)
 {
-    for (struct tar_reader reader = {.fd = fd}; tar_next(&reader, error);) {
+    SCOPED_DECOMPRESSOR struct decompressor *input = decompressor_open(fd, error);
+    for (struct tar_reader reader = {.input = input}; input && tar_next(&reader, error);) {
         if (reader.ended)
             return true;
         if (table_get(&bundle->members, reader.name))
             return error_set(error, ERROR_UPSTREAM, "it has '%s' twice", reader.name);
         SCOPED char *path = new_path(bundle);
         struct member *member = add_member(bundle, reader.name, path);
-        bool kept = unpack || !strchr(reader.name, '/');
+        bool kept = unpack || !strchr(reader.name, '/') || bundle->names.count == 1;
+        if (kept && !reserve_check(store, NULL, reader.size, error))
+            return false;
         SCOPED_FD int copy = kept ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666) : -1;
         member->size = reader.size;
         if (kept && copy < 0)
@@ -221,6 +234,20 @@ static bool read_members(struct bundle *bundle, int fd, bool unpack, struct erro
             return false;
     }
     return false;
+}
+
+/* `tar czf x.tar.gz export.tar` makes an archive whose only member is the export. */
+static bool read_wrapped(struct bundle *bundle, const struct store *store, bool unpack,
+                         struct error *error)
+{
+    if (bundle->names.count != 1 || table_get(&bundle->members, MANIFEST))
+        return true;
+    const char *path = bundle_member(bundle, bundle->names.items[0], NULL);
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(error, "cannot open %s", path);
+    bundle_free(bundle);
+    return bundle_create(bundle, store, error) && read_members(bundle, store, fd, unpack, error);
 }
 
 static bool read_lfs_line(struct bundle *bundle, char *name)
@@ -312,14 +339,15 @@ bool bundle_read(struct bundle *bundle, const struct store *store, const char *p
         !reserve_check(store, NULL, (uint64_t)status.st_size, error))
         return false;
     SCOPED_BUFFER struct buffer text = {0};
-    if (read_members(bundle, fd, unpack, error) && check_manifest(bundle, error) &&
+    if (read_members(bundle, store, fd, unpack, error) &&
+        read_wrapped(bundle, store, unpack, error) && check_manifest(bundle, error) &&
         fs_read(bundle_member(bundle, LOCK_DEFAULT_NAME, NULL), LOCK_SIZE_LIMIT, &text, error) &&
         lock_parse(&bundle->lock, "its lock", buffer_text(&text), text.length, error))
         return true;
     if (error->kind == ERROR_INPUT)
         error->kind = ERROR_UPSTREAM;
     if (error->kind == ERROR_UPSTREAM)
-        error_hint(error, "copy or export it again, and unpack it first if it was compressed");
+        error_hint(error, "copy or export it again");
     return false;
 }
 

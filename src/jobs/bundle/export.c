@@ -1,4 +1,5 @@
 /* Writes a bundle: syncs the lock's pins, then adds their packs, files and grants. */
+#include "compression.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/files/request.h"
 #include "depmirror/git/graph/extract.h"
@@ -239,6 +240,8 @@ bool export_run(const struct mirror *mirror, const char *path, struct export_opt
     CLEANUP(export_free)
     struct exporter export = {mirror, .report = report, .private = options.private};
     const char *since = options.since;
+    if (!compression_check_name(path, error))
+        return error_what(error, "cannot export %s", path);
     if (since && !bundle_read(&export.earlier, &mirror->store, since, false, error))
         return error_what(error, "cannot read %s", since);
     SCOPED_DRAFT struct draft draft = {0};

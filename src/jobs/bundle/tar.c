@@ -2,7 +2,6 @@
 
 #include "depmirror/base/fs.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +9,9 @@
 #define BLOCK 512
 #define OCTAL_SIZE_LIMIT ((uint64_t)1 << 33)
 #define BINARY_NUMBER 0x80
+#define COPY_SIZE 65536
+/* A small compressed file can hold any number of zeros. */
+#define SKIP_LIMIT (64 << 20)
 
 struct header {
     char name[100];
@@ -29,7 +31,7 @@ struct header {
 
 _Static_assert(sizeof(struct header) == BLOCK, "a header is one block");
 
-static const char zeros[2 * BLOCK];
+static const char zeros[TAR_END_SIZE];
 
 static size_t padding_after(uint64_t size)
 {
@@ -45,23 +47,13 @@ static unsigned checksum_of(struct header header)
     return sum;
 }
 
-static bool copy(int from, uint64_t offset, uint64_t size, int to, struct digest *digest,
-                 struct error *error)
+uint64_t tar_member_size(uint64_t size)
 {
-    char block[65536];
-    for (uint64_t at = 0; at < size; at += sizeof(block)) {
-        size_t length = MIN(size - at, sizeof(block));
-        if (!fs_read_at(from, block, length, offset + at))
-            return error_errno(error, "cannot read a member");
-        if (to >= 0 && !fs_write_all(to, block, length))
-            return error_errno(error, "cannot write a member");
-        if (digest)
-            digest_add(digest, block, length);
-    }
-    return true;
+    return BLOCK + size + padding_after(size);
 }
 
-bool tar_add(int fd, const char *name, int content_fd, uint64_t size, struct error *error)
+bool tar_add(struct compressor *output, const char *name, int content_fd, uint64_t size,
+             struct error *error)
 {
     struct header header = {.mode = "0000644",
                             .user = "0000000",
@@ -79,16 +71,23 @@ bool tar_add(int fd, const char *name, int content_fd, uint64_t size, struct err
             header.size[sizeof(header.size) - 1 - i] = (unsigned char)(size >> 8 * i);
     }
     snprintf(header.checksum, sizeof(header.checksum), "%07o", checksum_of(header) & 07777777);
-    if (!fs_write_all(fd, &header, BLOCK))
-        return error_errno(error, "cannot write the archive");
-    return copy(content_fd, 0, size, fd, NULL, error) &&
-           (fs_write_all(fd, zeros, padding_after(size)) ||
-            error_errno(error, "cannot write the archive"));
+    if (!compressor_write(output, &header, BLOCK, error))
+        return false;
+    char block[COPY_SIZE];
+    for (uint64_t at = 0; at < size; at += sizeof(block)) {
+        size_t length = MIN(size - at, sizeof(block));
+        if (!fs_read_at(content_fd, block, length, at))
+            return error_errno(error, "cannot read a member");
+        if (!compressor_write(output, block, length, error))
+            return false;
+    }
+    return compressor_write(output, zeros, padding_after(size), error);
 }
 
-bool tar_end(int fd, struct error *error)
+bool tar_end(struct compressor *output, struct error *error)
 {
-    return fs_write_all(fd, zeros, sizeof(zeros)) || error_errno(error, "cannot write the archive");
+    return compressor_write(output, zeros, sizeof(zeros), error) &&
+           compressor_finish(output, error);
 }
 
 static bool fail_damaged(uint64_t offset, struct error *error)
@@ -97,12 +96,16 @@ static bool fail_damaged(uint64_t offset, struct error *error)
                      "it is altered at byte %" PRIu64 ", or is no tar archive", offset);
 }
 
-static bool read_exactly(int fd, void *data, size_t length, uint64_t offset, struct error *error)
+static bool fail_truncated(struct error *error)
 {
-    if (fs_read_at(fd, data, length, offset))
-        return true;
-    return errno == ENODATA ? error_set(error, ERROR_UPSTREAM, "it is truncated")
-                            : error_errno(error, "cannot read it");
+    return error_set(error, ERROR_UPSTREAM, "it is truncated");
+}
+
+static bool read_exactly(struct tar_reader *reader, void *data, size_t length, struct error *error)
+{
+    ssize_t got = decompressor_read(reader->input, data, length, error);
+    reader->offset += length;
+    return got >= 0 && ((size_t)got == length || fail_truncated(error));
 }
 
 static bool read_number(const void *field, size_t width, uint64_t *number)
@@ -126,20 +129,37 @@ static bool read_number(const void *field, size_t width, uint64_t *number)
     return at > 0;
 }
 
-/* An archive ends with two blocks of zeros. Some tools add more. */
+/* An archive ends with two blocks of zeros, and the first has been read. Some tools add more. */
 static bool read_end(struct tar_reader *reader, struct error *error)
 {
     char block[BLOCK];
-    for (uint64_t at = reader->next + BLOCK;; at += BLOCK) {
-        if (at > reader->next + BLOCK && !fs_read_at(reader->fd, block, 1, at))
-            break;
-        if (!read_exactly(reader->fd, block, BLOCK, at, error))
-            return false;
-        if (memcmp(block, zeros, BLOCK) != 0)
-            return fail_damaged(at, error);
+    for (uint64_t extra = 0;; extra += BLOCK) {
+        ssize_t got = decompressor_read(reader->input, block, BLOCK, error);
+        reader->ended = got == 0 && extra;
+        if (got != BLOCK)
+            return reader->ended || (got >= 0 && fail_truncated(error));
+        if (memcmp(block, zeros, BLOCK) != 0 || extra > SKIP_LIMIT)
+            return fail_damaged(reader->offset + extra, error);
     }
-    reader->ended = true;
-    return true;
+}
+
+/* Reads the current member and its padding. */
+static bool read_content(struct tar_reader *reader, int to_fd, struct digest *digest,
+                         struct error *error)
+{
+    char block[COPY_SIZE];
+    for (uint64_t at = 0; at < reader->size; at += sizeof(block)) {
+        size_t length = MIN(reader->size - at, sizeof(block));
+        if (!read_exactly(reader, block, length, error))
+            return false;
+        if (to_fd >= 0 && !fs_write_all(to_fd, block, length))
+            return error_errno(error, "cannot write a member");
+        if (digest)
+            digest_add(digest, block, length);
+    }
+    size_t padding = padding_after(reader->size);
+    return read_exactly(reader, block, padding, error) &&
+           (memcmp(block, zeros, padding) == 0 || fail_damaged(reader->offset - padding, error));
 }
 
 static bool read_name(struct tar_reader *reader, const struct header *header, struct error *error)
@@ -161,37 +181,32 @@ bool tar_next(struct tar_reader *reader, struct error *error)
     for (;;) {
         struct header header;
         uint64_t checksum;
-        if (!read_exactly(reader->fd, &header, BLOCK, reader->next, error))
+        if (!read_exactly(reader, &header, BLOCK, error))
             return false;
         if (memcmp(&header, zeros, BLOCK) == 0)
             return read_end(reader, error);
         if (!read_number(header.checksum, sizeof(header.checksum), &checksum) ||
             checksum != checksum_of(header) ||
             !read_number(header.size, sizeof(header.size), &reader->size))
-            return fail_damaged(reader->next, error);
-
-        char padding[BLOCK];
-        size_t length = padding_after(reader->size);
-        reader->offset = reader->next + BLOCK;
-        reader->next = reader->offset + reader->size + length;
-        if (!read_name(reader, &header, error) ||
-            !read_exactly(reader->fd, padding, 1, reader->next - 1, error) ||
-            !read_exactly(reader->fd, padding, length, reader->next - length, error))
+            return fail_damaged(reader->offset - BLOCK, error);
+        if (!read_name(reader, &header, error))
             return false;
-        if (memcmp(padding, zeros, length) != 0)
-            return fail_damaged(reader->next - length, error);
         if (header.type == '0' || header.type == '\0')
             return true;
         /* Other tools add directories and pax headers when they repack an archive. */
         if (header.type != '5' && header.type != 'x' && header.type != 'g')
             return error_set(error, ERROR_UPSTREAM, "'%s' is a link or a device", reader->name);
+        if (reader->size > SKIP_LIMIT)
+            return fail_damaged(reader->offset - BLOCK, error);
+        if (!read_content(reader, -1, NULL, error))
+            return false;
     }
 }
 
-bool tar_copy(const struct tar_reader *reader, int to_fd, struct sha256 *hash, struct error *error)
+bool tar_copy(struct tar_reader *reader, int to_fd, struct sha256 *hash, struct error *error)
 {
     struct digest *digest = digest_new();
-    bool copied = copy(reader->fd, reader->offset, reader->size, to_fd, digest, error);
+    bool copied = read_content(reader, to_fd, digest, error);
     *hash = digest_result(digest);
     digest_free(digest);
     return copied;
