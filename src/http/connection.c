@@ -5,6 +5,7 @@
 #include "depmirror/http/reply.h"
 #include "exchange_io.h"
 
+#include "distrust.h"
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <openssl/ssl.h>
@@ -70,6 +71,13 @@ static enum parser_event parse(struct connection *connection, struct buffer *bod
     return event;
 }
 
+static struct tls_client tls_client_of(const struct connection *connection)
+{
+    return (struct tls_client){&connection->client, &connection->address,
+                               connection->intercepted ? connection->tunnel : NULL,
+                               connection->tunnel_agent};
+}
+
 static void begin_exchange(struct connection *connection, const struct request_head *head)
 {
     const char *authorization = connection->tunnel
@@ -86,6 +94,8 @@ static void begin_exchange(struct connection *connection, const struct request_h
                               .received_at = connection->client.received_at};
     connection->exchange = exchange_new(&request, connection->wake);
     connection->handled = false;
+    if (connection->intercepted && !connection->had_request)
+        distrust_note_request(tls_client_of(connection));
     connection->had_request = true;
     connection->in_head = false;
 }
@@ -231,6 +241,7 @@ static enum state finish_response(struct connection *connection)
         const struct request *request = exchange_request(connection->exchange);
         text_replace(&connection->tunnel, request->head.target);
         text_replace(&connection->tunnel_authorization, request->proxy_authorization);
+        text_replace(&connection->tunnel_agent, headers_get(&request->head.headers, "User-Agent"));
         connection->tunnel_session = next.session;
     }
     end_exchange(connection);
@@ -313,6 +324,7 @@ static void destroy(struct connection *connection)
     SSL_free(connection->tunnel_session);
     free(connection->tunnel);
     free(connection->tunnel_authorization);
+    free(connection->tunnel_agent);
     LIST_REMOVE(connection, link);
     connection->set->service->connection_count--;
     free(connection);
@@ -342,7 +354,7 @@ static void on_wake(evutil_socket_t fd, short what, void *argument)
         return;
     }
     if (client->session && !connection->had_request)
-        connection_log_tls_failure(connection);
+        distrust_note_close(tls_client_of(connection));
     receive_upgraded(connection); /* The last message may have come with the end of TLS. */
     destroy(connection);
 }

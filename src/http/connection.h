@@ -30,6 +30,7 @@ struct connection {
 
     char *tunnel; /* the authority of an intercepted CONNECT */
     char *tunnel_authorization;
+    char *tunnel_agent;  /* the User-Agent of that CONNECT, or NULL */
     SSL *tunnel_session; /* The session for an intercepted CONNECT, until TLS starts. */
     struct exchange *exchange;
     bool handled;    /* The handler has been called for `exchange`. */
@@ -49,4 +50,3 @@ enum state connection_refuse(struct connection *connection, struct error *error)
 enum state connection_step_proxy_header(struct connection *connection);
 enum state connection_step_new(struct connection *connection);
 enum state connection_step_sniff(struct connection *connection);
-void connection_log_tls_failure(const struct connection *connection);

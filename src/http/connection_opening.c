@@ -1,10 +1,7 @@
 /* What comes before the first request: a balancer's PROXY header, and the start of TLS. */
 #include "connection.h"
 
-#include "depmirror/base/log.h"
-
 #include <event2/buffer.h>
-#include <openssl/err.h>
 #include <openssl/ssl.h>
 
 #define TLS_HANDSHAKE_RECORD 0x16
@@ -63,27 +60,4 @@ enum state connection_step_sniff(struct connection *connection)
         SSL_free(connection->tunnel_session);
     connection->tunnel_session = NULL;
     return STATE_HEAD;
-}
-
-/* Not all clients send an alert when they reject a certificate, so an early close counts too. */
-void connection_log_tls_failure(const struct connection *connection)
-{
-    const struct stream *client = &connection->client;
-    int reason = ERR_GET_REASON(client->tls_error);
-    bool rejected = reason == SSL_R_TLSV1_ALERT_UNKNOWN_CA ||
-                    reason == SSL_R_SSLV3_ALERT_BAD_CERTIFICATE ||
-                    reason == SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN;
-    const char *detail = client->tls_error ? ERR_reason_error_string(client->tls_error) : NULL;
-    if (!connection->intercepted) {
-        if (detail)
-            log_warning(
-                "TLS with %s failed (%s): see that it trusts serve.certificate, by the name "
-                "that it uses for us",
-                address_text(&connection->address).text, detail);
-        return;
-    }
-    log_warning("%s hung up on %s (%s): it %sdoes not trust our CA; give it /-/ca.pem, or run "
-                "eval \"$(depmirror env)\" or /-/setup.sh there",
-                address_text(&connection->address).text, connection->tunnel,
-                detail ? detail : "no request", rejected ? "" : "probably ");
 }

@@ -1,5 +1,8 @@
 """Our CA, the certificates that it mints, and the certificates that we accept."""
 
+import contextlib
+import socket
+import ssl
 import stat
 
 import pytest
@@ -57,6 +60,29 @@ def test_the_log_tells_how_to_trust_our_ca(server, authority, lib, command):
     distrustful = server.client().trust(authority.certificate)
     assert "certificate" in distrustful.fail(*command, lib.url)
     server.wait_for_log("does not trust", "/-/ca.pem")
+
+
+def test_a_client_that_distrusts_our_ca_is_named_once(server, authority):
+    distrustful = server.client().trust(authority.certificate)
+    for host in ("one", "two", "three"):
+        distrustful.fail("curl", f"https://{host}.test/")
+    server.stop()
+    assert server.log.count("does not trust") == 1 and "(curl)" in server.log
+
+
+@pytest.mark.parametrize("goodbye", [True, False])
+def test_a_spare_connection_of_a_trusting_client_causes_no_warning(server, goodbye):
+    with socket.create_connection((server.host, server.port)) as plain:
+        plain.sendall(b"CONNECT files.test:443 HTTP/1.1\r\nHost: files.test:443\r\n\r\n")
+        assert b" 200 " in plain.recv(1000)
+        context = ssl.create_default_context(cafile=server.ca)
+        with context.wrap_socket(plain, server_hostname="files.test") as spare:
+            if goodbye:
+                with contextlib.suppress(OSError):
+                    spare.unwrap()
+    assert server.wire().request("GET", "/-/health").reply().ok
+    server.stop()
+    assert "warning" not in server.log
 
 
 def test_a_host_header_cannot_put_one_hosts_file_under_anothers_name(depmirror, server, origin):
