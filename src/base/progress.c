@@ -31,10 +31,11 @@ void progress_destroy(struct progress *progress)
 
 void progress_announce(struct progress *progress, const char *doing, const char *url)
 {
+    int64_t began = progress->title ? progress->announced_at : clock_now();
     progress_withdraw(progress);
     pthread_mutex_lock(&announced_mutex);
     progress->title = text_format("%s %s", doing, url);
-    progress->announced_at = clock_now();
+    progress->announced_at = began;
     LIST_INSERT_HEAD(&announced, progress, link);
     pthread_mutex_unlock(&announced_mutex);
 }

@@ -4,6 +4,7 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/server/client_setup.h"
 
+#include "transfer_display.h"
 #include <errno.h>
 #include <net/if.h>
 #include <netinet/in.h>
@@ -54,6 +55,13 @@ static void watched_signals(sigset_t *signals)
     sigemptyset(signals);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         sigaddset(signals, numbers[i]);
+}
+
+/* While the command runs, we also have to restore the terminal before Ctrl-Z stops us. */
+static void waited_signals(sigset_t *signals)
+{
+    watched_signals(signals);
+    sigaddset(signals, SIGTSTP);
 }
 
 void launch_hold_signals(sigset_t *before)
@@ -174,7 +182,9 @@ pid_t launch_start(const struct strings *command, struct listener *listener, boo
                    int *status, struct error *error)
 {
     sigset_t before;
-    launch_hold_signals(&before);
+    sigset_t signals;
+    waited_signals(&signals);
+    sigprocmask(SIG_BLOCK, &signals, &before);
     int ends[2];
     *status = 1;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
@@ -200,17 +210,36 @@ pid_t launch_start(const struct strings *command, struct listener *listener, boo
     return child;
 }
 
+/* Takes the action of a SIGTSTP that was blocked. Returns when the process continues. */
+static void suspend(void)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    raise(SIGTSTP);
+    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+}
+
 int launch_wait(pid_t child)
 {
+    const struct timespec interval = {.tv_nsec = TRANSFER_DISPLAY_INTERVAL_MS * 1000000L};
+    CLEANUP(transfer_display_clear) struct transfer_display display = {0};
     sigset_t signals;
-    watched_signals(&signals);
+    waited_signals(&signals);
     int status;
     while (waitpid(child, &status, WNOHANG) != child) {
         siginfo_t received;
-        /* The terminal has already sent signals such as Ctrl-C to the command. */
-        if (sigwaitinfo(&signals, &received) > 0 && received.si_signo != SIGCHLD &&
-            (received.si_code != SI_KERNEL || received.si_signo == SIGHUP))
-            kill(child, received.si_signo);
+        int number = sigtimedwait(&signals, &received, &interval);
+        if (number == SIGTSTP) {
+            transfer_display_clear(&display);
+            suspend();
+        } else if (number <= 0 || number == SIGCHLD) {
+            transfer_display_update(&display);
+        } else if (received.si_code != SI_KERNEL || number == SIGHUP) {
+            /* The terminal has already sent signals such as Ctrl-C to the command. */
+            kill(child, number);
+        }
     }
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

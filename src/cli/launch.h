@@ -20,5 +20,6 @@ int launch_release_signals(const sigset_t *before);
  * `*status` to what a shell would exit with. */
 pid_t launch_start(const struct strings *command, struct listener *listener, bool isolate,
                    int *status, struct error *error);
-/* Forwards signals until the command ends. Returns its exit status, or 128 + its signal. */
+/* Forwards signals and shows slow transfers until the command ends. Returns its exit status, or 128
+ * + its signal. */
 int launch_wait(pid_t child);
