@@ -1,4 +1,4 @@
-# The server, from the Debian package. docs/containers.md says how to run it.
+# The server, from the Debian package. docs/install.md says how to run it.
 FROM debian:12-slim AS build
 WORKDIR /src
 COPY scripts/install-packages.sh scripts/

@@ -1,5 +1,5 @@
 # The server, for this machine and for containers on the network `depmirror`.
-# docs/containers.md says how to open it to a team.
+# docs/install.md says how to open it to a team.
 services:
   depmirror:
     build: .

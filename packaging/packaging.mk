@@ -23,9 +23,9 @@ $(BUILD)/share/depmirror.1: $(BUILD)/share/depmirror.md
 $(BUILD)/share/depmirror.conf.5: PAGE = docs/configuration.md
 $(BUILD)/share/depmirror.conf.5: ABOUT = settings of depmirror
 $(BUILD)/share/depmirror.conf.5: docs/configuration.md
-$(BUILD)/share/depmirror.lock.5: PAGE = docs/lock.md
+$(BUILD)/share/depmirror.lock.5: PAGE = docs/locks.md
 $(BUILD)/share/depmirror.lock.5: ABOUT = pins of git refs and downloads
-$(BUILD)/share/depmirror.lock.5: docs/lock.md
+$(BUILD)/share/depmirror.lock.5: docs/locks.md
 
 $(MANUALS): $(TO_MANUAL)
 	@mkdir -p $(@D)

@@ -18,7 +18,7 @@ ExternalProject_Add(extern GIT_REPOSITORY %s GIT_TAG v1 GIT_SHALLOW TRUE SOURCE_
 
 
 def test_the_step_for_docker_build_needs_only_http_proxy(server, new_user, lib):
-    page = (PROJECT / "docs/containers.md").read_text()
+    page = (PROJECT / "docs/clients.md").read_text()
     [step] = re.findall(r"^RUN --mount=\S+ \\\n(.*?)```", page, re.M | re.S)
     step = re.sub(r"https://github\S+ \S+", f"{lib.url} lib", step)
     del new_user.env["no_proxy"], new_user.env["https_proxy"]

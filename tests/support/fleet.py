@@ -70,7 +70,7 @@ class Fleet:
 
     def _make_ca(self) -> None:
         """As the manual says."""
-        command = re.search(r"^openssl req .*?[^\\]$", (PROJECT / "docs/fleet.md").read_text(),
+        command = re.search(r"^openssl req .*?[^\\]$", (PROJECT / "docs/cluster.md").read_text(),
                             re.M | re.S)
         assert command
         run_tool("sh", "-c", f'cd "{self._directory}" && {command[0]}')

@@ -1,5 +1,5 @@
 /* A bundle is the tar archive that `export` writes and `import` reads. It holds a lock, the pinned
- * content, and a manifest with the hash of each member. docs/air-gap.md has the format. */
+ * content, and a manifest with the hash of each member. docs/internals.md has the format. */
 #pragma once
 
 #include "depmirror/jobs/sync/sync.h"

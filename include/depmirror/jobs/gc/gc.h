@@ -1,5 +1,5 @@
 /* Garbage collection. Evicts content until the public and private stores together are within
- * `store.quota`, and the disk has `store.floor` free. docs/upkeep.md has the rules. */
+ * `store.quota`, and the disk has `store.floor` free. docs/server.md has the rules. */
 #pragma once
 
 #include "depmirror/mirror/mirror.h"

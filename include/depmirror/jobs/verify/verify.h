@@ -1,4 +1,4 @@
-/* Checks everything in the store, and can repair it. docs/upkeep.md has the rules. */
+/* Checks everything in the store, and can repair it. docs/internals.md has the rules. */
 #pragma once
 
 #include "depmirror/base/progress.h"
