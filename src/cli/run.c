@@ -13,6 +13,7 @@
 #include "depmirror/store/lock_record.h"
 #include "launch.h"
 
+#include "depmirror/git/update/indexing.h"
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -390,6 +391,7 @@ enum exit_status command_run(const struct invocation *invocation)
 
     status = launch_wait(child);
     channel_server_stop(&session.helpers);
+    indexing_finish_all();
     bool stopped = frontend_stop(&session.frontend);
     if (!stopped) /* stop leftover tasks from changing the journal */
         pthread_mutex_lock(&session.recording.journal.mutex);

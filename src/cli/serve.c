@@ -13,6 +13,7 @@
 #include "depmirror/server/resources.h"
 #include "depmirror/server/traffic.h"
 
+#include "depmirror/git/update/indexing.h"
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -156,7 +157,7 @@ static void drain(struct daemon *daemon)
     int number = 0;
     for (int64_t deadline = clock_now() + timeout;
          clock_now() < deadline && number != SIGTERM && number != SIGINT &&
-         (saver_consider(&daemon->current->mirror, true) || *count);)
+         (indexing_hurry_all() || saver_consider(&daemon->current->mirror, true) || *count);)
         number = await_signal(daemon, DRAIN_TICK_MS);
 }
 
@@ -205,6 +206,7 @@ enum exit_status command_serve(const struct invocation *invocation)
         return output_failure(&error);
 
     traffic_sample();
+    indexing_catch_up(&daemon.current->mirror.store, false);
     announce(&daemon.listener, &daemon.current->config);
     if (serve(&daemon) == SIGTERM)
         drain(&daemon);

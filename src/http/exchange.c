@@ -288,7 +288,7 @@ bool exchange_write(struct exchange *exchange, const void *data, size_t length)
     if (task_is_postponed())
         return false;
     lock(exchange);
-    INVARIANT(exchange->status && exchange->file < 0);
+    INVARIANT(exchange->status);
     while (exchange->body.length >= QUEUE_LIMIT && exchange->wake)
         pthread_cond_wait(&exchange->changed, &exchange->mutex);
     if (exchange->wake && exchange->framing != FRAMING_NONE)

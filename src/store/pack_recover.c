@@ -16,8 +16,7 @@ enum {
     PACK_COUNT_OFFSET = 8,
     INDEX_HEADER_SIZE = 8 + 256 * 4,
     INDEX_ENTRY_SIZE = OID_SIZE + 4 + 4,
-    TYPE_OFFSET_DELTA = 6,
-    TYPE_REFERENCE_DELTA = 7,
+
     MORE_BYTES = 0x80,
     LONGEST_SIZE = 10,
 };
@@ -109,9 +108,9 @@ static bool read_head(int fd, const struct entries *entries, struct entry *entry
     while (size < LONGEST_SIZE && (head[size - 1] & MORE_BYTES))
         size++;
     int type = head[0] >> 4 & 7;
-    entry->is_delta = type >= TYPE_OFFSET_DELTA;
+    entry->is_delta = type >= PACK_OFFSET_DELTA;
     entry->head_size = entry->old_head_size = entry->is_delta ? size + OID_SIZE : size;
-    if (type == TYPE_OFFSET_DELTA) {
+    if (type == PACK_OFFSET_DELTA) {
         uint8_t at = size;
         uint64_t distance = head[at] & 0x7f;
         while ((head[at++] & MORE_BYTES) && at < size + LONGEST_SIZE)
@@ -122,7 +121,7 @@ static bool read_head(int fd, const struct entries *entries, struct entry *entry
         if (!base)
             return false;
         entry->old_head_size = at;
-        head[0] |= TYPE_REFERENCE_DELTA << 4;
+        head[0] |= PACK_REFERENCE_DELTA << 4;
         memcpy(head + size, base->id.bytes, OID_SIZE);
     }
     memcpy(entry->base.bytes, head + size, OID_SIZE);
@@ -198,95 +197,13 @@ bool pack_recover(const char *pack, const char *path, struct error *error)
     return written;
 }
 
-struct scanner {
-    int fd;
-    uint64_t read; /* The file offset of the end of the data in `block`. */
-    z_stream zlib; /* its input is the unused part of `block` */
-    bool failed;
-    unsigned char block[65536];
-};
-
-static uint64_t position(const struct scanner *scanner)
-{
-    return scanner->read - scanner->zlib.avail_in;
-}
-
-static bool has_input(struct scanner *scanner)
-{
-    if (scanner->zlib.avail_in)
-        return true;
-    ssize_t length =
-        pread(scanner->fd, scanner->block, sizeof(scanner->block), (off_t)scanner->read);
-    scanner->failed = length < 0;
-    if (length <= 0)
-        return false;
-    scanner->read += (uint64_t)length;
-    scanner->zlib.next_in = scanner->block;
-    scanner->zlib.avail_in = (uInt)length;
-    return true;
-}
-
-/* Returns -1 at the end of the file. */
-static int next_byte(struct scanner *scanner)
-{
-    if (!has_input(scanner))
-        return -1;
-    scanner->zlib.avail_in--;
-    return *scanner->zlib.next_in++;
-}
-
-static bool skip_delta_base(struct scanner *scanner, int type)
-{
-    for (int i = 0; i < OID_SIZE; i++) {
-        int byte = next_byte(scanner);
-        if (byte < 0)
-            return false;
-        if (type == TYPE_OFFSET_DELTA && !(byte & MORE_BYTES))
-            return true;
-    }
-    return type == TYPE_REFERENCE_DELTA;
-}
-
-static bool inflates_to(struct scanner *scanner, uint64_t size)
-{
-    unsigned char discarded[32768];
-    z_stream *zlib = &scanner->zlib;
-    int status = inflateReset(zlib);
-    while (status == Z_OK && zlib->total_out <= size && has_input(scanner)) {
-        zlib->next_out = discarded;
-        zlib->avail_out = sizeof(discarded);
-        status = inflate(zlib, Z_NO_FLUSH);
-    }
-    zlib->next_out = NULL;
-    return status == Z_STREAM_END && zlib->total_out == size;
-}
-
-static bool skip_object(struct scanner *scanner)
-{
-    int byte = next_byte(scanner);
-    if (byte < 0)
-        return false;
-    int type = byte >> 4 & 7;
-    uint64_t size = (uint64_t)byte & 15;
-    for (int shift = 4; byte & MORE_BYTES; shift += 7) {
-        byte = next_byte(scanner);
-        if (byte < 0 || shift > 56)
-            return false;
-        size |= ((uint64_t)byte & 0x7f) << shift;
-    }
-    if (type == 0 || type == 5 || (type >= TYPE_OFFSET_DELTA && !skip_delta_base(scanner, type)))
-        return false;
-    return inflates_to(scanner, size);
-}
-
 bool pack_read_object_count(int fd, uint32_t *count, struct error *error)
 {
-    uint32_t header[PACK_HEADER_SIZE / sizeof(uint32_t)];
+    unsigned char header[PACK_HEADER_SIZE];
     *count = 0;
     if (!fs_read_at(fd, header, sizeof(header), 0))
         return errno == ENODATA || error_errno(error, "cannot read the pack that arrived");
-    if (memcmp(header, "PACK", 4) == 0 && (be32toh(header[1]) == 2 || be32toh(header[1]) == 3))
-        *count = be32toh(header[2]);
+    *count = pack_header_count(header);
     return true;
 }
 
@@ -299,19 +216,16 @@ static bool append_checksum(int fd, uint64_t length)
 
 bool pack_truncate(int fd, uint32_t *count, struct error *error)
 {
-    uint32_t declared;
-    if (!pack_read_object_count(fd, &declared, error))
-        return false;
-    SCOPED struct scanner *scanner = NEW(struct scanner);
-    scanner->fd = fd;
-    scanner->read = PACK_HEADER_SIZE;
-    INVARIANT(inflateInit(&scanner->zlib) == Z_OK);
-    uint64_t end = PACK_HEADER_SIZE;
-    for (*count = 0; *count < declared && skip_object(scanner); ++*count)
-        end = position(scanner);
-    inflateEnd(&scanner->zlib);
-    if (scanner->failed)
-        return error_errno(error, "cannot read the pack that arrived");
+    SCOPED_PACK_SCAN struct pack_scan scan = {0};
+    char block[BLOCK_SIZE];
+    for (ssize_t length = 1; length && scan.state != PACK_SCAN_ENDED;) {
+        length = pread(fd, block, sizeof(block), (off_t)scan.position);
+        if (length < 0)
+            return error_errno(error, "cannot read the pack that arrived");
+        pack_scan_feed(&scan, block, (size_t)length);
+    }
+    *count = scan.count;
+    uint64_t end = scan.end;
 
     uint32_t stored_count = htobe32(*count);
     if (*count && (pwrite(fd, &stored_count, sizeof(stored_count), PACK_COUNT_OFFSET) < 0 ||

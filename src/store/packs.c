@@ -113,7 +113,7 @@ static void remove_packs(const struct repository *repository, const struct strin
 
 /* Sets `rejected` if git failed because of the pack's content. */
 static bool index_pack(const struct repository *repository, int fd, bool *rejected,
-                       struct error *error)
+                       struct oids *staged, struct error *error)
 {
     /* No --strict: old histories have malformed commits, and staged packs have missing objects. */
     static const char *const arguments[] = {"git", "index-pack", "--stdin", "--fix-thin", NULL};
@@ -123,22 +123,24 @@ static bool index_pack(const struct repository *repository, int fd, bool *reject
                      ? build(&builder, (struct command){arguments, .input_fd = fd}, error)
                      : -1;
     *rejected = status == GIT_DIED && error->kind == ERROR_LOCAL;
-    return status == 0 && place_pack(publish_move, builder.pack, repository->staging, error);
+    return status == 0 && (!staged || objects_list_pack(builder.pack, staged, error)) &&
+           place_pack(publish_move, builder.pack, repository->staging, error);
 }
 
 /* A pack that git rejects even after truncation is dropped, which counts as success. */
-static bool stage(const struct repository *repository, int fd, bool *intact, struct error *error)
+static bool stage(const struct repository *repository, int fd, bool *intact, struct oids *staged,
+                  struct error *error)
 {
     bool rejected = true;
     uint32_t count;
     if (!pack_read_object_count(fd, &count, error))
         return false;
-    if (*intact && (!count || index_pack(repository, fd, &rejected, error)))
+    if (*intact && (!count || index_pack(repository, fd, &rejected, staged, error)))
         return true;
     *intact = false;
     if (!rejected || !pack_truncate(fd, &count, error))
         return false;
-    if (!count || index_pack(repository, fd, &rejected, error))
+    if (!count || index_pack(repository, fd, &rejected, staged, error))
         return true;
     if (rejected)
         log_warning("dropped a damaged pack of %s: %s", repository->display, error->cause);
@@ -148,14 +150,20 @@ static bool stage(const struct repository *repository, int fd, bool *intact, str
 bool packs_stage(const struct repository *repository, const char *path, bool *intact,
                  struct error *error)
 {
+    return packs_stage_and_list(repository, path, intact, NULL, error);
+}
+
+bool packs_stage_and_list(const struct repository *repository, const char *path, bool *intact,
+                          struct oids *staged, struct error *error)
+{
     SCOPED_FD int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
-    bool staged = stage(repository, fd, intact, error);
+    bool done = stage(repository, fd, intact, staged, error);
     /* On a full disk, free the space even though the download is lost. */
-    if (staged || error->kind == ERROR_DISK_FULL)
+    if (done || error->kind == ERROR_DISK_FULL)
         unlink(path);
-    return staged;
+    return done;
 }
 
 bool packs_adopt(const struct repository *repository, const char *objects, struct error *error)

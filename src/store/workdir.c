@@ -165,6 +165,27 @@ bool workdir_is_locked(const struct store *store, enum workdir_kind kind, const 
     return fd < 0 && errno == EWOULDBLOCK;
 }
 
+bool workdir_has_file(const struct store *store, enum workdir_kind kind, const char *key,
+                      const char *name)
+{
+    SCOPED char *directory = path_of(store, kind, key);
+    SCOPED char *path = text_format("%s/%s", directory, name);
+    return access(path, F_OK) == 0;
+}
+
+void workdir_find_files(const struct store *store, enum workdir_kind kind, const char *name,
+                        struct strings *paths)
+{
+    SCOPED char *directory = store_path(store, "tmp");
+    SCOPED_STRINGS struct strings names = {0};
+    fs_list(directory, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        SCOPED char *path = text_format("%s/%s/%s", directory, names.items[i], name);
+        if (text_after(names.items[i], prefixes[kind]) && access(path, F_OK) == 0)
+            strings_add(paths, path);
+    }
+}
+
 char *workdir_path(const struct workdir *workdir, const char *name)
 {
     return text_format("%s/%s", workdir->path, name);

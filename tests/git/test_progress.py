@@ -47,7 +47,8 @@ def test_a_client_with_a_low_speed_limit_outlasts_a_slow_fetch(server, origin, b
     origin.trickle(big.url, big.pack_size())
     client = server.client()
     client.add_git_config(f"[http]\nlowSpeedLimit = 1\nlowSpeedTime = {SHORT_SECONDS}\n")
-    clone = client.clone(big.url, *quiet)
+    # A filtered clone is not streamed, so only our own lines keep it alive.
+    clone = client.clone(big.url, "--filter=blob:limit=1m", *quiet)
     assert clone.head == big.id()
     assert ("depmirror: fetching" in clone.transcript) == (not quiet)
 

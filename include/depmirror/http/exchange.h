@@ -84,7 +84,8 @@ bool exchange_has_started(struct exchange *exchange);
 bool exchange_write(struct exchange *exchange, const void *data, size_t length);
 /*
  * Sends a range of a file, and never blocks. Later calls can extend the range as the file grows,
- * but no exchange_write() may follow. Duplicates `fd`. Returns false if the client has left.
+ * and an exchange_write() that follows goes out at the end of one of those ranges. Duplicates
+ * `fd`. Returns false if the client has left.
  */
 bool exchange_send_file(struct exchange *exchange, int fd, uint64_t start, uint64_t end);
 void exchange_finish(struct exchange *exchange);

@@ -23,6 +23,9 @@ bool pack_cache_lookup(struct cached_pack *pack, const struct repository *reposi
 void cached_pack_free(struct cached_pack *pack);
 bool pack_cache_is_damaged(const char *path);
 
+/* Large, aligned writes get large folios in the page cache, which make sendfile a third cheaper. */
+#define PACK_DRAFT_STEP (1 << 20)
+
 /* A response that is being written. It may be zeroed. */
 struct pack_draft {
     struct workdir workdir;

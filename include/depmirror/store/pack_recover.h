@@ -3,7 +3,7 @@
 
 #include "depmirror/base/error.h"
 
-#define PACK_HEADER_SIZE 12
+#include "depmirror/store/pack_scan.h"
 
 /*
  * Writes a pack for packs_stage() to `path`. If the index is valid, the new pack has every object

@@ -35,6 +35,11 @@ bool workdir_scratch(struct workdir *workdir, const struct store *store, struct 
 /* Like workdir_scratch(), but in /dev/shm, for when the store's disk is full. */
 bool workdir_scratch_in_memory(struct workdir *workdir, struct error *error);
 bool workdir_is_locked(const struct store *store, enum workdir_kind kind, const char *key);
+/* These two look for a file in one workdir, or in all of a kind, without taking a lock. */
+bool workdir_has_file(const struct store *store, enum workdir_kind kind, const char *key,
+                      const char *name);
+void workdir_find_files(const struct store *store, enum workdir_kind kind, const char *name,
+                        struct strings *paths);
 
 /* Creates and locks a WORKDIR_MARKS with a random name. */
 bool workdir_for_marks(struct workdir *workdir, const struct store *store, struct error *error);

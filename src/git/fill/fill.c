@@ -10,6 +10,8 @@
 #include <stdlib.h>
 
 #define INCOMING "incoming.pack"
+/* A smaller pack is indexed so quickly that its clients may as well wait. */
+#define DEFER_FROM (1 << 20)
 
 /* The state of the upstream requests for one need. */
 struct fill_state {
@@ -22,6 +24,7 @@ struct fill_state {
     struct oid first_want;
     uint64_t link_limit; /* The most bytes ever received, if the smallest request failed. */
     bool refused;        /* The source refused the last request. */
+    bool streamed;       /* Clients have been shown the last pack. */
 };
 
 static void fill_state_free(struct fill_state *state)
@@ -31,10 +34,11 @@ static void fill_state_free(struct fill_state *state)
     free(state->plans);
 }
 
-static bool stage_incoming(struct fill *fill, bool *intact, struct error *error)
+static bool stage_incoming(struct fill *fill, bool *intact, struct oids *staged,
+                           struct error *error)
 {
     SCOPED char *path = workdir_path(&fill->workdir, INCOMING);
-    return packs_stage(fill->repository, path, intact, error) &&
+    return packs_stage_and_list(fill->repository, path, intact, staged, error) &&
            packs_consolidate(fill->repository, error);
 }
 
@@ -49,7 +53,9 @@ bool fill_lock(struct fill *fill, struct error *error)
                                fill->repository->key, error);
     progress_enter(fill->progress, PHASE_WORKING);
     walk_free(&fill->walk); /* A repair may have removed objects while we waited. */
-    return locked && stage_incoming(fill, &(bool){false}, error);
+    bool deferred = locked && fill_has_deferred(fill->repository);
+    return locked && stage_incoming(fill, &(bool){deferred}, NULL, error) &&
+           (!deferred || fill_finish_deferred(fill, error));
 }
 
 bool fill_start_retry(const struct fill *fill, struct retry *retry, enum fallback_use use,
@@ -138,11 +144,40 @@ static bool receive(struct fill_state *state, uint64_t *received, struct error *
     if (fill->remote.capabilities.protocol == PROTOCOL_DUMB)
         return remote_fetch_dumb(fill->policy->mirror, fill->repository, fill->remote.url,
                                  &request.wants, path, error);
-    SCOPED_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    SCOPED_FD int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (fd < 0)
         return error_errno(error, "cannot create %s", path);
 
-    return remote_fetch(&fill->remote, &state->retry, &request, fd, received, error);
+    bool attached =
+        retry_is_at_origin(&state->retry) &&
+        pack_stream_attach(fill->stream, state->need, &request, &fill->workdir, fill->progress);
+    bool whole = remote_fetch(&fill->remote, &state->retry, &request, fd, received, error);
+    if (attached)
+        pack_stream_detach(fill->stream, fd, *received);
+    state->streamed = attached && fill->stream->length;
+    return whole;
+}
+
+static void note_gain(const struct fill *fill)
+{
+    SCOPED char *subject = draft_repo_subject(&fill->repository->name);
+    journal_note(fill->policy->mirror->journal, subject, "fill", FROM_UPSTREAM);
+}
+
+/* Leaves a whole streamed pack to be indexed later, if the clients allow that. */
+static bool defer_indexing(struct fill_state *state, uint64_t received)
+{
+    struct fill *fill = state->fill;
+    struct pack_stream *stream = fill->stream;
+    SCOPED char *path = workdir_path(&fill->workdir, INCOMING);
+    if (!state->streamed || stream->state != STREAM_WHOLE || !stream->may_defer ||
+        received < DEFER_FROM || !fill_defer(fill, path, state->need, IGNORE_ERROR))
+        return false;
+    stream->deferred = true;
+    gap_free(&state->gap);
+    note_gain(fill);
+    retry_succeeded(&state->retry);
+    return true;
 }
 
 static const struct oid *first_missing(const struct gap *gap)
@@ -181,26 +216,31 @@ static enum attempt_result attempt_fetch(struct fill_state *state, struct error 
 {
     struct fill *fill = state->fill;
     state->plan = &state->plans[state->retry.current];
-    state->refused = false;
+    state->refused = state->streamed = false;
     state->link_limit = 0;
     if (!reserve_check(fill->repository->store, fill->repository->bare, 0, error) ||
         !fill_connect(fill, &state->retry, error))
         return ATTEMPT_FAILED;
     uint64_t received = 0;
     bool whole = receive(state, &received, error);
+    if (defer_indexing(state, received))
+        return ATTEMPT_CONTINUE;
 
     /* Stage what arrived, even after a failure. At shutdown, the next fill_lock() does it. */
     struct error local;
     bool intact = whole;
     size_t gained = 0;
-    if (!progress_may_continue(fill->progress, &local) || !stage_incoming(fill, &intact, &local) ||
+    if (!progress_may_continue(fill->progress, &local) ||
+        !stage_incoming(fill, &intact, state->streamed ? &fill->stream->sent : NULL, &local) ||
         !update_gap(state, &gained, &local)) {
         *error = local;
         return ATTEMPT_FAILED;
     }
-    SCOPED char *subject = draft_repo_subject(&fill->repository->name);
+    /* A whole pack that left objects out is not what the clients need. */
+    if (state->streamed && fill->stream->state == STREAM_WHOLE && gap_size(&state->gap))
+        fill->stream->state = STREAM_OPEN;
     if (gained)
-        journal_note(fill->policy->mirror->journal, subject, "fill", FROM_UPSTREAM);
+        note_gain(fill);
     if (whole || !gap_size(&state->gap))
         return check_full_response(state, received, intact, gained > 0, error);
 

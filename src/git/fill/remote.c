@@ -20,6 +20,7 @@
 
 #define LISTING_LIMIT (256 << 20)
 #define COMPRESS_FROM 1024
+#define INCLUDE_TAG " include-tag"
 #define REFS_PATH "/info/refs"
 /* For a job, which has no client. Some hosts speak the smart protocol only to "git/". */
 #define AGENT "git/2.39 (depmirror/" DEPMIRROR_VERSION ")"
@@ -285,12 +286,17 @@ static void format_fetch(const struct fetch_request *request, const struct remot
         start_v2_command(message, "fetch", remote, retry);
         pkt_add(message, "thin-pack");
         pkt_add(message, "ofs-delta");
-        pkt_add(message, "include-tag");
+        if (!request->no_tags)
+            pkt_add(message, "include-tag");
     } else {
         SCOPED char *agent = agent_word(retry);
-        pkt_add(message, "want %s%s%s%s%s", oid_text(&request->wants.items[0]).hex,
-                capabilities->v0_words, capabilities->agent ? " agent=" : "",
-                capabilities->agent ? agent : "", request->filter ? " filter" : "");
+        SCOPED char *words = text_copy(capabilities->v0_words);
+        char *tags = request->no_tags ? strstr(words, INCLUDE_TAG) : NULL;
+        if (tags)
+            memmove(tags, tags + strlen(INCLUDE_TAG), strlen(tags + strlen(INCLUDE_TAG)) + 1);
+        pkt_add(message, "want %s%s%s%s%s", oid_text(&request->wants.items[0]).hex, words,
+                capabilities->agent ? " agent=" : "", capabilities->agent ? agent : "",
+                request->filter ? " filter" : "");
     }
     add_ids(message, "want", &request->wants, v2 ? 0 : 1);
     add_ids(message, "shallow", &request->shallows, 0);
@@ -321,18 +327,21 @@ static bool receive_pack(struct transfer *transfer, const struct fetch_request *
             valid = demux_feed(&demux, data, (size_t)length, &pack, error);
         else
             demux_flush(&demux, &pack);
-        if (demux.shallow && !request->depth && !request->haves.count && !request->shallows.count)
+        if (demux.shallows.count && !request->depth && !request->haves.count &&
+            !request->shallows.count)
             return error_set(error, ERROR_UNSUPPORTED,
                              "it is itself shallow, which cannot be mirrored");
         if (demux.accepted && !was_accepted)
             progress_set_verdict(progress, PACK_ACCEPTED);
-        /* git copies the pack as it indexes it. */
+        /* git copies the pack as it indexes it, and a stream has a copy too. */
         if (request->destination &&
             !reserve_check_growth(request->destination->store, request->destination->bare,
-                                  *received, demux.pack_bytes, 2, error))
+                                  *received, demux.pack_bytes, request->on_bytes ? 3 : 2, error))
             return false;
         if (!fs_write_all(fd, pack.data, pack.length))
             return error_errno(error, "cannot store the pack");
+        if (request->on_bytes && pack.length)
+            request->on_bytes(request->context, fd, &pack, &demux.shallows);
         buffer_clear(&pack);
         *received = demux.pack_bytes;
     }

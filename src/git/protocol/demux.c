@@ -4,6 +4,8 @@
 #include "depmirror/base/text.h"
 #include "depmirror/git/protocol/pktline.h"
 
+#define SHALLOW_LIMIT (1 << 20)
+
 static bool take_packet(struct demux *demux, const struct pkt *pkt, struct buffer *pack,
                         struct error *error)
 {
@@ -21,7 +23,12 @@ static bool take_packet(struct demux *demux, const struct pkt *pkt, struct buffe
         return pkt_error(message, error);
     if (message)
         return error_set(error, ERROR_TRANSIENT, "upstream says: %.300s", message);
-    demux->shallow |= text_after(line, "shallow ") != NULL;
+    const char *id = text_after(line, "shallow ");
+    struct oid shallow;
+    if (id && (!oid_parse(&shallow, id) || demux->shallows.count == SHALLOW_LIMIT))
+        return error_set(error, ERROR_TRANSIENT, "upstream's answer is garbled");
+    if (id)
+        oids_add(&demux->shallows, &shallow);
     return band == BAND_PROGRESS || !demux->pack_bytes ||
            error_set(error, ERROR_TRANSIENT, "upstream's pack is garbled");
 }
@@ -57,4 +64,5 @@ void demux_flush(struct demux *demux, struct buffer *pack)
 void demux_free(struct demux *demux)
 {
     buffer_free(&demux->pending);
+    oids_free(&demux->shallows);
 }

@@ -4,8 +4,10 @@
 #include "depmirror/base/memo.h"
 #include "depmirror/bucket/content.h"
 #include "depmirror/git/bucket/restore.h"
+#include "depmirror/git/fill/fill.h"
 #include "depmirror/git/protocol/advertise.h"
 #include "depmirror/git/serve/auth.h"
+#include "depmirror/git/update/indexing.h"
 #include "depmirror/http/credentials.h"
 #include "depmirror/http/replay.h"
 #include "depmirror/upstream/circuit_breaker.h"
@@ -31,6 +33,10 @@ bool git_client_load(struct git_client *client, struct error *error)
     repository_init(&own, &client->policy->mirror->store, &client->name);
     repository_add_view_dep(&own, &client->deps);
     update_resolve(&client->repository, client->policy->mirror, &client->name);
+    /* Another mirror gets heartbeats while we index. */
+    if (client->exchange && fill_has_deferred(&client->repository))
+        exchange_note_progress(client->exchange, &(struct progress_report){.phase = PHASE_WORKING});
+    indexing_await(&client->repository, true);
     if (!text_equal(own.key, client->repository.key))
         repository_add_view_dep(&client->repository, &client->deps);
     if (!repository_exists(&client->repository) || policy_is_private(client->policy))
@@ -58,6 +64,30 @@ bool git_client_is_fresh(struct git_client *client, bool all)
 bool git_client_has_content(const struct git_client *client)
 {
     return view_has_content(&client->view);
+}
+
+/* Adds the wants that `refs` has to the needed depth. */
+static void add_held(const struct view_refs *refs, const struct need *need, struct oids *held)
+{
+    for (size_t i = 0; i < refs->count; i++)
+        if (refs->items[i].held_depth >= need->depth &&
+            oids_contain(&need->wants, &refs->items[i].oid))
+            oids_add(held, &refs->items[i].oid);
+}
+
+bool git_client_is_known_to_hold(const struct git_client *client, struct objects *objects,
+                                 const struct need *need)
+{
+    SCOPED_OIDS struct oids held = {0};
+    add_held(&client->view.refs, need, &held);
+    add_held(&client->view.kept, need, &held);
+    for (size_t i = 0; i < need->wants.count; i++) {
+        const struct oid *want = &need->wants.items[i];
+        enum object_place place = objects_find(objects, want);
+        if (place == OBJECT_ABSENT || (place == OBJECT_STAGED && !oids_contain(&held, want)))
+            return false;
+    }
+    return true;
 }
 
 bool git_client_can_serve_without_origin(const struct git_client *client)

@@ -33,6 +33,16 @@ void record_failure(const struct git_client *client, const struct git_request *r
     journal_note_failure(client->policy->mirror->journal, subject, attempt_of(request).hex, error);
 }
 
+void record_unpinned_fetch(const struct git_client *client, const struct error *error)
+{
+    if (!client->policy->mirror->journal)
+        return;
+    struct error failure = *error;
+    error_what(&failure, "cannot pin %s", client->repository.display);
+    SCOPED char *subject = draft_repo_subject(&client->repository.name);
+    journal_note_failure(client->policy->mirror->journal, subject, "pin", &failure);
+}
+
 static void pin_ref(struct draft *pins, const struct repo_name *repo, const struct view_ref *ref)
 {
     bool annotated = !oid_is_zero(&ref->peeled);

@@ -241,16 +241,20 @@ static bool serve_fetch(struct git_client *client, struct sideband *sideband,
     SCOPED_UPLOAD_PACK struct upload_pack fetch = {client, sideband, .body = body};
     if (!upload_pack_look_up(&fetch, error) ||
         (policy->frozen && !upload_pack_check_frozen(&fetch, error)) ||
-        !upload_pack_fill(&fetch, error) || !record_pins(client, sideband->request, error))
+        !upload_pack_fill(&fetch, error))
         return false;
-    if (sideband->outcome == OUTCOME_MISS)
-        backfill_consider(policy, &client->repository, &client->view);
-    else
+    /* For a pack that is not indexed yet, streaming_follow_up() does these steps later. */
+    bool is_indexed = !upload_pack_is_deferred(&fetch);
+    if (is_indexed && !record_pins(client, sideband->request, error))
+        return false;
+    if (sideband->outcome != OUTCOME_MISS)
         warn_if_stale(client, sideband);
+    else if (is_indexed)
+        backfill_consider(policy, &client->repository, &client->view);
     if (!upload_pack_send(&fetch, error))
         return false;
     record_success(client, sideband->request, FROM_MIRROR);
-    if (!fetch.cached.path)
+    if (is_indexed && !fetch.cached.path)
         maintenance_consider(policy->mirror, &client->repository);
     return true;
 }

@@ -7,6 +7,7 @@
 #include "depmirror/http/replay.h"
 #include "depmirror/http/reply.h"
 
+#include "streaming.h"
 #include <string.h>
 
 /* Empty packets that git does not show: enough to satisfy the usual http.lowSpeedLimit of 1000. */
@@ -48,6 +49,8 @@ bool sideband_can_keep_alive(const struct sideband *sideband)
 
 static bool open_sideband(struct sideband *sideband)
 {
+    if (sideband->streaming)
+        return true;
     if (!sideband_can_keep_alive(sideband) || sideband->to_mirror)
         return false;
     if (sideband->request->sideband_all || sideband->preface)
@@ -69,8 +72,8 @@ static void send_band(struct sideband *sideband, const char *text, size_t paddin
 void sideband_notice(struct sideband *sideband, const char *text)
 {
     /* Before the pack, git strips one newline from a packet and holds back a line that has none. */
-    SCOPED char *line =
-        text_format("depmirror: %s\n%s", text, sideband->request->sideband_all ? "\n" : "");
+    bool before_pack = sideband->request->sideband_all && !sideband->streaming;
+    SCOPED char *line = text_format("depmirror: %s\n%s", text, before_pack ? "\n" : "");
     send_band(sideband, line, 0);
 }
 
@@ -101,8 +104,13 @@ static bool may_need_challenge(const struct sideband *sideband,
     return report->verdict == PACK_WANTS_LOGIN || (!report->retries && waited < VERDICT_WAIT_MS);
 }
 
-bool sideband_await(struct sideband *sideband, struct flight *flight, const char *name,
-                    struct error *error)
+static bool client_left(struct error *error)
+{
+    return error_set(error, ERROR_CANCELLED, "the client left; the fetch goes on without it");
+}
+
+bool sideband_await(struct sideband *sideband, struct flight *flight,
+                    const struct pack_stream *stream, const char *name, struct error *error)
 {
     struct progress_report report = {0};
     progress_watch(&flight->progress, &report, 0);
@@ -111,24 +119,34 @@ bool sideband_await(struct sideband *sideband, struct flight *flight, const char
     struct progress_report last = report;
     int64_t began = clock_now();
     int64_t ticked = began;
+    uint64_t forwarded = 0;
+    bool has_ticked = false;
 
     while (report.phase != PHASE_DONE) {
         progress_watch(&flight->progress, &report, ticked + SIDEBAND_TICK_MS - clock_now());
         exchange_note_progress(sideband->exchange, &report);
         int64_t now = clock_now();
+        if (stream && stream->length > forwarded && report.phase != PHASE_DONE) {
+            forwarded = stream->length;
+            if (!sideband_forward_stream(sideband, stream, forwarded))
+                return client_left(error);
+            /* git shows its own progress while objects arrive. */
+            last = report;
+            ticked = now;
+        }
         if (now - ticked < SIDEBAND_TICK_MS || report.phase == PHASE_DONE)
             continue;
         if (exchange_is_abandoned(sideband->exchange))
-            return error_set(error, ERROR_CANCELLED,
-                             "the client left; the fetch goes on without it");
+            return client_left(error);
         SCOPED char *state =
             describe(name, &report, (report.bytes - last.bytes) * 1000 / (uint64_t)(now - ticked));
         if (!may_need_challenge(sideband, &report, now - began))
             sideband_tick(sideband, state);
+        has_ticked = true;
         last = report;
         ticked = now;
     }
-    if (ticked != began && !sideband->request->no_progress && flight->succeeded) {
+    if (has_ticked && !sideband->request->no_progress && flight->succeeded) {
         uint64_t elapsed = (uint64_t)(clock_now() - began);
         SCOPED char *state = describe(name, &report, (report.bytes - first.bytes) * 1000 / elapsed);
         sideband_notice(sideband, state);
@@ -158,6 +176,19 @@ bool sideband_forward_file(struct sideband *sideband, int fd, uint64_t length, b
     return !length || exchange_send_file(sideband->exchange, fd, skipped, length);
 }
 
+bool sideband_forward_stream(struct sideband *sideband, const struct pack_stream *stream,
+                             uint64_t length)
+{
+    if (!sideband->streaming) {
+        SCOPED_BUFFER struct buffer preface = {0};
+        streaming_format_preface(sideband->request, stream, &preface);
+        if (!sideband_forward(sideband, preface.data, preface.length))
+            return false;
+        sideband->streaming = true;
+    }
+    return exchange_send_file(sideband->exchange, stream->spool, 0, length);
+}
+
 void sideband_store_replay(const struct sideband *sideband, const struct cached_pack *pack,
                            const struct cache_deps *view)
 {
@@ -177,17 +208,18 @@ void sideband_finish(struct sideband *sideband)
 
 void sideband_fail(struct sideband *sideband, const struct error *error)
 {
-    if (sideband->to_mirror) {
+    if (sideband->to_mirror && !sideband->streaming) {
         reply_error(sideband->exchange, error);
         return;
     }
     log_error(error);
-    if (sideband->forwarding) /* upload-pack has already reported the error, if it could. */
+    /* upload-pack has already reported the error, if it could. */
+    if (sideband->forwarding && !sideband->streaming)
         return;
     SCOPED char *block = error_block(error);
     SCOPED char *text = text_format("depmirror: %s", text_after(text_trim(block), "error: "));
     SCOPED_BUFFER struct buffer packet = {0};
-    if (sideband->preface)
+    if (sideband->preface || sideband->streaming)
         pkt_add_band(&packet, BAND_ERROR, text);
     else
         pkt_add(&packet, "ERR %s", text);

@@ -3,6 +3,7 @@
 #include "depmirror/base/clock.h"
 #include "depmirror/base/metrics.h"
 #include "depmirror/git/graph/walk.h"
+#include "streaming.h"
 
 /*
  * `git upload-pack` writes a few bytes, and then searches in silence. We can send progress lines
@@ -16,6 +17,7 @@ void upload_pack_free(struct upload_pack *fetch)
     need_free(&fetch->need);
     pack_request_free(&fetch->pack_request);
     cached_pack_free(&fetch->cached);
+    pack_stream_release(&fetch->stream);
     *fetch = (struct upload_pack){fetch->client, fetch->sideband, .body = fetch->body};
 }
 
@@ -66,34 +68,6 @@ static bool holds_all(struct walk *walk, const struct need *need)
     return true;
 }
 
-/* Adds the wants that `refs` has to the needed depth. */
-static void add_held(const struct view_refs *refs, const struct need *need, struct oids *held)
-{
-    for (size_t i = 0; i < refs->count; i++)
-        if (refs->items[i].held_depth >= need->depth &&
-            oids_contain(&need->wants, &refs->items[i].oid))
-            oids_add(held, &refs->items[i].oid);
-}
-
-/*
- * A quick test that nothing is missing, without a walk. A cached response proves nothing: it may
- * outlive the repository, which must then be fetched again.
- */
-static bool is_known_whole(const struct view *view, struct objects *objects,
-                           const struct need *need)
-{
-    SCOPED_OIDS struct oids held = {0};
-    add_held(&view->refs, need, &held);
-    add_held(&view->kept, need, &held);
-    for (size_t i = 0; i < need->wants.count; i++) {
-        const struct oid *want = &need->wants.items[i];
-        enum object_place place = objects_find(objects, want);
-        if (place == OBJECT_ABSENT || (place == OBJECT_STAGED && !oids_contain(&held, want)))
-            return false;
-    }
-    return true;
-}
-
 /* After a fill, nothing is missing, so that is not checked again. */
 static bool look_up(struct upload_pack *fetch, bool after_fill, struct error *error)
 {
@@ -116,7 +90,9 @@ static bool look_up(struct upload_pack *fetch, bool after_fill, struct error *er
     bool cached = listed && fetch->pack_request.cacheable &&
                   client->policy->mirror->config->git.cache &&
                   pack_cache_lookup(&fetch->cached, &client->repository, &fetch->pack_request.key);
-    fetch->has_all = after_fill || (cached && is_known_whole(&client->view, walk.objects, need)) ||
+    /* A cached response proves nothing: it may outlive the repository. */
+    fetch->has_all = after_fill ||
+                     (cached && git_client_is_known_to_hold(client, walk.objects, need)) ||
                      (listed && holds_all(&walk, need));
     return true;
 }
@@ -126,10 +102,12 @@ bool upload_pack_look_up(struct upload_pack *fetch, struct error *error)
     return look_up(fetch, false, error);
 }
 
-static bool fill(struct upload_pack *fetch, const struct need *need, struct error *error)
+/* `offer` is NULL if the pack may not be streamed. Sets `fetch->stream` if it was. */
+static bool fill(struct upload_pack *fetch, const struct need *need, struct pack_stream *offer,
+                 struct error *error)
 {
     struct git_client *client = fetch->client;
-    struct update update = {.need.depth = need->depth};
+    struct update update = {.need.depth = need->depth, .stream = pack_stream_share(offer)};
     oids_add_all(&update.need.wants, &need->wants);
     oids_add_all(&update.need.boundary, &need->boundary);
     struct policy policy = *client->policy;
@@ -138,8 +116,19 @@ static bool fill(struct upload_pack *fetch, const struct need *need, struct erro
     policy.forward_refusal = policy_wants_refusal(client->policy);
     SCOPED_FLIGHT struct flight *flight = update_join(&policy, &client->repository, &update);
     fetch->sideband->outcome = OUTCOME_MISS;
-    return sideband_await(fetch->sideband, flight, client->repository.name.name, error) &&
-           git_client_load(client, error);
+    struct pack_stream *stream = update_stream(flight);
+    if (!streaming_may_follow(offer, stream))
+        stream = NULL;
+    if (!sideband_await(fetch->sideband, flight, stream, client->repository.name.name, error))
+        return false;
+    if (stream && (stream->state == STREAM_WHOLE || stream->state == STREAM_SPLICED)) {
+        fetch->stream = pack_stream_share(stream);
+    } else if (stream && fetch->sideband->streaming) {
+        *error = stream->error;
+        error_prefix(error, "the pack that you were receiving cannot be finished");
+        return error_hint(error, "run the command again; the mirror now has all of it");
+    }
+    return upload_pack_is_deferred(fetch) || git_client_load(client, error);
 }
 
 static bool check_reached(const struct git_client *client, const struct oids *pinned,
@@ -165,7 +154,7 @@ bool upload_pack_check_frozen(struct upload_pack *fetch, struct error *error)
     if (check_reached(client, &starts, &fetch->need, error))
         return true;
     /* The want may be in a part of the pins' history that we have not fetched yet. */
-    return !client->policy->offline && fill(fetch, &pinned, IGNORE_ERROR) &&
+    return !client->policy->offline && fill(fetch, &pinned, NULL, IGNORE_ERROR) &&
            check_reached(client, &starts, &fetch->need, error);
 }
 
@@ -181,12 +170,24 @@ static bool explain_missing(const struct git_client *client, struct error *error
                       url);
 }
 
+bool upload_pack_is_deferred(const struct upload_pack *fetch)
+{
+    return fetch->stream && fetch->stream->deferred;
+}
+
 bool upload_pack_fill(struct upload_pack *fetch, struct error *error)
 {
-    if (!fetch->has_all && !fill(fetch, &fetch->need, error))
+    SCOPED_PACK_STREAM struct pack_stream *offer =
+        fetch->has_all ? NULL : streaming_offer(fetch->client, fetch->sideband->request);
+    if (!fetch->has_all && !fill(fetch, &fetch->need, offer, error))
         return explain_missing(fetch->client, error);
-    /* A fill changes the view, and with it the key of the response. */
-    return fetch->sideband->outcome != OUTCOME_MISS || look_up(fetch, true, error);
+    if (fetch->sideband->outcome != OUTCOME_MISS || upload_pack_is_deferred(fetch))
+        return true;
+    /* A fill changes the view, and with it the key of the response. This checks the pins too. */
+    struct pack_stream *stream = pack_stream_share(fetch->stream);
+    bool valid = look_up(fetch, true, error);
+    fetch->stream = stream;
+    return valid;
 }
 
 static bool client_hung_up(struct error *error)
@@ -241,7 +242,17 @@ static bool build_and_send(const struct mirror *mirror, const struct pack_reques
                           &(struct build_reader){forward, is_abandoned, sideband}, error);
 }
 
-bool upload_pack_send(const struct upload_pack *fetch, struct error *error)
+static bool send_stream(const struct upload_pack *fetch, struct error *error)
+{
+    struct sideband *sideband = fetch->sideband;
+    /* This comes first, so that the client's next request finds the work and waits for it. */
+    if (fetch->stream->state == STREAM_WHOLE)
+        streaming_follow_up(fetch->client, fetch->body, sideband->request->v2, fetch->stream);
+    return sideband_forward_stream(sideband, fetch->stream, fetch->stream->whole_length) ||
+           client_hung_up(error);
+}
+
+static bool send_from_mirror(const struct upload_pack *fetch, struct error *error)
 {
     const struct mirror *mirror = fetch->client->policy->mirror;
     const struct cached_pack *cached = &fetch->cached;
@@ -251,7 +262,14 @@ bool upload_pack_send(const struct upload_pack *fetch, struct error *error)
         sideband_store_replay(sideband, cached, &fetch->client->deps);
     if (cached->path && !sideband_forward_file(sideband, cached->fd, cached->length, true))
         return client_hung_up(error);
-    if (!cached->path && !build_and_send(mirror, &fetch->pack_request, sideband, error))
+    return cached->path || build_and_send(mirror, &fetch->pack_request, sideband, error);
+}
+
+bool upload_pack_send(const struct upload_pack *fetch, struct error *error)
+{
+    const struct mirror *mirror = fetch->client->policy->mirror;
+    struct sideband *sideband = fetch->sideband;
+    if (!(fetch->stream ? send_stream : send_from_mirror)(fetch, error))
         return false;
     sideband_finish(sideband);
     /* `run` must report a clone that the client gave up half way. */

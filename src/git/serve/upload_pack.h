@@ -14,8 +14,9 @@ struct upload_pack {
 
     struct need need;
     struct pack_request pack_request;
-    struct cached_pack cached; /* The ready-made response, if there is one. */
-    bool has_all;              /* The mirror has every object that is needed. */
+    struct cached_pack cached;  /* The ready-made response, if there is one. */
+    bool has_all;               /* The mirror has every object that is needed. */
+    struct pack_stream *stream; /* The streamed pack, if that is the response. */
 };
 
 #define SCOPED_UPLOAD_PACK CLEANUP(upload_pack_free)
@@ -24,8 +25,13 @@ struct upload_pack {
 bool upload_pack_look_up(struct upload_pack *fetch, struct error *error);
 /* Fails unless a pin reaches every want. It may fill the pins' history to find out. */
 bool upload_pack_check_frozen(struct upload_pack *fetch, struct error *error);
-/* Fetches what is missing from upstream, with progress lines. That makes the outcome a miss. */
+/*
+ * Fetches what is missing from upstream, with progress lines. That makes the outcome a miss. It may
+ * send upstream's pack as it arrives, except for the trailer.
+ */
 bool upload_pack_fill(struct upload_pack *fetch, struct error *error);
-/* Sends the cached response, or builds one and sends it as it grows. */
+/* Whether the pack is not indexed yet. The client's view is then the one from before the fill. */
+bool upload_pack_is_deferred(const struct upload_pack *fetch);
+/* Ends a streamed pack, sends the cached response, or builds one and sends it as it grows. */
 bool upload_pack_send(const struct upload_pack *fetch, struct error *error);
 void upload_pack_free(struct upload_pack *fetch);

@@ -6,6 +6,7 @@
 #include "depmirror/base/task.h"
 #include "depmirror/upstream/priority.h"
 
+#include "depmirror/git/update/indexing.h"
 #include <stdlib.h>
 #include <sys/queue.h>
 
@@ -54,6 +55,7 @@ static bool complete(const struct mirror *mirror, const struct repo_name *name,
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_VIEW struct view view = {0};
     update_resolve(&repository, mirror, name);
+    indexing_await(&repository, false);
     if (!repository_load_view(&repository, &view, error))
         return false;
     if (view_is_complete(&view) || !is_allowed(&policy))

@@ -7,6 +7,7 @@
 #include "depmirror/git/fill/fill.h"
 #include "depmirror/upstream/admission.h"
 
+#include "depmirror/git/update/indexing.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +18,7 @@ void update_free(struct update *update)
 {
     strings_free(&update->scope.prefixes);
     need_free(&update->need);
+    pack_stream_release(&update->stream);
 }
 
 static void init_https(struct repository *repository, const struct mirror *mirror,
@@ -241,6 +243,7 @@ static bool run(const struct policy *policy, const struct repo_name *name,
     CLEANUP(fill_free)
     struct fill fill = {policy, &repository, &view, progress,
                         .single_attempt = update->single_attempt};
+    indexing_await(&repository, !progress->background);
     if (!repository_load_view(&repository, &view, error))
         return false;
     announce(&fill, view.checked != 0);
@@ -256,10 +259,16 @@ static bool run(const struct policy *policy, const struct repo_name *name,
     struct capabilities parent = fill.remote.capabilities;
     if (listing.url)
         text_replace(&repository.name.url, listing.url);
-    if (!fetch_missing_tips(&fill, update, &listing, error) ||
-        (update->need.wants.count && !fill_need(&fill, &update->need, error)))
+    if (!fetch_missing_tips(&fill, update, &listing, error))
         return false;
+    fill.stream = update->stream;
+    if (update->need.wants.count && !fill_need(&fill, &update->need, error))
+        return false;
+    if (update->stream && update->stream->deferred)
+        return true;
+    fill.stream = NULL;
     fetch_tags(&fill, update->refresh ? &listing.refs : &view.refs);
+    pack_stream_splice(update->stream, &repository, &update->need, &view.refs);
     return fill_finish(&fill, update->refresh ? &listing : NULL, &update->scope, error) &&
            (!parent.outage[0] || report_outage(&fill, update, parent.outage, error));
 }
@@ -356,4 +365,10 @@ struct flight *update_join(const struct policy *policy, const struct repository 
     return url_parse(&url, repository->name.url, &error)
                ? admission_join(policy, &url, key, &type, job)
                : flight_new_failed(&type, job, &error);
+}
+
+struct pack_stream *update_stream(const struct flight *flight)
+{
+    const struct job *job = flight->job;
+    return job->update.stream;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "depmirror/git/fill/remote.h"
+#include "depmirror/git/fill/stream.h"
 #include "depmirror/git/graph/walk.h"
 #include "depmirror/upstream/priority.h"
 
@@ -14,6 +15,8 @@ struct fill {
     struct progress *progress;
     bool single_attempt; /* See struct retry. */
 
+    /* Clients follow the first pack of the next fill_need() through it. May be NULL. */
+    struct pack_stream *stream;
     bool from_copy;  /* The listing is from a fallback source or a stale mirror. */
     bool restoring;  /* The listing is the view combined with the bucket's. */
     bool incomplete; /* Some of the listing's tips could not be fetched. */
@@ -45,6 +48,17 @@ bool fill_may_use_token(const struct policy *policy, const struct repo_name *nam
 /* Fetches with the token, and stages only what a fresh anonymous listing reaches. */
 bool fill_with_token(struct fill *fill, const struct need *need, struct error *error);
 void fill_add_fetched(struct fill *fill, const struct oids *tips, uint32_t depth);
+/*
+ * deferred.c. A streamed pack that is whole need not be indexed before its clients finish. If
+ * `stream->deferred` is set after fill_need(), then free the fill without fill_finish(). The next
+ * fill_lock() indexes the pack, and publishes the view.
+ */
+bool fill_defer(struct fill *fill, const char *pack, const struct need *need, struct error *error);
+bool fill_has_deferred(const struct repository *repository);
+/* Adds the URL of each repository that has a deferred pack. */
+void fill_list_deferred(const struct store *store, struct strings *urls);
+/* For fill_lock(), after it has staged the pack. */
+bool fill_finish_deferred(struct fill *fill, struct error *error);
 /* In finish.c. `listing`, if given, replaces the refs in `scope`. */
 bool fill_finish(struct fill *fill, const struct view *listing, const struct scope *scope,
                  struct error *error);

@@ -32,6 +32,11 @@ struct fetch_request {
     uint32_t depth;                       /* 0 to send no `deepen`. */
     const char *filter;                   /* A string literal, or NULL. */
     const struct repository *destination; /* Its store's reserve limits the pack. May be NULL. */
+    bool no_tags;                         /* Do not send include-tag. */
+    /* Called after each write of pack bytes. May be NULL. */
+    void (*on_bytes)(void *context, int fd, const struct buffer *bytes,
+                     const struct oids *shallows);
+    void *context;
 };
 
 void fetch_request_free(struct fetch_request *request);

@@ -3,14 +3,16 @@
 
 #include "depmirror/base/buffer.h"
 #include "depmirror/base/error.h"
+#include "depmirror/base/oid.h"
 
 /* Zero-initialise it. */
 struct demux {
     struct buffer pending;
     uint64_t pack_bytes;
-    bool accepted; /* The sideband has opened, so upstream is making the pack. */
-    bool shallow;  /* Upstream has named a commit whose parents it leaves out. */
-    bool ended;    /* The flush packet after the pack has arrived. */
+    struct oids shallows; /* The commits whose parents upstream leaves out. */
+    bool accepted;        /* The sideband has opened, so upstream is making the pack. */
+
+    bool ended; /* The flush packet after the pack has arrived. */
 };
 
 /* Takes the next bytes of the response, and appends their pack data to `pack`. Fails as pkt_error()

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "depmirror/git/graph/walk.h"
 #include "depmirror/git/update/update.h"
 #include "depmirror/http/exchange.h"
 
@@ -22,7 +23,7 @@ struct git_client {
 
 void git_client_free(struct git_client *client);
 
-/* Finds the repository and reads its view from the disk. */
+/* Finds the repository, waits until its last pack is indexed, and reads its view from the disk. */
 bool git_client_load(struct git_client *client, struct error *error);
 /*
  * Refreshes the refs in `scope` from upstream, and loads the new view. If the old view could be
@@ -37,6 +38,9 @@ bool git_client_speaks_v2(const struct git_client *client);
 bool git_client_is_fresh(struct git_client *client, bool all);
 /* Whether the mirror holds any tip of the repository. */
 bool git_client_has_content(const struct git_client *client);
+/* A quick test, without a walk, that nothing of `need` is missing. */
+bool git_client_is_known_to_hold(const struct git_client *client, struct objects *objects,
+                                 const struct need *need);
 /* Whether a fetch might succeed without the origin, from the mirror or from a fallback source. */
 bool git_client_can_serve_without_origin(const struct git_client *client);
 /* policy_wants_refusal(), except that a pinned repository is served whatever upstream says. */

@@ -11,6 +11,9 @@ void record_success(const struct git_client *client, const struct git_request *r
 void record_failure(const struct git_client *client, const struct git_request *request,
                     const struct error *error);
 
+/* The client has its pack, but we could not pin it. No later success clears this failure. */
+void record_unpinned_fetch(const struct git_client *client, const struct error *error);
+
 /* Records the refs that an ls-refs has shown; see recorder/listed_refs.h. A clone's listing counts
  * as a failure until its fetch follows, because only the client sees why a clone stops there. */
 void record_listing(const struct git_client *client, const struct git_request *request,
@@ -20,6 +23,7 @@ void record_v0_listing(const struct git_client *client, const struct view *shown
 void record_unfinished_clone(const struct git_client *client);
 
 /* Pins HEAD, the refs whose tips a fetch wants, the tags in the fetched history, and the commits
- * that it wants by hash. The client's haves do not affect the pins. */
+ * that it wants by hash. The client's haves do not affect the pins. After a streamed pack it
+ * runs when the response has ended, and `client->exchange` is NULL. */
 bool record_pins(const struct git_client *client, const struct git_request *request,
                  struct error *error);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "depmirror/base/flight.h"
+#include "depmirror/git/fill/stream.h"
 #include "depmirror/git/graph/walk.h"
 #include "depmirror/git/protocol/listing.h"
 #include "depmirror/mirror/policy.h"
@@ -19,6 +20,7 @@ struct update {
     bool single_attempt; /* Do not back off and retry, because the old view can be served. */
     /* List in protocol v0, which says whether upstream is shallow. A v0 client must know now. */
     bool as_v0;
+    struct pack_stream *stream; /* Shows the pack for `need` to the clients. May be NULL. */
 };
 
 #define SCOPED_UPDATE CLEANUP(update_free)
@@ -37,6 +39,9 @@ bool update_run(const struct policy *policy, const struct repo_name *name,
 /* Runs it as a flight, shared by all who ask for the same update. Takes what `update` owns. */
 struct flight *update_join(const struct policy *policy, const struct repository *repository,
                            struct update *update);
+
+/* The stream of the update that a flight runs, which is the first caller's. May be NULL. */
+struct pack_stream *update_stream(const struct flight *flight);
 
 /* Queues the rest of the history for a background fetch, unless the policy forbids that. */
 void backfill_consider(const struct policy *policy, const struct repository *repository,

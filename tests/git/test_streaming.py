@@ -1,0 +1,166 @@
+"""A first fetch reaches the client while it arrives, and is as safe as one from the mirror."""
+
+import re
+
+import pytest
+
+from support import KIB, asks_for_pack, eventually, pin_ref
+
+pytestmark = pytest.mark.concurrent
+
+DEPTHS = pytest.mark.parametrize("depth", [[], ["--depth=1"], ["--depth=70"]],
+                                 ids=["full", "1", "70"])
+
+
+@pytest.fixture
+def large(publish):
+    """About 2 MiB, which is enough for the indexing to be put off. It has three annotated tags."""
+    large = publish("acme/large")
+    commits = large.grow(80, size=25 * KIB)
+    large.tag("old", commits[3], annotated=True)
+    large.tag("v1", annotated=True)
+    large.tag("nested", "v1", annotated=True)
+    large.prune()
+    return large
+
+
+def objects(clone):
+    return clone.git("cat-file", "--batch-all-objects", "--batch-check")
+
+
+def has_received(clone, size):
+    packs = (clone.path / ".git/objects/pack").glob("tmp_pack_*")
+    return sum(path.stat().st_size for path in packs) >= size
+
+
+def start_held_clone(client, origin, repository, *options):
+    """Starts a clone, and returns once it has half of the pack and upstream is silent."""
+    gate = origin.hold(repository.url, after=1200 * KIB, times=1)
+    process, clone = client.start_clone(repository.url, *options)
+    eventually(lambda: has_received(clone, 1000 * KIB), "the client receives the pack")
+    return gate, process, clone
+
+
+def test_the_client_has_objects_before_upstream_has_sent_the_rest(server, origin, large, protocol):
+    gate, process, clone = start_held_clone(server.client(protocol=protocol), origin, large)
+    gate.open()
+    process.finish()
+    assert clone.verified_head() == large.id()
+    assert len(origin.pack_requests()) == 1
+
+
+@DEPTHS
+def test_the_streamed_pack_becomes_the_cached_answer(server, direct, origin, large, depth):
+    first, second = (server.client().clone(large.url, *depth) for _ in range(2))
+    metrics = server.metrics()
+    assert metrics["depmirror_pack_builds_total"] == 0
+    assert metrics["depmirror_pack_cache_hits_total"] == len(origin.pack_requests()) == 1
+    expected = direct.clone(large.url, *depth)
+    assert objects(first) == objects(second) == objects(expected)
+    assert first.depth == second.depth == expected.depth
+
+
+@DEPTHS
+@pytest.mark.parametrize("cut", [300 * KIB, 1500 * KIB])
+def test_a_broken_pack_is_finished_from_the_mirror(server, direct, origin, large, depth, cut):
+    expected = direct.clone(large.url, *depth)
+    origin.cut(large.url, after=cut)
+    client = server.client()
+    client.add_git_config("[transfer]\nfsckObjects = true\n")
+    clone = client.clone(large.url, *depth)
+    assert server.metrics()["depmirror_pack_builds_total"] == 0
+    assert objects(clone) == objects(expected)
+    assert clone.git("for-each-ref") == expected.git("for-each-ref")
+    assert (clone.verified_head(), clone.depth) == (large.id(), expected.depth)
+
+
+def test_clients_of_both_protocols_share_one_transfer(server, origin, large):
+    gate, first, one = start_held_clone(server.client(protocol=0), origin, large)
+    second, other = server.client(protocol=2).start_clone(large.url)
+    eventually(lambda: has_received(other, 1000 * KIB), "the second client catches up")
+    gate.open()
+    first.finish()
+    second.finish()
+    assert one.verified_head() == other.verified_head() == large.id()
+    assert len(origin.pack_requests()) == 1
+
+
+@DEPTHS
+def test_a_clone_is_there_offline_after_a_kill_the_next_instant(depmirror, origin, large, depth):
+    server = depmirror.serve()
+    server.client().clone(large.url, *depth)
+    server.kill()
+    origin.fail()
+    clone = depmirror.serve("--offline").client().clone(large.url, *depth)
+    assert clone.verified_head() == large.id()
+
+
+def test_a_server_that_is_stopped_indexes_first(depmirror, direct, large):
+    depmirror.serve(settings={"serve.drain": "60s"}).client().clone(large.url)
+    depmirror.stop()
+    assert direct.clone(str(depmirror.bare(large.url))).verified_head() == large.id()
+
+
+def test_run_pins_a_streamed_clone(depmirror, origin, large):
+    depmirror.build(f"git clone --depth=1 {large.url} one")
+    assert pin_ref(large.url, "refs/heads/main", large.id()) in depmirror.pins()
+    assert any("refs/tags/v1 " in pin for pin in depmirror.pins())
+    origin.fail()
+    depmirror.build(f"git clone --depth=1 {large.url} two", "--frozen", "--offline")
+
+
+def test_a_client_that_asks_for_no_tags_gets_none(server, direct, large):
+    ours, theirs = (each.fetch_commit(large.url, large.id(), "--depth=1", "--no-tags")
+                    for each in (server.client(), direct))
+    assert objects(ours) == objects(theirs)
+    assert server.metrics()["depmirror_pack_builds_total"] == 0
+
+
+def test_a_frozen_client_gets_no_tag_that_the_lock_lacks(depmirror, large):
+    lock = depmirror.write_lock(pin_ref(large.url, "HEAD", "refs/heads/main"),
+                                pin_ref(large.url, "refs/heads/main", large.id()))
+    clone = depmirror.serve("--lock", lock, "--frozen").client().clone(large.url, "--depth=1")
+    assert clone.verified_head() == large.id() and " tag " not in objects(clone)
+
+
+def test_a_wrong_pin_fails_the_clone_although_the_pack_has_begun(depmirror, large):
+    lock = depmirror.write_lock(
+        pin_ref(large.url, "refs/tags/v1", f"{large.id('main~1')} tag:{large.id('refs/tags/v1')}"))
+    client = depmirror.serve("--lock", lock).client()
+    assert "does not name the commit" in client.fail_to_clone(large.url)
+
+
+def test_an_untrusted_fallback_is_not_streamed(depmirror, origin, large):
+    origin.add_repository("https://copy.test/acme/large", large.path)
+    origin.answer(large.url, 503, only=asks_for_pack)
+    server = depmirror.serve(settings={"fallback.source": "origin.test https://copy.test"})
+    assert server.client().clone(large.url).verified_head() == large.id()
+    assert server.metrics()["depmirror_pack_builds_total"] == 1
+
+
+def announce_other_count(origin, repository, change):
+    """Changes the object count in the first pack's header, and cuts that pack."""
+    def handler(request):
+        response = origin.content_for(request)
+        body = b"".join(response.body)[:600 * KIB]
+        count = re.search(rb"\x01PACK\0\0\0\x02(....)", body, re.S)
+        announced = (int.from_bytes(count[1], "big") + change).to_bytes(4, "big")
+        response.body = [body[:count.start(1)] + announced + body[count.end(1):]]
+        return response
+    origin.route(repository.url, handler, times=1, only=asks_for_pack)
+
+
+def test_a_pack_that_announced_too_many_objects_is_filled_up(server, direct, origin, large):
+    announce_other_count(origin, large, +3)
+    clone = server.client().clone(large.url)
+    assert clone.verified_head() == large.id()
+    extra = set(objects(clone).splitlines()) - set(objects(direct.clone(large.url)).splitlines())
+    assert [line.split()[1] for line in extra] == ["blob"] * 3
+
+
+def test_a_pack_that_announced_too_few_fails_visibly_and_the_retry_is_warm(client, origin, large):
+    announce_other_count(origin, large, -3)
+    assert "run the command again" in client.fail_to_clone(large.url)
+    origin.forget_requests()
+    assert client.clone(large.url).verified_head() == large.id()
+    assert not origin.pack_requests()
