@@ -1,7 +1,5 @@
 """A first fetch reaches the client while it arrives, and is as safe as one from the mirror."""
 
-import re
-
 import pytest
 
 from support import KIB, asks_for_pack, eventually, pin_ref
@@ -138,14 +136,25 @@ def test_an_untrusted_fallback_is_not_streamed(depmirror, origin, large):
     assert server.metrics()["depmirror_pack_builds_total"] == 1
 
 
+def pack_of(answer):
+    pack, at = b"", 0
+    while at < len(answer):
+        end = at + max(int(answer[at:at + 4], 16), 4)
+        if answer[at + 4:end].startswith(b"\1"):
+            pack += answer[at + 5:end]
+        at = end
+    return pack
+
+
 def announce_other_count(origin, repository, change):
     """Changes the object count in the first pack's header, and cuts that pack."""
     def handler(request):
         response = origin.content_for(request)
-        body = b"".join(response.body)[:600 * KIB]
-        count = re.search(rb"\x01PACK\0\0\0\x02(....)", body, re.S)
-        announced = (int.from_bytes(count[1], "big") + change).to_bytes(4, "big")
-        response.body = [body[:count.start(1)] + announced + body[count.end(1):]]
+        pack = pack_of(b"".join(response.body))
+        count = int.from_bytes(pack[8:12], "big") + change
+        pack = pack[:8] + count.to_bytes(4, "big") + pack[12:600 * KIB]
+        pieces = (pack[at:at + 8000] for at in range(0, len(pack), 8000))
+        response.body = [b"000dpackfile\n", *(b"%04x\1%s" % (len(p) + 5, p) for p in pieces)]
         return response
     origin.route(repository.url, handler, times=1, only=asks_for_pack)
 
