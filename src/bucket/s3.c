@@ -1,5 +1,7 @@
 #include "depmirror/bucket/s3.h"
 
+#include "signature.h"
+
 #include "depmirror/base/clock.h"
 #include "depmirror/base/digest.h"
 #include "depmirror/base/fs.h"
@@ -166,59 +168,89 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     return state->call->stalled || task_stopping();
 }
 
-static void add_field(struct state *state, const char *name, const char *value)
+static bool hash_body(const struct state *state, struct sha256 *hash, struct error *error)
 {
-    SCOPED char *line = text_format("%s%s", name, value);
-    state->fields = curl_slist_append(state->fields, line);
-    INVARIANT(state->fields);
-}
-
-/* Adds the body's hash, which the server verifies. libcurl 7.88 does not compute it. */
-static bool add_payload_hash(struct state *state, struct error *error)
-{
+    const struct s3_call *call = state->call;
     struct digest *digest = digest_new();
-    uint64_t total = state->sending ? length_to_send(state->call) : 0;
+    uint64_t total = state->sending ? length_to_send(call) : 0;
     char block[65536];
     bool read = true;
     for (uint64_t at = 0; read && at < total; at += sizeof(block)) {
         size_t length = MIN(sizeof(block), total - at);
-        read = read_to_send(state->call, at, block, length) ||
+        read = read_to_send(call, at, block, length) ||
                error_errno(error, "cannot read what is to be saved");
         digest_add(digest, block, read ? length : 0);
     }
-    add_field(state, "x-amz-content-sha256: ", digest_result(digest).hex);
+    *hash = digest_result(digest);
     digest_free(digest);
     return read;
 }
 
-static void sign(struct state *state, const struct config *config)
+/* A variable that was filled from a file often ends in a line break. Returns NULL if it is empty.
+ */
+static char *trimmed_variable(const char *name)
 {
-    const char *key = config->bucket.key ? config->bucket.key : getenv("AWS_ACCESS_KEY_ID");
-    const char *secret =
-        config->bucket.key ? config->bucket.secret : getenv("AWS_SECRET_ACCESS_KEY");
-    const char *session = config->bucket.key ? NULL : getenv("AWS_SESSION_TOKEN");
-    if (!key || !*key || !secret)
-        return;
-    SCOPED char *scheme = text_format("aws:amz:%s:s3", config->bucket.region);
-    curl_easy_setopt(state->easy, CURLOPT_AWS_SIGV4, scheme);
-    curl_easy_setopt(state->easy, CURLOPT_USERNAME, key);
-    curl_easy_setopt(state->easy, CURLOPT_PASSWORD, secret);
-    if (session && *session && header_is_valid("x-amz-security-token", session))
-        add_field(state, "x-amz-security-token: ", session);
+    SCOPED char *copy = text_copy(getenv(name));
+    const char *value = copy ? text_trim(copy) : "";
+    return *value ? text_copy(value) : NULL;
 }
 
-static void set_options(struct state *state, const struct config *config)
+/* Without keys, the request is anonymous. The server verifies the body's hash in both cases. */
+static void sign(struct headers *headers, const struct config *config,
+                 const struct signature_request *request)
+{
+    SCOPED char *key = trimmed_variable("AWS_ACCESS_KEY_ID");
+    SCOPED char *secret = trimmed_variable("AWS_SECRET_ACCESS_KEY");
+    SCOPED char *token = trimmed_variable("AWS_SESSION_TOKEN");
+    struct signature_keys keys = {key, secret, token, config->bucket.region};
+    if (config->bucket.key)
+        keys =
+            (struct signature_keys){config->bucket.key, config->bucket.secret, NULL, keys.region};
+    if (keys.key && keys.secret)
+        signature_add(headers, &keys, request);
+    else
+        headers_add(headers, "x-amz-content-sha256", request->body.hex);
+}
+
+static bool set_fields(struct state *state, const struct config *config, const struct url *url,
+                       struct error *error)
+{
+    struct signature_request request = {state->call->method, .url = url};
+    if (!hash_body(state, &request.body, error))
+        return false;
+    request.time = (time_t)(clock_wall() / 1000);
+    SCOPED_HEADERS struct headers headers = {0};
+    sign(&headers, config, &request);
+    for (size_t i = 0; i < headers.count; i++) {
+        const struct header *field = &headers.items[i];
+        if (!header_is_valid(field->name, field->value)) {
+            error_set(error, ERROR_TRANSIENT, "the bucket's key or token has a control character");
+            return error_hint(error, "check AWS_ACCESS_KEY_ID and AWS_SESSION_TOKEN");
+        }
+        SCOPED char *rest = text_format(": %s", field->value);
+        dial_add_header(&state->fields, field->name, rest);
+    }
+    if (state->call->field)
+        dial_add_header(&state->fields, state->call->field, "");
+    return true;
+}
+
+static void locate(struct url *url, const struct config *config, const char *name)
+{
+    INVARIANT(url_parse(url, config->bucket.url, IGNORE_ERROR));
+    SCOPED char *path = text_format("%s%s" FORMAT_DIRECTORY "/%s", url->path,
+                                    text_ends_with(url->path, "/") ? "" : "/", name);
+    text_replace(&url->path, path);
+}
+
+static void set_options(struct state *state, const struct config *config, const struct url *url)
 {
     const struct s3_call *call = state->call;
     CURL *easy = state->easy;
-    SCOPED_URL struct url base = {0};
-    INVARIANT(url_parse(&base, config->bucket.url, IGNORE_ERROR));
-    SCOPED char *prefix = url_text(&base);
-    SCOPED char *url = text_format("%s%s" FORMAT_DIRECTORY "/%s", prefix,
-                                   text_ends_with(prefix, "/") ? "" : "/", call->name);
+    SCOPED char *address = url_text(url);
     SCOPED char *proxy = parent_proxy_for_libcurl(config->bucket.proxy);
     dial_configure(easy, config, proxy);
-    curl_easy_setopt(easy, CURLOPT_URL, url);
+    curl_easy_setopt(easy, CURLOPT_URL, address);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, state->fields);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, state->message);
     curl_easy_setopt(easy, CURLOPT_NOBODY, (long)text_equal(call->method, "HEAD"));
@@ -291,12 +323,11 @@ static bool perform(struct s3_call *call, const struct config *config, struct er
 {
     CLEANUP(state_free)
     struct state state = {call, text_equal(call->method, "PUT"), .easy = pool_take()};
-    if (!add_payload_hash(&state, error))
+    SCOPED_URL struct url url = {0};
+    locate(&url, config, call->name);
+    if (!set_fields(&state, config, &url, error))
         return false;
-    if (call->field)
-        add_field(&state, call->field, "");
-    sign(&state, config);
-    set_options(&state, config);
+    set_options(&state, config, &url);
     task_note_wait();
     state.last_activity = clock_now();
     SCOPED char *proxy = parent_proxy_for_libcurl(config->bucket.proxy);

@@ -1,8 +1,7 @@
 /*
- * Blocking requests to the S3 bucket at `bucket.url`, signed by libcurl.
+ * Blocking requests to the S3 bucket at `bucket.url`.
  *
- * Object names may have only letters, digits and ./-, and no request has a query. libcurl 7.88
- * would sign anything else differently from what S3 expects.
+ * Object names may have only letters, digits and ./-, because they are not percent-encoded.
  */
 #pragma once
 
