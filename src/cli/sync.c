@@ -41,7 +41,8 @@ static void print_drift(const struct drift *drift)
     fprintf(stderr, "%s\n", line.data);
 }
 
-static void print_json(const struct sync_results *results)
+/* `save_error` is NULL unless saving to the bucket failed. */
+static void print_json(const struct sync_results *results, const struct error *save_error)
 {
     json_t *lists[] = {
         [SYNC_DONE] = json_array(), [SYNC_SKIPPED] = json_array(), [SYNC_FAILED] = json_array()};
@@ -55,9 +56,14 @@ static void print_json(const struct sync_results *results)
         }
         json_array_append_new(lists[result->state], entry);
     }
-    output_json(json_pack("{so so so so}", "synced", lists[SYNC_DONE], "skipped",
-                          lists[SYNC_SKIPPED], "failed", lists[SYNC_FAILED], "drift",
-                          drift_json(&results->drifts)));
+    json_t *document =
+        json_pack("{so so so so}", "synced", lists[SYNC_DONE], "skipped", lists[SYNC_SKIPPED],
+                  "failed", lists[SYNC_FAILED], "drift", drift_json(&results->drifts));
+    if (save_error)
+        json_object_set_new(document, "bucket_error",
+                            json_pack("{so so}", "cause", json_text(save_error->cause), "hint",
+                                      json_text(save_error->hint)));
+    output_json(document);
 }
 
 static enum exit_status report(const struct sync_results *results, bool interactive)
@@ -110,12 +116,15 @@ enum exit_status command_sync(const struct invocation *invocation)
     output_status_line(NULL);
     task_stop_all(STOP_TIMEOUT_MS); /* a finished fetch may still mark its content in use */
     log_enable(LOG_WARNINGS);
-    SCOPED char *warning = saved ? NULL : error_line(&save_error);
-    if (warning) /* only a warning: the next sync or a server tries again */
-        log_warning("%s", warning);
     bool collected = auto_gc_run_once(&mirror, &error);
     if (invocation->json)
-        print_json(&results);
+        print_json(&results, saved ? NULL : &save_error);
     enum exit_status status = report(&results, interactive);
+    if (!saved) {
+        output_failure(&save_error);
+        fputs("The mirror on this disk keeps what is not saved. The next sync tries again.\n",
+              stderr);
+        status = EXIT_FAILED;
+    }
     return output_finish(collected ? status : output_failure(&error));
 }

@@ -8,7 +8,7 @@ import pytest
 from support import (
     KIB, LFS_FILTER, MIB, SHORT_TIMEOUT, LfsServer, Response, eventually, noise, pin_file, pin_ref,
     sha256)
-from support.bucket import KEY, SECRET, is_write
+from support.bucket import KEY, REGION, SECRET, is_write
 from support.credentials import PASSWORDS, log_in, restrict
 from support.registry import pull
 from support.trees import rotten_pack
@@ -235,12 +235,30 @@ def test_with_the_bucket_down_a_node_carries_on_and_saves_later(
     assert node().client().download(archive.url) == archive.content
 
 
-def test_a_sync_with_a_bad_bucket_says_why_and_succeeds(depmirror, bucket, archive):
+def test_a_sync_that_cannot_save_says_why_and_fails(depmirror, save, bucket, origin, archive):
     for change, cause, hint in (
             ({"bucket.secret": "wrong"}, "403 SignatureDoesNotMatch", "check bucket.key"),
             ({"bucket.url": f"{bucket.url}-x"}, "404 NoSuchBucket", "create the bucket")):
-        complaint = depmirror.sync(archive.url, settings=bucket.settings | change).stderr
-        assert cause in complaint and hint in complaint and SECRET not in complaint
+        result = depmirror.sync("--json", archive.url, settings=bucket.settings | change, status=1)
+        assert cause in result.stderr and hint in result.stderr and SECRET not in result.stderr
+        report = json.loads(result.stdout)
+        assert cause in report["bucket_error"]["cause"] and len(report["synced"]) == 1
+    origin.fail()
+    assert "bucket_error" not in json.loads(save("--json", "--offline").stdout)
+    assert len(bucket.names("files")) == 1
+
+
+def test_temporary_keys_come_from_the_environment(depmirror, bucket, archive):
+    def sync(token, status):
+        keys = {"AWS_ACCESS_KEY_ID": f"{KEY}\r\n", "AWS_SECRET_ACCESS_KEY": f" {SECRET}\n",
+                "AWS_SESSION_TOKEN": token}
+        settings = {"bucket.url": bucket.url, "bucket.region": REGION}
+        return depmirror.sync(archive.url, settings=settings, env=depmirror.env | keys, status=status)
+
+    assert "AWS_SESSION_TOKEN" in sync("a\r\nX-Forged: 1", 1).stderr
+    assert not bucket.server.requests()
+    sync("a/token+=\n", 0)
+    assert {each.headers["x-amz-security-token"] for each in bucket.writes()} == {"a/token+="}
 
 
 def test_what_was_mirrored_before_there_was_a_bucket_is_saved_too(
@@ -350,7 +368,7 @@ def test_a_bucket_that_falls_silent_on_content_is_given_up_in_time(node, save, b
 def test_an_entry_that_is_always_refused_holds_no_other_back(save, bucket, origin, lib, status):
     bucket.server.answer(f"{bucket.url}/v1/manifests", status, only=is_write)
     urls = [origin.add_file(f"https://files.test/{number}", b"%d" % number) for number in range(9)]
-    assert f"the bucket answered {status}" in save(lib.url, *urls).stderr
+    assert f"the bucket answered {status}" in save(lib.url, *urls, status=1).stderr
     assert len(bucket.names("files")) == len(urls)
 
 
@@ -366,7 +384,7 @@ def test_what_a_command_without_the_setting_fetched_is_saved_too(
 def test_a_pack_that_has_rotted_on_disk_is_not_saved(depmirror, save, bucket, big):
     depmirror.sync(big.url)
     with rotten_pack(depmirror.bare(big.url)):
-        assert "verify --repair" in save("--offline", big.url).stderr
+        assert "verify --repair" in save("--offline", big.url, status=1).stderr
     assert not bucket.names("packs")
 
 
