@@ -4,6 +4,7 @@
 #include "depmirror/base/address.h"
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
+#include "depmirror/base/host_git.h"
 #include "depmirror/server/request_target.h"
 
 #include <stdlib.h>
@@ -14,8 +15,6 @@
 #define KEYS "^(http\\.(.*\\.)?(proxy|sslverify|sslcainfo)|url\\..*\\.insteadof)$"
 #define NO_SUCH_KEY 1 /* from git-config(1) */
 #define BUNDLE_LIMIT (16 << 20)
-#define WITH_SIDEBAND_ALL "2.21"
-#define WITH_BITMAPS "2.34"
 
 /* The fields point into git's output. */
 struct setting {
@@ -186,27 +185,29 @@ void doctor_check_git_config(struct doctor *doctor)
 /* Only the git that works on the mirror must be recent. A client's git may be much older. */
 void doctor_check_git_version(struct doctor *doctor)
 {
-    static const char *const arguments[] = {"git", "version", NULL};
     struct report *report = doctor->report;
-    SCOPED_STRINGS struct strings environment = {0};
-    SCOPED_BUFFER struct buffer output = {0};
     struct error error;
-    child_git_environment(&environment, "/dev/null");
-    if (child_run(&(struct command){arguments, .environment = environment.items}, &output, NULL,
-                  &error) != 0) {
+    const char *version = host_git_version(&error);
+    if (!version) {
         report_add(report, VERSION_CHECK, VERDICT_PROBLEM, "%s", error.cause);
         report_fix(report, "sudo apt-get install git  # or use depmirror's portable archive");
         return;
     }
-    const char *number = buffer_text(&output) + strcspn(buffer_text(&output), "0123456789");
-    SCOPED char *version = text_slice(number, strcspn(number, " \n"));
-    if (strverscmp(version, WITH_BITMAPS) >= 0) {
+    SCOPED_BUFFER struct buffer missing = {0};
+    for (enum git_feature feature = 0; feature < GIT_FEATURE_COUNT; feature++)
+        if (!host_git_has(feature))
+            buffer_format(&missing, "%s%s (%s)", missing.length ? ", " : "",
+                          git_features[feature].name, git_features[feature].since);
+    if (!missing.length) {
         report_add(report, VERSION_CHECK, VERDICT_OK, "%s", version);
         return;
     }
-    bool serves = strverscmp(version, WITH_SIDEBAND_ALL) >= 0;
-    report_add(report, VERSION_CHECK, serves ? VERDICT_WARNING : VERDICT_PROBLEM,
-               "it is %s, and %s", version,
-               serves ? "bitmaps need " WITH_BITMAPS : "serve and run need " WITH_SIDEBAND_ALL);
+    if (host_git_has(GIT_FEATURE_V2))
+        report_add(report, VERSION_CHECK, VERDICT_WARNING,
+                   "%s serves clones and fetches, but a newer git is needed for: %s", version,
+                   missing.data);
+    else
+        report_add(report, VERSION_CHECK, VERDICT_PROBLEM, "it is %s, and serve and run need %s",
+                   version, git_features[GIT_FEATURE_V2].since);
     report_fix(report, "# put a newer git first in PATH, or use depmirror's portable archive");
 }

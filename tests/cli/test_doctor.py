@@ -219,7 +219,7 @@ def test_a_mirror_of_a_newer_format(doctor, depmirror, user):
 
 
 @pytest.mark.parametrize("version, verdict", [
-    ("2.9.5", "problem"), ("2.25.1", "warning"), ("2.100.0", "ok")])
+    ("2.9.5", "problem"), ("2.20.1", "warning"), ("2.25.1", "warning"), ("2.100.0", "ok")])
 def test_the_version_of_git(doctor, sandbox, bare_user, version, verdict):
     git = sandbox.directory("bin") / "git"
     git.write_text(f'#!/bin/sh\ntest "$1" != version || echo git version {version}\n')

@@ -1,5 +1,6 @@
 #include "depmirror/git/protocol/advertise.h"
 
+#include "depmirror/base/host_git.h"
 #include "depmirror/base/text.h"
 #include "depmirror/base/version.h"
 #include "depmirror/git/protocol/pktline.h"
@@ -130,7 +131,9 @@ void advertise_v2_capabilities(const int64_t *stale_since, const char *outage,
     pkt_add(output, "version 2");
     pkt_add(output, AGENT);
     pkt_add(output, "ls-refs=unborn");
-    pkt_add(output, "fetch=shallow wait-for-done filter sideband-all");
+    pkt_add(output, "fetch=shallow%s filter%s",
+            host_git_has(GIT_FEATURE_WAIT_FOR_DONE) ? " wait-for-done" : "",
+            host_git_has(GIT_FEATURE_SIDEBAND_ALL) ? " sideband-all" : "");
     pkt_add(output, "server-option");
     pkt_add(output, "object-format=sha1");
     if (stale_since)

@@ -97,3 +97,21 @@ void pkt_add_delimiter(struct buffer *output)
 {
     buffer_add_text(output, "0001");
 }
+
+bool pkt_copy_without(struct buffer *output, const struct buffer *input, const char *line)
+{
+    bool found = false;
+    size_t offset = 0;
+    struct pkt pkt;
+    for (enum pkt_kind kind = PKT_DATA; kind != PKT_INCOMPLETE && kind != PKT_MALFORMED;) {
+        size_t start = offset;
+        kind = pkt_next(input, &offset, &pkt);
+        SCOPED char *text = kind == PKT_DATA ? pkt_text(&pkt) : NULL;
+        if (text_equal(text, line))
+            found = true;
+        else
+            buffer_add(output, buffer_text(input) + start, offset - start);
+    }
+    buffer_add(output, buffer_text(input) + offset, input->length - offset);
+    return found;
+}

@@ -1,5 +1,7 @@
 #include "depmirror/git/protocol/request.h"
 
+#include "depmirror/base/host_git.h"
+#include "depmirror/base/url.h"
 #include "depmirror/git/protocol/pktline.h"
 #include "depmirror/store/view.h"
 
@@ -24,7 +26,7 @@ static bool read_flag(struct git_request *request, const char *word)
         {"thin-pack", &request->thin_pack},
         {"ofs-delta", &request->ofs_delta},
         {"include-tag", &request->include_tag},
-
+        {"wait-for-done", &request->wait_for_done},
     };
     for (size_t i = 0; i < COUNT_OF(flags); i++) {
         if (text_equal(flags[i].word, word)) {
@@ -32,7 +34,7 @@ static bool read_flag(struct git_request *request, const char *word)
             return true;
         }
     }
-    return text_equal(word, "wait-for-done");
+    return false;
 }
 
 /* In v0, capabilities follow the id. */
@@ -166,6 +168,25 @@ void git_request_free(struct git_request *request)
     free(request->deepen_since);
     free(request->filter);
     *request = (struct git_request){0};
+}
+
+bool git_request_check_host_git(const struct git_request *request, struct error *error)
+{
+    SCOPED char *filter = url_decode(request->filter ? request->filter : "");
+    const char *tree_depth = text_after(filter ? filter : "", "tree:");
+    const bool used[GIT_FEATURE_COUNT] = {
+        [GIT_FEATURE_V2] = request->v2,
+        [GIT_FEATURE_SIDEBAND_ALL] = request->sideband_all,
+        [GIT_FEATURE_V2_DEEPEN_RELATIVE] = request->v2 && request->deepen_relative,
+        [GIT_FEATURE_FILTER_TREE_DEPTH] = tree_depth && !text_equal(tree_depth, "0"),
+        [GIT_FEATURE_FILTER_COMBINE] = filter && text_after(filter, "combine:"),
+        [GIT_FEATURE_FILTER_OBJECT_TYPE] = filter && strstr(filter, "object:type="),
+        [GIT_FEATURE_WAIT_FOR_DONE] = request->wait_for_done,
+    };
+    for (enum git_feature feature = GIT_FEATURE_COUNT; feature-- > 0;)
+        if (used[feature] && !host_git_require(feature, error))
+            return false;
+    return true;
 }
 
 /* In v0, the first request of a shallow fetch has no `done`, and its response has no pack. */

@@ -7,6 +7,7 @@
 #include "depmirror/base/semaphore.h"
 #include "depmirror/base/task.h"
 #include "depmirror/git/protocol/advertise.h"
+#include "depmirror/git/protocol/pktline.h"
 #include "depmirror/store/pack_cache.h"
 
 #include <fcntl.h>
@@ -75,9 +76,10 @@ bool pack_request_init(struct pack_request *pack_request, const struct pack_sour
                       source->frozen ? ADVERTISE_PINNED : ADVERTISE_MIRRORED, NULL);
     if (pack_request->cacheable)
         git_request_format(request, &pack_request->input);
-    else
-        buffer_add(&pack_request->input, body->data, body->length);
-    if (!find_held_pins(&pack_request->refs, source->objects, error))
+    else /* SHA-1 is the default, and git before 2.28 dies on this line. */
+        pkt_copy_without(&pack_request->input, body, "object-format=sha1");
+    if (!git_request_check_host_git(request, error) ||
+        !find_held_pins(&pack_request->refs, source->objects, error))
         return false;
 
     SCOPED_BUFFER struct buffer text = {0};

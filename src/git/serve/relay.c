@@ -67,25 +67,6 @@ bool relay_info_refs(const struct git_client *client, const struct url *url, boo
     return true;
 }
 
-/* We offer `sideband-all`, which upstream may not know. Returns whether the request has it. */
-static bool remove_sideband_all(const struct buffer *body, struct buffer *plain)
-{
-    bool found = false;
-    size_t offset = 0;
-    struct pkt pkt;
-    for (enum pkt_kind kind = PKT_DATA; kind != PKT_INCOMPLETE && kind != PKT_MALFORMED;) {
-        size_t start = offset;
-        kind = pkt_next(body, &offset, &pkt);
-        SCOPED char *line = kind == PKT_DATA ? pkt_text(&pkt) : NULL;
-        if (text_equal(line, "sideband-all"))
-            found = true;
-        else
-            buffer_add(plain, buffer_text(body) + start, offset - start);
-    }
-    buffer_add(plain, buffer_text(body) + offset, body->length - offset);
-    return found;
-}
-
 struct answer {
     struct transfer *transfer;
     struct buffer pending;
@@ -163,7 +144,7 @@ bool relay_post(const struct git_client *client, const struct url *url, const st
                 struct sideband *sideband, bool any_answer, struct error *error)
 {
     SCOPED_BUFFER struct buffer plain = {0};
-    bool adds_band = remove_sideband_all(body, &plain);
+    bool adds_band = pkt_copy_without(&plain, body, "sideband-all");
     SCOPED_RELAY struct relay relay = {client->policy, client->exchange, url, &plain,
                                        .decompress = true};
     struct error theirs;

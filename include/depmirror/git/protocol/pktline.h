@@ -43,3 +43,6 @@ PRINTF_LIKE(2) void pkt_add(struct buffer *output, const char *format, ...);
 void pkt_add_band(struct buffer *output, enum pkt_band band, const char *text);
 void pkt_add_flush(struct buffer *output);
 void pkt_add_delimiter(struct buffer *output);
+
+/* Appends all of `input` but the packets that hold this line. Returns whether there was one. */
+bool pkt_copy_without(struct buffer *output, const struct buffer *input, const char *line);

@@ -32,6 +32,7 @@ struct git_request {
     struct strings deepen_not;
     char *filter;
     bool done;
+    bool wait_for_done;
     unsigned flushes;
 
     bool no_progress;
@@ -49,6 +50,9 @@ struct git_request {
 bool git_request_parse(struct git_request *request, const struct buffer *body, bool v2,
                        struct error *error);
 void git_request_free(struct git_request *request);
+
+/* Fails with the reason if this host's git is too old to answer a fetch correctly. */
+bool git_request_check_host_git(const struct git_request *request, struct error *error);
 
 /* Whether a fetch has no haves, so that other clients are likely to send the same request. */
 bool git_request_is_cacheable(const struct git_request *request);
