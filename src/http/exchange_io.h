@@ -3,7 +3,7 @@
 
 #include "depmirror/base/buffer.h"
 
-#include <openssl/types.h>
+#include <openssl/ossl_typ.h>
 #include <stdint.h>
 
 struct event;

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include <openssl/types.h>
+#include <openssl/ossl_typ.h>
 #include <stdbool.h>
 #include <stdint.h>
 

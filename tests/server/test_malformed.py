@@ -35,6 +35,13 @@ BAD_REQUESTS = {
     "bad chunk size": (
         f"POST http://files.test/lib/git-upload-pack HTTP/1.1\r\n{HOST}"
         "Transfer-Encoding: chunked\r\n\r\nzz\r\n", 400),
+    "endless chunk extension": (
+        f"POST http://files.test/lib/git-upload-pack HTTP/1.1\r\n{HOST}"
+        f"Transfer-Encoding: chunked\r\n\r\n4;a={'a' * 65 * KIB}", 431),
+    "bare line feed after a chunk": (
+        f"POST http://files.test/lib/git-upload-pack HTTP/1.1\r\n{HOST}"
+        "Transfer-Encoding: chunked\r\n\r\n4\r\n0000\n0\r\n\r\n", 400),
+    "no version": (f"GET http://files.test/file\r\n{HOST}\r\n", 400),
     "long request line": (f"GET http://files.test/{'a' * 33 * KIB} HTTP/1.1\r\n{HOST}\r\n", 414),
     "large head": (GET + HOST + f"X-A: {'a' * 4 * KIB}\r\n" * 17 + "\r\n", 431),
     "many fields": (GET + HOST + "".join(f"X-{n}: a\r\n" for n in range(101)) + "\r\n", 431),
@@ -78,6 +85,19 @@ def test_a_request_that_arrives_a_byte_at_a_time_is_served(server, origin):
     for character in f"{GET}{HOST}\r\n":
         wire.send(character)
     assert wire.reply().body == b"found"
+
+
+@pytest.mark.parametrize("text", [
+    "GET http://files.test/caf%C3%A9 HTTP/1.1\nHost: files.test\n\n",
+    f"GET http://files.test/caf\xc3\xa9 HTTP/1.1\r\n{HOST}\r\n",
+    f"\r\nGET  http://files.test/caf%C3%A9 HTTP/1.1\r\nX-Empty:\r\n{HOST}X-Last: \r\n\r\n",
+    f"GET http://files.test/caf%C3%A9 HTTP/1.1\r\n{HOST}Connection: Upgrade\r\nUpgrade: h2c\r\n\r\n",
+], ids=["bare line feeds", "UTF-8", "spaces and empty fields", "upgrade"])
+def test_unusual_requests_are_served_with_either_parser_library(server, origin, text):
+    origin.add_file("http://files.test/caf%C3%A9", b"found")
+    wire = server.wire()
+    for _ in range(2):
+        assert wire.send(text).reply().body == b"found"
 
 
 def test_a_connection_ends_after_a_request_whose_length_is_in_doubt(server):

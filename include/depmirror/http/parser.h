@@ -1,4 +1,4 @@
-/* Parses HTTP/1 requests with the http-parser library, and rejects what it wrongly accepts. */
+/* Parses HTTP/1 requests with llhttp or http-parser, and rejects what they wrongly accept. */
 #pragma once
 
 #include "depmirror/base/buffer.h"
@@ -22,7 +22,7 @@ struct request_head {
 void request_head_free(struct request_head *head);
 
 enum parser_event {
-    PARSER_MORE,  /* all input was used */
+    PARSER_MORE,  /* call again with the input that was not used, or with more */
     PARSER_HEAD,  /* call parser_take_head() */
     PARSER_END,   /* the request is whole; the next call starts another */
     PARSER_ERROR, /* `error->status` is the status to answer with; do not call again */
