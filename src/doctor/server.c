@@ -3,7 +3,9 @@
 
 #include "depmirror/base/buffer.h"
 
-#include <openssl/x509_vfy.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/ssl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,6 +35,18 @@ static size_t append_body(char *data, size_t size, size_t count, void *context)
     return response->body.length > PAGE_LIMIT ? 0 : count;
 }
 
+/* CURLOPT_CAINFO_BLOB would do this, but it needs libcurl 7.77. */
+static CURLcode trust_ca(CURL *easy, void *tls_context, void *pem)
+{
+    BIO *source = BIO_new_mem_buf(pem, -1);
+    bool added = false;
+    for (X509 *ca; source && (ca = PEM_read_bio_X509(source, NULL, NULL, NULL)); X509_free(ca))
+        added |= X509_STORE_add_cert(SSL_CTX_get_cert_store(tls_context), ca) == 1;
+    BIO_free(source);
+    ERR_clear_error();
+    return added ? CURLE_OK : CURLE_SSL_CACERT_BADFILE;
+}
+
 /* With `intercepted`, uses the server as a proxy and trusts only its CA. */
 static void http_get(const struct doctor *doctor, const char *url, bool intercepted,
                      struct response *response)
@@ -42,9 +56,11 @@ static void http_get(const struct doctor *doctor, const char *url, bool intercep
     const char *trusted = getenv("SSL_CERT_FILE"); /* for a listener that speaks TLS */
     if (trusted)
         curl_easy_setopt(easy, intercepted ? CURLOPT_PROXY_CAINFO : CURLOPT_CAINFO, trusted);
-    if (intercepted)
-        curl_easy_setopt(easy, CURLOPT_CAINFO_BLOB,
-                         (&(struct curl_blob){doctor->ca, strlen(doctor->ca), CURL_BLOB_COPY}));
+    if (intercepted) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
+        curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, trust_ca);
+        curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, doctor->ca);
+    }
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, append_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, response);
     response->code = curl_easy_perform(easy);

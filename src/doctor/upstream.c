@@ -24,15 +24,29 @@ static size_t record_clock_skew(char *line, size_t size, size_t count, void *con
     return count;
 }
 
-static bool is_about_credentials(long status, long socks)
-{
-    return status == 407 || socks == CURLPX_USER_REJECTED || socks == CURLPX_NO_AUTH ||
-           socks == CURLPX_GSSAPI || socks == CURLPX_UNKNOWN_MODE;
-}
+enum socks_failure {
+    SOCKS_OTHER,
+    SOCKS_CREDENTIALS,
+    SOCKS_TARGET
+};
 
-static bool is_about_the_target(long socks)
+static enum socks_failure socks_failure_of(CURL *easy, const char *message)
 {
-    return socks >= CURLPX_REPLY_ADDRESS_TYPE_NOT_SUPPORTED && socks <= CURLPX_REPLY_UNASSIGNED;
+#if CURL_AT_LEAST_VERSION(7, 73, 0)
+    long code = CURLPX_OK;
+    curl_easy_getinfo(easy, CURLINFO_PROXY_ERROR, &code);
+    if (code == CURLPX_USER_REJECTED || code == CURLPX_NO_AUTH || code == CURLPX_GSSAPI ||
+        code == CURLPX_UNKNOWN_MODE)
+        return SOCKS_CREDENTIALS;
+    bool about_target =
+        code >= CURLPX_REPLY_ADDRESS_TYPE_NOT_SUPPORTED && code <= CURLPX_REPLY_UNASSIGNED;
+    return about_target ? SOCKS_TARGET : SOCKS_OTHER;
+#else /* It has no codes. Its messages no longer change. */
+    if (strstr(message, "rejected by the SOCKS5") || strstr(message, "No authentication method") ||
+        strstr(message, "GSS") || strstr(message, "Undocumented SOCKS5 mode"))
+        return SOCKS_CREDENTIALS;
+    return strstr(message, "Can't complete SOCKS5 connection") ? SOCKS_TARGET : SOCKS_OTHER;
+#endif
 }
 
 /* `where` names the setting that the proxy comes from. */
@@ -40,7 +54,6 @@ static void try_proxy(struct doctor *doctor, const char *proxy, const char *wher
 {
     char message[CURL_ERROR_SIZE];
     long status = 0;
-    long socks = CURLPX_OK;
     CURL *easy = doctor_new_curl(RESERVED_URL, proxy, message);
     unsigned long schemes = parent_login_schemes(proxy);
     curl_easy_setopt(easy, CURLOPT_PROXYAUTH, schemes);
@@ -50,7 +63,7 @@ static void try_proxy(struct doctor *doctor, const char *proxy, const char *wher
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, doctor);
     CURLcode code = curl_easy_perform(easy);
     curl_easy_getinfo(easy, CURLINFO_HTTP_CONNECTCODE, &status);
-    curl_easy_getinfo(easy, CURLINFO_PROXY_ERROR, &socks);
+    enum socks_failure socks = socks_failure_of(easy, message);
     bool again = parent_login_try_next(proxy, schemes, easy);
     curl_easy_cleanup(easy);
     if (again) {
@@ -61,11 +74,11 @@ static void try_proxy(struct doctor *doctor, const char *proxy, const char *wher
     struct report *report = doctor->report;
     SCOPED char *shown = url_redact(proxy);
 
-    if (is_about_credentials(status, socks)) {
+    if (status == 407 || socks == SOCKS_CREDENTIALS) {
         report_add(report, CHECK, VERDICT_PROBLEM, "%s %s", shown,
                    strchr(proxy, '@') ? "refuses the user and password" : "asks for a password");
         report_fix(report, "# put USER:PASSWORD@, percent-encoded, before the host in %s", where);
-    } else if (code == CURLE_OK || status || is_about_the_target(socks)) {
+    } else if (code == CURLE_OK || status || socks == SOCKS_TARGET) {
         report_add(report, CHECK, VERDICT_OK, "%s answers", shown);
     } else {
         /* libcurl's message quotes a proxy URL that it cannot parse, with its password. */

@@ -17,7 +17,7 @@ static pthread_mutex_t private_mutex = PTHREAD_MUTEX_INITIALIZER;
 static bool check_upstream_ca(const char *path, struct error *error)
 {
     X509_STORE *trial = X509_STORE_new();
-    bool usable = trial && X509_STORE_load_file(trial, path);
+    bool usable = trial && X509_STORE_load_locations(trial, path, NULL);
     X509_STORE_free(trial);
     ERR_clear_error();
     if (usable)

@@ -10,6 +10,7 @@
 #include "depmirror/store/workdir.h"
 
 #include <arpa/inet.h>
+#include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/rand.h>
@@ -22,6 +23,7 @@
 #define AUTHORITY_DAYS (20 * 365)
 #define LEAF_DAYS 90
 /* The clocks of containers and air-gapped hosts are often behind. */
+#define VERSION_3 2 /* X.509 counts its versions from 0. */
 #define BACKDATED_DAYS 30
 #define COMMON_NAME_LIMIT 64
 
@@ -51,7 +53,13 @@ struct extension {
 
 static EVP_PKEY *new_key(void)
 {
-    return EVP_EC_gen("P-256");
+    EVP_PKEY *key = NULL;
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_id(EVP_PKEY_EC, NULL);
+    bool made = context && EVP_PKEY_keygen_init(context) > 0 &&
+                EVP_PKEY_CTX_set_ec_paramgen_curve_nid(context, NID_X9_62_prime256v1) > 0 &&
+                EVP_PKEY_keygen(context, &key) > 0;
+    EVP_PKEY_CTX_free(context);
+    return made ? key : NULL;
 }
 
 static bool add_name_part(X509_NAME *name, const char *field, const char *text)
@@ -65,7 +73,7 @@ static X509 *new_certificate(const char *common_name, EVP_PKEY *key, int days)
 {
     X509 *certificate = X509_new();
     uint64_t serial;
-    if (certificate && X509_set_version(certificate, X509_VERSION_3) &&
+    if (certificate && X509_set_version(certificate, VERSION_3) &&
         RAND_bytes((unsigned char *)&serial, sizeof(serial)) == 1 &&
         ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) &&
         X509_time_adj_ex(X509_getm_notBefore(certificate), -BACKDATED_DAYS, 0, NULL) &&
@@ -92,7 +100,8 @@ static X509 *sign(X509 *certificate, X509 *issuer, EVP_PKEY *issuer_key,
         ok = extension && X509_add_ext(certificate, extension, -1);
         X509_EXTENSION_free(extension);
     }
-    bool hashes_itself = EVP_PKEY_is_a(issuer_key, "ED25519") || EVP_PKEY_is_a(issuer_key, "ED448");
+    int type = EVP_PKEY_id(issuer_key);
+    bool hashes_itself = type == EVP_PKEY_ED25519 || type == EVP_PKEY_ED448;
     if (ok && X509_sign(certificate, issuer_key, hashes_itself ? NULL : EVP_sha256()))
         return certificate;
     X509_free(certificate);
@@ -346,7 +355,7 @@ static bool make_context(struct authority *authority, struct error *error)
     /* A client that trusts only the root needs the intermediate certificates. */
     for (int i = 0; made && i < sk_X509_num(authority->chain); i++) {
         X509 *link = sk_X509_value(authority->chain, i);
-        made = X509_self_signed(link, 0) == 1 ||
+        made = (X509_get_extension_flags(link) & EXFLAG_SS) ||
                (X509_up_ref(link) && SSL_CTX_add_extra_chain_cert(authority->context, link));
     }
     return made || library_failure("set up TLS", error);

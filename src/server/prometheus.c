@@ -130,6 +130,17 @@ static void add_gauges(struct buffer *text, const struct server *server)
                    (uint64_t)disk.f_bavail * disk.f_frsize);
 }
 
+static uint64_t heap_bytes(void)
+{
+#if __GLIBC_PREREQ(2, 33)
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+#else /* These counters wrap at 4 GiB. */
+    struct mallinfo heap = mallinfo();
+    return (uint64_t)(unsigned)heap.uordblks + (unsigned)heap.hblkhd;
+#endif
+}
+
 static void add_process(struct buffer *text)
 {
     SCOPED_BUFFER struct buffer pages = {0};
@@ -141,9 +152,7 @@ static void add_process(struct buffer *text)
     if (fs_read("/proc/self/statm", 4096, &pages, IGNORE_ERROR))
         add_single(text, "process_resident_memory_bytes", "Resident memory.",
                    strtoull(strchrnul(buffer_text(&pages), ' '), NULL, 10) * page_size);
-    struct mallinfo2 heap = mallinfo2();
-    add_single(text, "depmirror_heap_bytes", "Memory that is allocated.",
-               heap.uordblks + heap.hblkhd);
+    add_single(text, "depmirror_heap_bytes", "Memory that is allocated.", heap_bytes());
     declare(text, "depmirror_build_info", "gauge", "The version, as a label.");
     buffer_add_text(text, "depmirror_build_info{version=\"" DEPMIRROR_VERSION "\"} 1\n");
 }

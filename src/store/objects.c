@@ -11,6 +11,12 @@
 #include <string.h>
 #include <sys/file.h>
 
+#if LIBGIT2_VER_MAJOR == 0 && LIBGIT2_VER_MINOR < 28 /* as in Kylin V10 and UOS 20 */
+#define git_error_last giterr_last
+#define git_object_t git_otype
+#define GIT_OBJECT_BLOB GIT_OBJ_BLOB
+#endif
+
 #define TAG_CHAIN_LIMIT 64
 /* In a pack's index, the count of objects ends the header, and their ids follow. */
 #define INDEX_COUNT_OFFSET (8 + 255 * 4)

@@ -1,6 +1,7 @@
 #include "depmirror/upstream/dial.h"
 
 #include "depmirror/base/bundled_tools.h"
+#include "depmirror/base/clock.h"
 #include "depmirror/base/version.h"
 #include "depmirror/mirror/parent_login.h"
 #include "depmirror/upstream/admission.h"
@@ -10,6 +11,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +21,7 @@
 /* A patient transfer has no timeout, so TCP must notice that its packets are not acknowledged. */
 #define DEAD_LINK_MS 30000
 #define KEEPALIVE_SECONDS 15L
+#define SOCKETLESS_POLL_MS 10
 
 /* Checks the address that libcurl connects to, so a second DNS answer cannot evade the guard. */
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *target)
@@ -42,7 +45,19 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 
 static CURLcode add_trust(CURL *easy, void *tls_context, void *path)
 {
-    return SSL_CTX_load_verify_file(tls_context, path) ? CURLE_OK : CURLE_SSL_CACERT_BADFILE;
+    return SSL_CTX_load_verify_locations(tls_context, path, NULL) ? CURLE_OK
+                                                                  : CURLE_SSL_CACERT_BADFILE;
+}
+
+/* Returns NULL if libcurl has no default directory of CAs, or is too old to tell. */
+static const char *default_ca_directory(void)
+{
+#if CURL_AT_LEAST_VERSION(7, 70, 0)
+    const curl_version_info_data *library = curl_version_info(CURLVERSION_NOW);
+    return library->age >= CURLVERSION_SEVENTH ? library->capath : NULL;
+#else
+    return NULL;
+#endif
 }
 
 static void set_trust(CURL *easy, const char *extra)
@@ -53,7 +68,7 @@ static void set_trust(CURL *easy, const char *extra)
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     }
     /* The hashed directory has the same CAs as the bundle, which takes 30 ms to parse each time. */
-    const char *directory = bundle ? NULL : curl_version_info(CURLVERSION_NOW)->capath;
+    const char *directory = bundle ? NULL : default_ca_directory();
     if (directory) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, extra);
     } else if (extra) {
@@ -207,6 +222,25 @@ int dial_tunnel(const struct policy *policy, const struct url *url, struct error
         error_errno(error, "cannot keep the connection");
     return fd;
 }
+
+#if !CURL_AT_LEAST_VERSION(7, 66, 0)
+/* curl_multi_wait() returns at once if it has no socket to watch, which would be a busy loop. */
+CURLMcode dial_poll(CURLM *multi, struct curl_waitfd *extra, unsigned count, int timeout,
+                    int *ready)
+{
+    int64_t start = clock_now();
+    int events = 0;
+    CURLMcode code = curl_multi_wait(multi, extra, count, timeout, &events);
+    long due = -1;
+    curl_multi_timeout(multi, &due);
+    if (!events && due != 0 && clock_now() - start <= 1)
+        poll(NULL, 0,
+             (int)MIN(timeout, due > 0 ? MIN(due, SOCKETLESS_POLL_MS) : SOCKETLESS_POLL_MS));
+    if (ready)
+        *ready = events;
+    return code;
+}
+#endif
 
 struct idle_handle {
     CURLM *multi;

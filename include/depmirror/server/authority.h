@@ -7,7 +7,7 @@
 #include "depmirror/config/config.h"
 #include "depmirror/store/store.h"
 
-#include <openssl/types.h>
+#include <openssl/ossl_typ.h>
 
 /* Creates our CA on first use. Returns NULL on failure. */
 struct authority *authority_open(const struct config *config, const struct store *store,

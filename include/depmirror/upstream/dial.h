@@ -8,6 +8,12 @@
 
 #include <curl/curl.h>
 
+#if !CURL_AT_LEAST_VERSION(7, 66, 0) /* as in UOS 20 */
+CURLMcode dial_poll(CURLM *multi, struct curl_waitfd *extra, unsigned count, int timeout,
+                    int *ready);
+#define curl_multi_poll dial_poll
+#endif
+
 /* libcurl keeps a pointer to it, so it must not move after dial_prepare(). */
 struct dial {
     CURL *easy;

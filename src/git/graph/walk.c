@@ -317,7 +317,8 @@ bool walk_holds(struct walk *walk, const struct oid *want, uint32_t depth,
     enum object_place place = place_of(walk, want);
     if (place != OBJECT_STAGED)
         return place == OBJECT_COMPLETE;
-    struct search search = {walk, .error = IGNORE_ERROR};
+    struct error ignored;
+    struct search search = {walk, .error = &ignored};
     if (depth == DEPTH_FULL && (!boundary || !boundary->count))
         return history_is_connected(&search, want);
 
