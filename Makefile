@@ -7,6 +7,9 @@
 # make test-threads      the concurrent tests under ThreadSanitizer
 # make test-fleet        three nodes under load, with HAProxy and SeaweedFS
 # make test-old-clients  the superbuild with git 2.17 and CMake 3.16
+# make test-old-hosts    the git, libcurl and libgit2 versions of Ubuntu 20.04 and 22.04, Kylin and UOS
+# make test-distros      `make run` and `make test` from a clean clone, on Debian 11 and 13; as root
+# make test-arm64        cross-compile for arm64, and run the unit tests under QEMU; as root
 # make deb               a Debian package, in build/
 # make portable          an archive that runs on any Linux, with its own libraries and git
 # make test-packages     install each of those, and use it outside the checkout; as root
@@ -24,13 +27,16 @@ WORKERS ?= $(shell echo $$(($(JOBS) * 3 / 2 + 1)))
 PYTEST = $(PYTHON) -m pytest -n $(WORKERS) $(ARGS)
 QUIETLY = --no-print-directory -s -j$(JOBS)
 
+# http-parser is unmaintained, but older distributions have no llhttp. It has no pkg-config file.
+LLHTTP := $(shell pkg-config --exists 'libllhttp >= 9.1.3' 2>/dev/null && echo libllhttp)
 PACKAGES = libevent_core libevent_pthreads libcurl libgit2 openssl jansson zlib \
-	libarchive sqlite3
+	libarchive sqlite3 $(LLHTTP)
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral \
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-unused-parameter
 COMPILE = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread -Iinclude $(WARNINGS) \
-	$(shell pkg-config --silence-errors --cflags $(PACKAGES)) $(CPPFLAGS)
-LIBRARIES = -pthread $(shell pkg-config --silence-errors --libs $(PACKAGES)) -lhttp_parser $(LDLIBS)
+	$(shell pkg-config --silence-errors --cflags $(PACKAGES)) $(if $(LLHTTP),-DWITH_LLHTTP) $(CPPFLAGS)
+LIBRARIES = -pthread $(shell pkg-config --silence-errors --libs $(PACKAGES)) \
+	$(if $(LLHTTP),,-lhttp_parser) $(LDLIBS)
 # The default budget takes four times as long.
 ANALYSER_BUDGET = -Xclang -analyzer-config -Xclang max-nodes=30000
 SANITIZE = -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -44,7 +50,7 @@ FUZZERS = $(filter-out replay,$(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/
 TEST_OBJECTS = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c tests/fuzz/*.c))
 LAUNCHER = packaging/portable/launcher.c
 C_FILES = $(SOURCES) $(HEADERS) $(LAUNCHER) $(wildcard bench/load/*.c tests/*/*.[ch])
-SHELL_FILES = .ci/run $(wildcard scripts/*.sh src/*/*.sh packaging/*/*.sh packaging/*/*.bash \
+SHELL_FILES = .ci/run $(wildcard scripts/*.sh scripts/*/*.sh src/*/*.sh packaging/*/*.sh packaging/*/*.bash \
 	packaging/debian/*.post*)
 
 .PHONY: all run check test test-unit test-programs sanitized test-sanitized test-threads \
@@ -60,6 +66,12 @@ $(BUILD)/objects/%.o: src/%.c | $(BUILD)/.libraries-found
 
 $(BUILD)/objects/server/client_setup.o: src/server/client_setup.sh
 $(BUILD)/objects/server/status_page.o: src/server/status_page.css
+
+# The struct of the parser's state depends on the library.
+PARSER_CHOICE = $(BUILD)/.parser-$(or $(LLHTTP),http-parser)
+$(filter $(BUILD)/objects/http/parser%,$(OBJECTS)): $(PARSER_CHOICE)
+$(PARSER_CHOICE):
+	@mkdir -p $(@D) && rm -f $(BUILD)/.parser-* && touch $@
 
 $(BUILD)/.libraries-found:
 	@pkg-config --print-errors --exists $(PACKAGES) || \
@@ -175,6 +187,7 @@ soak:
 	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTHON) -m bench.soak $(ARGS)
 
 include packaging/packaging.mk
+include tests/hosts.mk
 
 clean:
 	rm -rf $(BUILD)

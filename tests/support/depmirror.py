@@ -19,6 +19,7 @@ from .wire import Wire
 PROJECT = Path(__file__).resolve().parents[2]
 BINARY = PROJECT / os.environ.get("DEPMIRROR_BIN", "build/depmirror")
 SANITIZED = os.environ.get("DEPMIRROR_SANITIZED") == "1"
+HOST_PATH = os.environ.get("DEPMIRROR_HOST_PATH")
 
 ACCESS_METHODS = ("proxy", "tls", "gateway")
 
@@ -150,6 +151,8 @@ class Depmirror:
         self.binary = BINARY
         self.data = sandbox.path("mirror-data")
         self.env = sandbox.environment()
+        if HOST_PATH:
+            self.env["PATH"] = f"{HOST_PATH}:{self.env['PATH']}"
         self.home = Path(self.env["HOME"])
         self.parent_url: str | None = parent_url
         self.upstream_ca = upstream_ca
