@@ -1,4 +1,5 @@
 #include "exchange.h"
+#include "status.h"
 
 #include "depmirror/base/fs.h"
 #include "depmirror/base/task.h"
@@ -6,7 +7,6 @@
 
 #include <event2/event.h>
 #include <fcntl.h>
-#include <http_parser.h>
 #include <inttypes.h>
 #include <openssl/ssl.h>
 #include <stdlib.h>
@@ -235,8 +235,7 @@ void exchange_start(struct exchange *exchange, const struct response *response)
     exchange->length = response->length;
     buffer_reserve(&exchange->head, TYPICAL_HEAD);
     buffer_format(&exchange->head, "HTTP/1.1 %d %s\r\n", response->status,
-                  response->reason ? response->reason
-                                   : http_status_str((enum http_status)response->status));
+                  response->reason ? response->reason : status_reason(response->status));
     for (size_t i = 0; response->headers && i < response->headers->count; i++) {
         const struct header *field = &response->headers->items[i];
         if (header_is_valid(field->name, field->value))

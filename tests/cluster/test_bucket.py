@@ -252,8 +252,8 @@ def test_temporary_keys_come_from_the_environment(depmirror, bucket, archive):
     def sync(token, status):
         keys = {"AWS_ACCESS_KEY_ID": f"{KEY}\r\n", "AWS_SECRET_ACCESS_KEY": f" {SECRET}\n",
                 "AWS_SESSION_TOKEN": token}
-        settings = {"bucket.url": bucket.url, "bucket.region": REGION}
-        return depmirror.sync(archive.url, settings=settings, env=depmirror.env | keys, status=status)
+        return depmirror.sync(archive.url, env=depmirror.env | keys, status=status,
+                              settings={"bucket.url": bucket.url, "bucket.region": REGION})
 
     assert "AWS_SESSION_TOKEN" in sync("a\r\nX-Forged: 1", 1).stderr
     assert not bucket.server.requests()

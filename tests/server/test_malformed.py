@@ -91,7 +91,8 @@ def test_a_request_that_arrives_a_byte_at_a_time_is_served(server, origin):
     "GET http://files.test/caf%C3%A9 HTTP/1.1\nHost: files.test\n\n",
     f"GET http://files.test/caf\xc3\xa9 HTTP/1.1\r\n{HOST}\r\n",
     f"\r\nGET  http://files.test/caf%C3%A9 HTTP/1.1\r\nX-Empty:\r\n{HOST}X-Last: \r\n\r\n",
-    f"GET http://files.test/caf%C3%A9 HTTP/1.1\r\n{HOST}Connection: Upgrade\r\nUpgrade: h2c\r\n\r\n",
+    f"GET http://files.test/caf%C3%A9 HTTP/1.1\r\n{HOST}"
+    "Connection: Upgrade\r\nUpgrade: h2c\r\n\r\n",
 ], ids=["bare line feeds", "UTF-8", "spaces and empty fields", "upgrade"])
 def test_unusual_requests_are_served_with_either_parser_library(server, origin, text):
     origin.add_file("http://files.test/caf%C3%A9", b"found")

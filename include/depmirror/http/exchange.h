@@ -12,7 +12,7 @@
 #include "depmirror/http/proxy_protocol.h"
 #include "depmirror/http/request_stats.h"
 
-#include <openssl/types.h>
+#include <openssl/ossl_typ.h>
 #include <sys/types.h>
 
 #define LENGTH_UNKNOWN (-1)
