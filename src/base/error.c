@@ -36,9 +36,10 @@ bool error_errno(struct error *error, const char *format, ...)
         error_hint(error, "free some space on the mirror's disk, then try again");
     if (number == EMFILE || number == ENFILE || number == ENOMEM || number == EAGAIN) {
         error->reply_status = 503;
-        error_hint(error,
-                   "try again; if it goes on, raise the limit on %s, or lower serve.connections",
-                   number == EMFILE || number == ENFILE ? "open files" : "memory or processes");
+        error_hint(
+            error,
+            "try again; if this happens often, raise the limit on %s, or lower serve.connections",
+            number == EMFILE || number == ENFILE ? "open files" : "memory or processes");
     }
     errno = number;
     return false;

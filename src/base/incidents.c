@@ -8,6 +8,7 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct incident latest[INCIDENT_LIMIT];
 static size_t count;
+static _Atomic uint64_t total;
 
 static _Thread_local bool withholding;
 
@@ -19,12 +20,13 @@ void incidents_withhold(bool withheld)
 void incidents_note(const struct error *error)
 {
     static const struct error withheld = {.what = "a request that may be private failed",
-                                          .hint = "the server's log names it, with the cause"};
+                                          .hint = "see the server's log for its URL and the cause"};
     if (withholding)
         error = &withheld;
     if (error->upstream_status == 401)
         return;
     pthread_mutex_lock(&mutex);
+    total++;
     size_t at = 0;
     while (at < count && !(text_equal(latest[at].error.what, error->what) &&
                            text_equal(latest[at].error.cause, error->cause)))
@@ -43,4 +45,9 @@ size_t incidents_list(struct incident list[INCIDENT_LIMIT])
     memcpy(list, latest, listed * sizeof(*latest));
     pthread_mutex_unlock(&mutex);
     return listed;
+}
+
+uint64_t incidents_total(void)
+{
+    return total;
 }

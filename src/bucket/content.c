@@ -30,8 +30,9 @@ void bucket_note_damage(const char *name)
 {
     damage_count++;
     metric_add(METRIC_BUCKET_FAILURES, 1);
-    log_warning("%s is missing from the bucket or damaged; it is saved anew once it is fetched",
-                name);
+    log_warning(
+        "%s is missing from the bucket or damaged; it will be saved again after the next fetch",
+        name);
 }
 
 unsigned bucket_damage_count(void)

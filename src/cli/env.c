@@ -28,7 +28,7 @@ static bool print_exports(const struct invocation *invocation, struct error *err
     SCOPED_BUFFER struct buffer exports = {0};
     SCOPED_BUFFER struct buffer notes = {0};
     if (child_run(&(struct command){arguments, .input = &input}, &exports, &notes, error) != 0)
-        return error_what(error, "cannot work out the exports");
+        return error_what(error, "cannot prepare the shell settings");
     fputs(buffer_text(&notes), stderr);
     fputs(buffer_text(&exports), stdout);
     return true;

@@ -16,7 +16,7 @@ static void print_report(const struct mirror *mirror, const char *path,
                 "will work\n",
                 report->shallow.items[i]);
     for (size_t i = 0; i < report->gone.count; i++)
-        fprintf(stderr, "warning: the LFS object %s cannot be had, and is left out\n",
+        fprintf(stderr, "warning: the LFS object %s cannot be fetched, and is left out\n",
                 report->gone.items[i]);
     for (size_t i = 0; i < report->omitted.count; i++)
         fprintf(stderr, "warning: %s is private, and is left out; --private includes it\n",

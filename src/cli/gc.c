@@ -39,7 +39,7 @@ static void print_summary(const struct gc *gc)
            text_size(gc->freed).text, gc->dry_run ? "would take" : "takes",
            text_size(gc->size).text, text_size(gc->free_space).text);
     if (!config->store.quota && !config->store.floor)
-        puts("Neither store.quota nor store.floor is set, so no content is collected.");
+        puts("Neither store.quota nor store.floor is set, so no content is deleted.");
 }
 
 /* Fails if a named lock cannot be read, because the store may have no copy of its pins. */
@@ -49,7 +49,8 @@ static bool open_store(struct store *store, const struct invocation *invocation,
     const struct config *config = &invocation->config;
     SCOPED_KNOWN_LOCKS struct known_locks locks = {0};
     if (invocation->dry_run && invocation->forget.count) {
-        error_set(error, ERROR_INPUT, "--forget changes the mirror, which --dry-run forbids");
+        error_set(error, ERROR_INPUT,
+                  "--forget changes the mirror, so it cannot be used with --dry-run");
         return error_hint(error, "`depmirror status` shows what each lock pins");
     }
     if (!known_locks_add_named(&locks, config, error) ||

@@ -33,7 +33,8 @@ static bool place_lock(const struct store *store, const struct bundle *bundle, c
     if (same)
         return true;
     if (!fs_replace(taken ? beside : path, &text, error)) {
-        error_hint(error, "the content is imported; name a place for its lock with --lock FILE");
+        error_hint(error,
+                   "the content is imported; use --lock FILE to write the lock somewhere else");
         return error_what(error, "cannot write the archive's lock");
     }
     if (taken)
@@ -70,6 +71,6 @@ enum exit_status command_import(const struct invocation *invocation)
     printf("imported %s and %s%s\n",
            text_count(bundle.lock.repos.count, "repository", "repositories").text,
            text_count(bundle.lock.files.count, "file", "files").text,
-           omitted.count ? ", less those that are private" : "");
+           omitted.count ? ", without the private ones" : "");
     return place_lock(&mirror.store, &bundle, lock_path, &error) ? EXIT_OK : output_failure(&error);
 }

@@ -102,7 +102,7 @@ static void reload(struct daemon *daemon)
         SCOPED char *cause = error_line(&error);
         error_set(&error, ERROR_INPUT, "%s", cause);
         error_what(&error, "cannot reload, so the old config and locks stay");
-        error_hint(&error, "mend that, and send SIGHUP again");
+        error_hint(&error, "correct that, and send SIGHUP again");
         log_error(&error);
         return;
     }
@@ -167,7 +167,7 @@ static void announce(const struct listener *listener, const struct config *confi
         text_format("%s%s", listener->url, config->serve.loopback ? "" : "/-/token/TOKEN");
     printf("To send a shell's or a container's fetches through depmirror:\n"
            "  eval \"$(curl -fsS %s/-/setup.sh)\"\n"
-           "which trusts its CA, and sets:\n"
+           "That makes clients trust its CA, and sets:\n"
            "  export http_proxy=%s https_proxy=%s\n"
            "Or for git alone, with no CA:\n"
            "  git config --global url.%s/.insteadOf https://\n",
@@ -177,8 +177,8 @@ static void announce(const struct listener *listener, const struct config *confi
         printf("In a container on a bridge:\n  eval \"$(curl -fsS http://%s:%d/-/setup.sh)\"\n",
                address_text(&bridge).text, listener->port);
     else if (config->serve.docker)
-        log_warning(
-            "there is no Docker or Podman bridge yet; its containers are let in once there is");
+        log_warning("there is no Docker or Podman bridge yet; containers can connect as soon as "
+                    "there is one");
     fflush(stdout);
     log_info("the mirror is in %s%s%s", config->store.data,
              config->upstream.offline ? ", offline" : "", config->lock.frozen ? ", frozen" : "");

@@ -73,7 +73,10 @@ static bool warn_of_conflicts(const char *proxy, const char *prefix, struct erro
     for (size_t i = 0; i < rules.count; i++) {
         const char *theirs = strrchr(rules.items[i], ' ');
         if (theirs && text_after(theirs + 1, prefix) && !text_after(rules.items[i], ours))
-            fprintf(stderr, "warning: your own insteadOf rule for %s comes first\n", theirs + 1);
+            fprintf(stderr,
+                    "warning: your own insteadOf rule for %s has priority, so those URLs do not "
+                    "use depmirror\n",
+                    theirs + 1);
     }
     return true;
 }
@@ -103,7 +106,7 @@ static bool add_rules(const char *proxy, struct error *error)
     if (!add_setting(key, "true", error))
         return false;
     printf("Fetches now go through %s, and pushes go to their own URL.\n"
-           "To exempt private SSH repositories, map their prefix to itself:\n"
+           "To keep private repositories on SSH, map their prefix to itself:\n"
            "  git config --global url.git@github.com:my-org/.insteadOf git@github.com:my-org/\n"
            "`depmirror setup git --undo` removes these rules.\n",
            proxy);

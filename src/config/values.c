@@ -39,7 +39,8 @@ bool config_check_token(const char *value, struct error *error)
     if (strlen(value) >= 16 && !value[strspn(value, CONFIG_TOKEN_CHARACTERS)])
         return true;
     error_set(error, ERROR_INPUT, "a token is 16 or more letters, digits and ._-~");
-    return error_hint(error, "make one with `openssl rand -hex 16`, and give each its own line");
+    return error_hint(error,
+                      "make one with `openssl rand -hex 16`, and put each token on its own line");
 }
 
 bool config_check_proxy(const char *value, struct error *error)
@@ -103,8 +104,8 @@ bool config_check_bucket(const char *value, struct error *error)
     error_set(error, ERROR_INPUT,
               "'%s' is not an http:// or https:// URL whose path has only letters, digits and ._-~",
               shown);
-    return error_hint(error, "write it as https://HOST/BUCKET or https://BUCKET.HOST, and perhaps "
-                             "/PREFIX; the keys go in bucket.key and bucket.secret");
+    return error_hint(error, "write it as https://HOST/BUCKET or https://BUCKET.HOST, with an "
+                             "optional /PREFIX; the keys go in bucket.key and bucket.secret");
 }
 
 bool config_check_region(const char *value, struct error *error)
@@ -144,7 +145,7 @@ static bool parse_fallback(struct config_fallback *fallback, const struct string
 {
     fallback->trusted = words->count == 3 && strcasecmp(words->items[2], "trusted") == 0;
     if (words->count != 2 && !fallback->trusted)
-        return error_set(error, ERROR_INPUT, "expected PREFIX URL, and then perhaps 'trusted'");
+        return error_set(error, ERROR_INPUT, "expected PREFIX URL, and optionally 'trusted'");
 
     const char *given = words->items[0];
     SCOPED char *spelled = text_format("%s%s", strstr(given, "://") ? "" : "https://", given);
@@ -153,7 +154,7 @@ static bool parse_fallback(struct config_fallback *fallback, const struct string
     if (!url_parse(&prefix, spelled, error) || !url_parse(&source, words->items[1], error))
         return false;
     if (source.user_info || source.query || prefix.query)
-        return error_set(error, ERROR_INPUT, "a fallback can have no user info and no query");
+        return error_set(error, ERROR_INPUT, "a fallback's URL must not have user info or a query");
     if (fallback->trusted && !source.tls)
         return error_set(error, ERROR_INPUT, "a trusted fallback must be https://");
 

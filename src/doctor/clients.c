@@ -196,7 +196,7 @@ static char *pick_error_line(const char *diagnostics)
 {
     SCOPED_STRINGS struct strings lines = {0};
     strings_split(&lines, diagnostics, "\r\n");
-    const char *line = lines.count ? lines.items[lines.count - 1] : "it does not say why";
+    const char *line = lines.count ? lines.items[lines.count - 1] : "it gave no reason";
     for (size_t i = lines.count; i-- > 0;)
         if (strcasestr(lines.items[i], "certificate"))
             line = lines.items[i];
@@ -257,7 +257,7 @@ void doctor_check_clients(struct doctor *doctor)
         report_add(report, "clients", VERDICT_SKIPPED, "the gateway needs no CA");
     } else if (!doctor->page) {
         report_add(report, "clients", VERDICT_SKIPPED,
-                   "there is no intercepted page to try them on");
+                   "they cannot be tested, because there is no intercepted page");
     } else if (!mkdtemp(scratch)) {
         report_add(report, "clients", VERDICT_PROBLEM, "cannot create %s: %s", scratch,
                    strerror(errno));

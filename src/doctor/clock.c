@@ -30,7 +30,7 @@ static void check_validity(struct report *report, const char *ca)
     BIO_free(input);
     if (!early && !late)
         return;
-    report_add(report, CHECK, VERDICT_PROBLEM, "by it, depmirror's CA %s",
+    report_add(report, CHECK, VERDICT_PROBLEM, "by this clock, depmirror's CA %s",
                early ? "is not valid yet" : "has expired");
     report_fix(report, SET_CLOCK);
 }
@@ -53,5 +53,5 @@ void doctor_check_clock(struct doctor *doctor)
     char now[32];
     struct tm fields;
     strftime(now, sizeof(now), "%Y-%m-%d %H:%M UTC", gmtime_r(&(time_t){time(NULL)}, &fields));
-    report_add(report, CHECK, VERDICT_OK, "%s, and nothing contradicts that", now);
+    report_add(report, CHECK, VERDICT_OK, "%s, which looks correct", now);
 }

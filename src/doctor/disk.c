@@ -38,7 +38,7 @@ static bool try_locks(const char *directory, struct error *error)
     if (first < 0 || second < 0 || flock(first, LOCK_EX | LOCK_NB) != 0)
         return error_errno(error, "flock fails");
     return flock(second, LOCK_EX | LOCK_NB) != 0 ||
-           error_set(error, ERROR_LOCAL, "flock excludes nobody");
+           error_set(error, ERROR_LOCAL, "flock does not work");
 }
 
 static bool try_files(struct doctor *doctor, const char *directory, struct error *error)

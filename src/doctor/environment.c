@@ -39,7 +39,7 @@ static void check_proxies(struct doctor *doctor)
     }
     if (!faults.length)
         return;
-    buffer_add_text(&faults, ", so fetches go past depmirror");
+    buffer_add_text(&faults, ", so fetches bypass depmirror");
     report_problem(doctor, faults.data);
 }
 
@@ -83,5 +83,5 @@ void doctor_check_environment(struct doctor *doctor)
     if (!check_exemptions(doctor, "no_proxy"))
         check_exemptions(doctor, "NO_PROXY");
     if (report->count == before)
-        report_add(report, CHECK, VERDICT_OK, "https_proxy and http_proxy lead to depmirror");
+        report_add(report, CHECK, VERDICT_OK, "https_proxy and http_proxy point to depmirror");
 }

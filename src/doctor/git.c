@@ -96,7 +96,7 @@ static void check_rule(struct doctor *doctor, const struct setting *setting)
     if (!text_after(result, base))
         return;
     report_add(doctor->report, CHECK, VERDICT_PROBLEM,
-               "an insteadOf rule sends %s to %s, where this depmirror is not", setting->value,
+               "an insteadOf rule sends %s to %s, which is not this depmirror", setting->value,
                base);
     advise_removal(doctor, setting);
 }
@@ -122,11 +122,11 @@ static void check_http(struct doctor *doctor, const struct setting *setting)
     if (text_ends_with(key, ".proxy") && !doctor_is_server(doctor, value) &&
         (*value || !doctor->git_by_gateway)) {
         SCOPED char *shown = url_redact(value);
-        report_add(report, CHECK, VERDICT_PROBLEM, "%s is %s, which beats https_proxy", key,
+        report_add(report, CHECK, VERDICT_PROBLEM, "%s is %s, which overrides https_proxy", key,
                    *value ? shown : "empty");
     } else if (text_ends_with(key, ".sslverify") && text_is_one_of(value, no)) {
         report_add(report, CHECK, VERDICT_PROBLEM,
-                   "%s is off, so anyone on the way can forge a repository", key);
+                   "%s is off, so anyone on the network path can forge a repository", key);
     } else if (text_ends_with(key, ".sslcainfo") && !getenv("GIT_SSL_CAINFO") && doctor->ca &&
                !doctor->git_by_gateway && !contains_ca(value, doctor->ca)) {
         report_add(report, CHECK, VERDICT_PROBLEM, "%s is %s, which lacks depmirror's CA", key,
@@ -151,8 +151,9 @@ static void check_settings(struct doctor *doctor, struct buffer *listing)
     }
     free(settings.items);
     if (getenv("GIT_SSL_NO_VERIFY")) {
-        report_add(doctor->report, CHECK, VERDICT_PROBLEM,
-                   "GIT_SSL_NO_VERIFY is set, so anyone on the way can forge a repository");
+        report_add(
+            doctor->report, CHECK, VERDICT_PROBLEM,
+            "GIT_SSL_NO_VERIFY is set, so anyone on the network path can forge a repository");
         report_fix(doctor->report, "unset GIT_SSL_NO_VERIFY");
     }
 }
@@ -171,7 +172,7 @@ void doctor_check_git_config(struct doctor *doctor)
     }
     if (status > NO_SUCH_KEY) {
         report_add(report, CHECK, VERDICT_PROBLEM, "%s", error.cause);
-        report_fix(report, "# mend that line, in an editor");
+        report_fix(report, "# correct that line in an editor");
         return;
     }
     size_t before = report->count;
@@ -179,7 +180,7 @@ void doctor_check_git_config(struct doctor *doctor)
     doctor->git_by_gateway = doctor_is_server(doctor, sample);
     check_settings(doctor, &listing);
     if (report->count == before)
-        report_add(report, CHECK, VERDICT_OK, "nothing in it leads past depmirror");
+        report_add(report, CHECK, VERDICT_OK, "no setting bypasses depmirror");
 }
 
 /* Only the git that works on the mirror must be recent. A client's git may be much older. */

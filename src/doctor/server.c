@@ -132,7 +132,8 @@ static void check_interception(struct doctor *doctor)
     } else {
         report_add(report, CHECK, VERDICT_PROBLEM, "%s answers, but not as a proxy for TLS: %s",
                    url, response.message);
-        report_fix(report, "# see the server's log; whatever stands before it must pass CONNECT");
+        report_fix(report,
+                   "# see the server's log; a proxy or balancer in front of it must allow CONNECT");
     }
 }
 

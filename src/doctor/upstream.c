@@ -151,7 +151,7 @@ static void check_fleet(struct report *report, const struct policy *policy,
     if (transfer_open_page(&transfer, policy, NEXT_HOP_FLEET, "/-/health", &request, progress,
                            &error))
         report_add(report, "fleet", VERDICT_OK,
-                   "fleet.misses leads to a node that takes our secret");
+                   "fleet.misses leads to a node that accepts our secret");
     else
         report_failure(report, "fleet", &error, "fleet.misses");
 }

@@ -165,20 +165,20 @@ static enum attempt_result check_pin(struct attempt *attempt, struct error *erro
         error_set(error, ERROR_UPSTREAM,
                   "we asked for sha256:%s, and upstream sent sha256:%s (%" PRIu64 " bytes)",
                   pin->hash.hex, hash.hex, size);
-        error_hint(error, "if a lock pins it and the new content is right, pin it anew");
+        error_hint(error, "if a lock pins it and the new content is right, update the pin");
         return ATTEMPT_FAILED;
     }
     if (all->request->pin_source == PIN_FROM_PROTOCOL) {
         error_set(error, ERROR_TRANSIENT, "it should be sha256:%s, and upstream sent sha256:%s",
                   pin->hash.hex, hash.hex);
-        error_hint(error, "upstream is damaged, or in the middle of a change; try again later");
+        error_hint(error, "upstream's copy is damaged, or is being updated; try again later");
         return ATTEMPT_FAILED;
     }
     error_set(error, ERROR_UPSTREAM,
               "the lock pins sha256:%s (%" PRIu64 " bytes), and upstream sent sha256:%s (%" PRIu64
               " bytes)",
               pin->hash.hex, pin->size, hash.hex, size);
-    error_hint(error, "if the new content is right, pin it anew in %s",
+    error_hint(error, "if the new content is right, update its pin in %s",
                all->request->policy.mirror->lock_path);
     return ATTEMPT_FAILED;
 }

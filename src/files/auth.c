@@ -127,7 +127,8 @@ static bool probe(const void *context, const struct retry *retry, struct error *
         return true;
     *question->must_download = likeness == SAME_SIZE;
     if (likeness == SAME_SIZE)
-        return error_set(error, ERROR_UNSUPPORTED, "only the whole file can prove access");
+        return error_set(error, ERROR_UNSUPPORTED,
+                         "only a download of the whole file can prove access");
     if (!request.resource && !has_grant)
         return error_set(error, ERROR_UPSTREAM,
                          "upstream does not give these credentials the pinned content");
@@ -136,7 +137,7 @@ static bool probe(const void *context, const struct retry *retry, struct error *
     if (!sample(&request, retry, false, &likeness, error))
         return error->kind == ERROR_UPSTREAM;
     return error_set(error, ERROR_UPSTREAM,
-                     "upstream answers these credentials as it does anybody");
+                     "upstream gives these credentials the same answer as an anonymous client");
 }
 
 bool file_auth_check(struct file_request *request, struct error *error)

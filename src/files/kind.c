@@ -75,5 +75,5 @@ bool kind_is_page(const struct headers *headers, const char *start, size_t lengt
 bool kind_page_error(struct error *error)
 {
     return error_set(error, ERROR_UPSTREAM,
-                     "upstream sent a web page in its place, perhaps to log in");
+                     "upstream sent a web page in its place, perhaps a login page");
 }

@@ -115,7 +115,7 @@ bool verdict_is_stale_and_not_newer(const struct attempt *attempt, struct error 
     if (attempt->transfer.status == 304 ? !attempt->all->stale_since
                                         : theirs > stored->record.checked)
         return false;
-    error_set(error, ERROR_TRANSIENT, "the mirror that we ask cannot reach upstream");
+    error_set(error, ERROR_TRANSIENT, "the mirror above cannot reach upstream");
     error->transient = TRANSIENT_EXHAUSTED;
     return true;
 }

@@ -81,16 +81,15 @@ void distrust_note_close(struct tls_client client)
         reason ? reason == SSL_R_DECRYPTION_FAILED_OR_BAD_RECORD_MAC : is_silent_rejection(client);
     if (!client.host) {
         if (detail && is_first_warning(name, "listener"))
-            log_warning(
-                "TLS with %s failed (%s): see that it trusts serve.certificate, by the name "
-                "that it uses for us",
-                name, detail);
+            log_warning("TLS with %s failed (%s): check that it trusts serve.certificate, and uses "
+                        "a host name from that certificate",
+                        name, detail);
     } else if (rejected || suspected) {
         if (is_first_warning(name, "ca"))
-            log_warning(
-                "%s hung up on %s (%s): it %sdoes not trust our CA; give it /-/ca.pem, or run "
-                "eval \"$(depmirror env)\" or /-/setup.sh there",
-                name, client.host, detail ? detail : "no request", rejected ? "" : "probably ");
+            log_warning("%s hung up on %s (%s): it %sdoes not trust our CA; on that client, run "
+                        "/-/setup.sh or eval \"$(depmirror env)\", or install /-/ca.pem",
+                        name, client.host, detail ? detail : "no request",
+                        rejected ? "" : "probably ");
     } else if (detail && is_first_warning(name, detail)) {
         log_warning("TLS with %s failed for %s: %s", name, client.host, detail);
     }

@@ -61,7 +61,7 @@ static int finish_field(struct parser *parser)
         return reject(parser, 431, "the request has more than 100 header fields");
     if (strlen(parser->value.data) != parser->value.length ||
         !header_is_valid(name, parser->value.data))
-        return reject(parser, 400, "a header field holds a character that it may not");
+        return reject(parser, 400, "a header field contains a forbidden character");
     headers_add(&parser->head.headers, name, text_trim(parser->value.data));
     buffer_clear(&parser->name);
     buffer_clear(&parser->value);
@@ -175,7 +175,7 @@ void parser_free(struct parser *parser)
 static void check_delimiters(struct parser *parser, enum parser_event event)
 {
     if (parser->chunk_ended && memcmp(parser->last_bytes, "\r\n", 2) != 0)
-        reject(parser, 400, "a chunk is longer than it says");
+        reject(parser, 400, "a chunk is longer than its declared size");
     parser->chunk_ended = false;
     if (event != PARSER_HEAD)
         return;

@@ -33,7 +33,7 @@ bool mirror_open(struct mirror *mirror, const struct config *config, int own_por
         (struct mirror){.config = config, .lock_path = config->lock.file, .own_port = own_port};
     INVARIANT(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
     if (config->lock.frozen && !config->lock.file && !config->lock.named.count) {
-        error_set(error, ERROR_INPUT, "--frozen serves only what a lock lists, and none is named");
+        error_set(error, ERROR_INPUT, "--frozen needs a lock, and no --lock FILE is given");
         return error_hint(error, "add --lock FILE");
     }
     bool opened = (!config->lock.file || lock_load(&mirror->lock, config->lock.file, error)) &&
@@ -150,7 +150,7 @@ static const char *hint_for_status(int status)
     case 429:
         return "upstream limits requests: wait, or give the client credentials";
     case 451:
-        return "upstream withholds it for legal reasons: get it from another source";
+        return "upstream blocks it for legal reasons: get it from another source";
     default:
         break;
     }
@@ -171,7 +171,7 @@ bool mirror_explain_failure(const char *url, struct error *error)
         error_hint(error, "%s", hint);
     else if (error_is_outage(error))
         error_hint(error, "run `depmirror sync %s`%s where there is a network", word,
-                   text_ends_with(url, "?...") ? ", with the query in full," : "");
+                   text_ends_with(url, "?...") ? ", with the whole query," : "");
     else if (error->kind == ERROR_UPSTREAM)
         error_hint(error, "check the URL, and that this network needs no login in a browser first");
     return error_what(error, "cannot fetch %s", url);
@@ -182,6 +182,7 @@ bool mirror_refuse_unpinned(const struct mirror *mirror, const char *subject, st
     error_set(error, ERROR_FORBIDDEN, "%s is not in the lock, and --frozen is set", subject);
     if (!mirror->lock_path)
         return error_hint(error, "name a lock in the proxy's or the gateway's URL");
-    return error_hint(error, "pin it in %s, as `depmirror run` without --frozen does",
+    return error_hint(error,
+                      "run the build once under `depmirror run` without --frozen, to pin it in %s",
                       mirror->lock_path);
 }

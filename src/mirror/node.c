@@ -66,6 +66,7 @@ bool node_check_chain(const struct node_name *name, const char *chain, struct er
     error_set(error, ERROR_FORBIDDEN, NODE_LOOP_CAUSE "%s: %s",
               node_is_in(name, chain) ? "" : ", or too long a chain", shown);
     error->reply_status = 508;
-    return error_hint(error, "take upstream.mirror out of the config of the one that can reach "
-                             "upstream itself");
+    return error_hint(
+        error,
+        "take upstream.mirror out of the config of the mirror that can reach upstream itself");
 }

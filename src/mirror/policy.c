@@ -140,7 +140,9 @@ bool policy_allows_pass_through(const struct policy *policy, struct error *error
 {
     if (policy->frozen) {
         error_set(error, ERROR_FORBIDDEN, "it would pass through, and --frozen is set");
-        return error_hint(error, "serve without --frozen, or go around the proxy for this");
+        return error_hint(
+            error,
+            "this request cannot be mirrored; remove --frozen, or send it without depmirror");
     }
     if (policy->offline) {
         error_set(error, ERROR_OFFLINE, "it would pass through, and --offline is set");

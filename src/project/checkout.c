@@ -140,8 +140,9 @@ bool checkout_open(struct checkout *checkout, const char *path, struct diagnosis
     if (checkout->head)
         return true;
     if (!checkout_git(checkout, GIT_ARGS("rev-parse", "--git-dir"), NULL, NULL, NULL))
-        return diagnose(diagnosis, FAULT_CORRUPT, "git does not take its .git for a repository");
-    return diagnose(diagnosis, FAULT_HALF_CLONED, "HEAD is unborn: the clone never finished");
+        return diagnose(diagnosis, FAULT_CORRUPT,
+                        "git does not recognise its .git as a repository");
+    return diagnose(diagnosis, FAULT_HALF_CLONED, "HEAD has no commit: the clone never finished");
 }
 
 struct verifier {

@@ -28,8 +28,7 @@ static bool check_token(const struct config *config, const struct request *reque
         return true;
     bool by_proxy = request->head.target[0] != '/' && !request->tunnel;
     error_set(error, token || !by_proxy ? ERROR_FORBIDDEN : ERROR_INPUT,
-              token ? "the token from %s is not known here"
-                    : "%s is not an allowed client, and gave no token",
+              token ? "%s gave an unknown token" : "%s is not an allowed client, and gave no token",
               address_text(&request->client).text);
     /* git sends the credentials in its proxy URL only after a 407. */
     if (!token && by_proxy) {
@@ -49,7 +48,7 @@ static bool check_secret(const struct config *config, const struct request *requ
         return true;
     error_set(error, ERROR_FORBIDDEN, "%s has another fleet.secret than this node",
               address_text(&request->client).text);
-    return error_hint(error, "give all nodes the same one");
+    return error_hint(error, "give all nodes the same fleet.secret");
 }
 
 static bool decide(const struct config *config, const struct request *request, struct error *error)
@@ -65,7 +64,7 @@ static bool decide(const struct config *config, const struct request *request, s
         ((local || balanced) && text_equal(request->head.target, "/-/health")))
         return true;
     if (config->serve.certificate && !request->encrypted) {
-        error_set(error, ERROR_FORBIDDEN, "this depmirror takes only TLS");
+        error_set(error, ERROR_FORBIDDEN, "this depmirror accepts only TLS");
         return error_hint(error, "start its URL with https://");
     }
     if (secret || address_matches(&config->serve.allow, client) ||

@@ -318,7 +318,7 @@ static bool read_key(struct authority *authority, const struct config *config,
     bool fits = authority->key && X509_check_private_key(authority->certificate, authority->key);
     ERR_clear_error();
     return fits || error_set(error, ERROR_LOCAL, "%s",
-                             authority->key ? "the key is not that certificate's"
+                             authority->key ? "the key is not that certificate's key"
                                             : "there is no key in PEM form without a passphrase");
 }
 
@@ -326,7 +326,7 @@ static bool check_ca(const struct authority *authority, const struct config *con
                      struct error *error)
 {
     if (X509_check_ca(authority->certificate) != 1)
-        return error_set(error, ERROR_LOCAL, "the first certificate is not a CA's");
+        return error_set(error, ERROR_LOCAL, "the first certificate is not a CA's certificate");
     if (X509_cmp_current_time(X509_get0_notAfter(authority->certificate)) < 0)
         return error_set(error, ERROR_LOCAL, "its certificate has expired");
     if (config->ca.certificate || is_constrained_to(authority->certificate, &config->ca.hosts))
@@ -435,6 +435,6 @@ SSL *authority_session(struct authority *authority, const char *host, struct err
     if (ready)
         return session;
     SSL_free(session);
-    library_failure("mint a certificate", error);
+    library_failure("make a certificate", error);
     return NULL;
 }

@@ -153,7 +153,7 @@ static void reject_connection(struct acceptor *acceptor, int fd)
     metric_add(METRIC_CONNECTIONS_REFUSED, 1);
     if (clock_now() - acceptor->warned_at >= WARNING_INTERVAL_MS) {
         acceptor->warned_at = clock_now();
-        log_warning("turned a client away: serve.connections is reached");
+        log_warning("refused a client: serve.connections is reached");
     }
     recv(fd, request, sizeof(request), 0); /* Closing with unread input would lose the answer. */
     send(fd, answer, sizeof(answer) - 1, MSG_NOSIGNAL);

@@ -30,9 +30,9 @@ static void add_counters(struct buffer *text)
 {
     /* clang-format off */
     static const char *const counters[METRIC_COUNT][2] = {
-        [METRIC_REPLAYS] = {"replays", "Requests that an event loop answered as it had before."},
+        [METRIC_REPLAYS] = {"replays", "Requests answered with a response from memory."},
         [METRIC_PACK_BUILDS] = {"pack_builds", "Runs of git upload-pack."},
-        [METRIC_PACK_CACHE_HITS] = {"pack_cache_hits", "Fetches answered from packs/, less replays."},
+        [METRIC_PACK_CACHE_HITS] = {"pack_cache_hits", "Fetches answered from packs/, without those from memory."},
         [METRIC_UPSTREAM_REQUESTS] = {"upstream_requests", "Requests made upstream."},
         [METRIC_UPSTREAM_BYTES] = {"upstream_bytes", "Body bytes received from upstream."},
         [METRIC_UPSTREAM_RETRIES] = {"upstream_retries", "Upstream attempts that were repeated."},
@@ -44,7 +44,7 @@ static void add_counters(struct buffer *text)
         [METRIC_CONNECTIONS_REFUSED] = {"connections_refused", "Connections past the limit."},
         [METRIC_QUEUE_REFUSALS] = {"upstream_queue_refusals", "Requests past the queue's limit."},
         [METRIC_SET_ASIDE] = {"upstream_set_aside", "Fetches with no client, stopped for others."},
-        [METRIC_LOG_LINES_DROPPED] = {"log_dropped_lines", "Lines that stderr did not take."},
+        [METRIC_LOG_LINES_DROPPED] = {"log_dropped_lines", "Log lines that were dropped."},
         [METRIC_RELOADS] = {"reloads", "Reloads that took effect."},
         [METRIC_FAILED_RELOADS] = {"reload_failures", "Reloads that left the old config in place."},
     };
@@ -110,7 +110,7 @@ static void add_gauges(struct buffer *text, const struct server *server)
         failing += hosts.items[i].problem != NULL;
     add_single(text, "depmirror_connections", "Open client connections.",
                server->service->connection_count);
-    add_single(text, "depmirror_connection_limit", "The most that may be open.",
+    add_single(text, "depmirror_connection_limit", "The limit on client connections.",
                server->service->connection_limit);
     add_single(text, "depmirror_transfers", "Fetches and pack builds in progress.", work);
     struct turn_counts turns = turns_count();
@@ -118,12 +118,12 @@ static void add_gauges(struct buffer *text, const struct server *server)
     add_single(text, "depmirror_upstream_transfer_limit", "The most fetches at once.",
                turns.transfer_limit);
     add_single(text, "depmirror_upstream_queued", "Requests that wait for a turn.", turns.queued);
-    add_single(text, "depmirror_upstream_queue_limit", "The most that may wait.",
-               turns.queue_limit);
+    add_single(text, "depmirror_upstream_queue_limit",
+               "The limit on requests that wait for a turn.", turns.queue_limit);
     add_single(text, "depmirror_failing_hosts", "Upstream hosts that are failing.", failing);
     SCOPED_STRINGS struct strings unsaved = {0};
     outbox_list(&server->mirror->store, &unsaved, IGNORE_ERROR);
-    add_single(text, "depmirror_bucket_pending", "Entries that may have yet to be saved.",
+    add_single(text, "depmirror_bucket_pending", "Entries that may not be saved to the bucket yet.",
                unsaved.count);
     if (statvfs(server->mirror->store.root, &disk) == 0)
         add_single(text, "depmirror_disk_free_bytes", "Free space on the mirror's disk.",

@@ -82,7 +82,8 @@ bool resources_allow_work(struct error *error)
         return true;
     error_set(error, ERROR_LOCAL, "depmirror is short of memory");
     error->reply_status = 503;
-    return error_hint(error, "try again; if it goes on, give it more, or lower serve.connections");
+    return error_hint(
+        error, "try again; if this happens often, give it more memory, or lower serve.connections");
 }
 
 /* Each glibc arena stays at its peak size, so without a trim the total keeps growing. */

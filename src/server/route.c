@@ -58,7 +58,7 @@ static bool check_tunnel_port(const struct config *config, int port, struct erro
     if (ports->count ? strings_contain(ports, text) : port == 443)
         return true;
     error_set(error, ERROR_FORBIDDEN, "a tunnel may not lead to port %d", port);
-    return error_hint(error, "if that is meant, list it in serve.tunnel_ports");
+    return error_hint(error, "to allow this, list it in serve.tunnel_ports");
 }
 
 static bool open_tunnel(const struct mirror *mirror, struct exchange *exchange,

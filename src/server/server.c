@@ -45,7 +45,7 @@ static bool load_listener_certificate(struct server *server, struct error *error
     if (!fault &&
         (!SSL_CTX_use_PrivateKey_file(server->tls, key ? key : certificate, SSL_FILETYPE_PEM) ||
          !SSL_CTX_check_private_key(server->tls)))
-        fault = "serve.key is missing, has a passphrase, or is not that certificate's";
+        fault = "serve.key is missing, has a passphrase, or is not that certificate's key";
     ERR_clear_error();
     if (!fault)
         return true;

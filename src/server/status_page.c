@@ -57,10 +57,10 @@ __attribute__((sentinel)) static void html_add(struct buffer *page, const char *
 
 static void add_bar(struct buffer *page, size_t index, struct traffic bar, uint64_t peak)
 {
-    double saved = PLOT_HEIGHT * (double)bar.saved / (double)peak;
+    double saved = PLOT_HEIGHT * (double)bar.stored / (double)peak;
     double fetched = PLOT_HEIGHT * (double)bar.fetched / (double)peak;
     html_add(page, "<g><title>{} from the mirror, {} from upstream</title>",
-             text_size(bar.saved).text, text_size(bar.fetched).text, NULL);
+             text_size(bar.stored).text, text_size(bar.fetched).text, NULL);
     static const char rectangle[] = "<rect class='%s' x='%zu' width='8' y='%.2f' height='%.2f'/>";
     buffer_format(page, rectangle, "saved", index * BAR_PITCH + 1, PLOT_HEIGHT - saved, saved);
     buffer_format(page, rectangle, "fetched", index * BAR_PITCH + 1, PLOT_HEIGHT - saved - fetched,
@@ -74,20 +74,20 @@ static void add_plot(struct buffer *page)
     size_t minutes = traffic_history(bars);
     uint64_t peak = 0;
     for (size_t i = 0; i < TRAFFIC_BARS; i++)
-        peak = MAX(peak, bars[i].saved + bars[i].fetched);
-    buffer_add_text(page, "<section id='traffic'><h2>Traffic saved</h2>");
+        peak = MAX(peak, bars[i].stored + bars[i].fetched);
+    buffer_add_text(page, "<section id='traffic'><h2>Sent to clients</h2>");
     if (!peak) {
-        buffer_add_text(page, "<p class='faint'>Nothing has been sent lately.</p></section>");
+        buffer_add_text(page, "<p class='faint'>Nothing was sent recently.</p></section>");
         return;
     }
-    html_add(page, "<figure><div class='axis'><span>{} in {}</span></div>", text_size(peak).text,
-             text_count(minutes, "minute", "minutes").text, NULL);
+    html_add(page, "<figure><div class='axis'><span>highest bar: {} in {}</span></div>",
+             text_size(peak).text, text_count(minutes, "minute", "minutes").text, NULL);
     buffer_format(page,
                   "<svg viewBox='0 0 %d %.0f' preserveAspectRatio='none' role='img' "
                   "aria-label='Bytes sent over time, from the mirror and from upstream'>",
                   TRAFFIC_BARS * BAR_PITCH, PLOT_HEIGHT);
     for (size_t i = 0; i < TRAFFIC_BARS; i++)
-        if (bars[i].saved || bars[i].fetched)
+        if (bars[i].stored || bars[i].fetched)
             add_bar(page, i, bars[i], peak);
     html_add(page,
              "</svg><div class='axis'><span>{} ago</span><span>now</span></div><figcaption>"
@@ -127,10 +127,11 @@ static void add_inventory_table(struct buffer *page, const char *title,
         buffer_join(page, "<table><thead><tr><th>URL<th>size<th>age<th>pins</thead>", rows.data,
                     "</table>", NULL);
     else
-        html_add(page, "<p class='faint'>{}</p>", *filter ? "None matches." : "None yet.", NULL);
+        html_add(page, "<p class='faint'>{}</p>",
+                 *filter ? "None matches the filter." : "None is mirrored yet.", NULL);
     if (count > ROW_LIMIT)
         buffer_format(page,
-                      "<p class='faint'>These are the first %d. Filter them, or run "
+                      "<p class='faint'>Only the first %d are shown. Use the filter, or run "
                       "<code>depmirror status</code>.</p>",
                       ROW_LIMIT);
     buffer_add_text(page, "</section>");
@@ -179,7 +180,7 @@ static void add_head(struct buffer *page, const struct config *config,
              "<a href='{}/-/{}'>{}</a><a href='{}/-/metrics'>Metrics</a>"
              "<a href='{}/-/ca.pem'>CA certificate</a></nav></header><main>",
              config->upstream.offline ? ", offline" : "", config->lock.frozen ? ", frozen" : "",
-             prefix, live ? "" : "?live=1", live ? "Stop updating" : "Keep updating", prefix,
+             prefix, live ? "" : "?live=1", live ? "Stop auto-refresh" : "Auto-refresh", prefix,
              prefix, NULL);
 }
 
@@ -188,15 +189,23 @@ static void add_totals(struct buffer *page)
     uint64_t requests = 0;
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
         requests += outcome == OUTCOME_PAGE ? 0 : request_stats_of(outcome).requests;
+    struct traffic traffic = traffic_total();
+    uint64_t sent = traffic.stored + traffic.fetched;
+    /* Outcomes cannot tell what was saved: a hit may send what a refresh has just fetched, and
+     * many misses may share one transfer. */
+    uint64_t fetched = (uint64_t)metric_value(METRIC_UPSTREAM_BYTES);
+    /* A request's outcome cannot tell a failure either: git gets some errors in a 200 response. */
+    uint64_t failures = incidents_total();
     buffer_format(page,
-                  "<dl><div><dt>Sent from the mirror</dt><dd>%s</dd></div>"
-                  "<div><dt>Fetched upstream</dt><dd>%s</dd></div>"
+                  "<dl><div><dt>Sent to clients</dt><dd>%s</dd></div>"
+                  "<div><dt>Fetched from upstream</dt><dd>%s</dd></div>"
+                  "<div><dt>Traffic saved</dt><dd>%s</dd></div>"
                   "<div><dt>Requests</dt><dd>%" PRIu64 "</dd></div>"
                   "<div><dt>Failed</dt><dd>%" PRIu64 "</dd></div></dl>"
-                  "<p class='faint'>Since the server started.</p>",
-                  text_size(traffic_total().saved).text,
-                  text_size((uint64_t)metric_value(METRIC_UPSTREAM_BYTES)).text, requests,
-                  request_stats_of(OUTCOME_ERROR).requests);
+                  "<p class='faint'>Counted since the server started. The traffic saved is what "
+                  "clients got, minus what upstream sent.</p>",
+                  text_size(sent).text, text_size(fetched).text,
+                  text_size(sent - MIN(sent, fetched)).text, requests, failures);
 }
 
 struct section {
@@ -239,7 +248,7 @@ static void add_transfer(void *rows, const char *title, int64_t age,
 static void add_transfers(struct buffer *page)
 {
     struct section section = {"transfers", "In progress",
-                              "<th>what<th>state<th>received<th>time<th>retries",
+                              "<th>task<th>state<th>received<th>time<th>retries",
                               .empty = "Nothing is being fetched."};
     progress_each(add_transfer, &section.rows);
     add_section(page, &section);
@@ -248,7 +257,7 @@ static void add_transfers(struct buffer *page)
 static void add_failures(struct buffer *page)
 {
     struct section section = {"failures", "Recent failures",
-                              "<th>what, why, and what to do<th>last<th>times",
+                              "<th>error, cause and fix<th>last seen<th>count",
                               .empty = "Nothing has failed."};
     SCOPED struct incident *incidents = memory_alloc(INCIDENT_LIMIT * sizeof(*incidents));
     size_t count = incidents_list(incidents);
@@ -256,7 +265,7 @@ static void add_failures(struct buffer *page)
         SCOPED char *times = text_format("%u", each->count);
         html_add(&section.rows,
                  "<tr><td><div class='bad'>{}</div><div>{}</div><div class='faint'>{}</div></td>"
-                 "<td data-label='last'>{} ago</td><td data-label='times'>{}</td></tr>",
+                 "<td data-label='last seen'>{} ago</td><td data-label='count'>{}</td></tr>",
                  each->error.what, each->error.cause, each->error.hint,
                  text_duration(clock_now() - each->at).text, times, NULL);
     }
@@ -265,8 +274,8 @@ static void add_failures(struct buffer *page)
 
 static void add_hosts(struct buffer *page)
 {
-    struct section section = {"hosts", "Hosts", "<th>host<th>state<th>last answer",
-                              .empty = "None has been asked."};
+    struct section section = {"hosts", "Upstream hosts", "<th>host<th>state<th>last answer",
+                              .empty = "No host has been contacted yet."};
     CLEANUP(host_healths_free) struct host_healths hosts = {0};
     health_list(&hosts);
     for (size_t i = 0; i < hosts.count; i++) {
@@ -293,9 +302,10 @@ static void add_setup(struct buffer *page, const struct contact *contact)
     SCOPED char *key_word = text_shell_quote(key);
     html_add(page,
              "<section id='setup'><h2>Set up a client</h2>"
-             "<p>A shell or a container, for git, curl, wget, CMake, pip and npm:</p>"
+             "<p>For git, curl, wget, CMake, pip and npm, run this in the shell or container:</p>"
              "<pre>eval \"$(curl -fsS {})\"</pre>"
-             "<p>Git alone, with no CA:</p><pre>git config --global {} https://</pre></section>",
+             "<p>For git only, with no CA to trust:</p><pre>git config --global {} "
+             "https://</pre></section>",
              script_word, key_word, NULL);
 }
 

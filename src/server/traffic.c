@@ -42,7 +42,7 @@ size_t traffic_history(struct traffic bars[TRAFFIC_BARS])
         if (back * span <= minute_count)
             start = totals[(minute_count - back * span) % MINUTES_KEPT];
         bars[TRAFFIC_BARS - back] =
-            (struct traffic){end.saved - start.saved, end.fetched - start.fetched};
+            (struct traffic){end.stored - start.stored, end.fetched - start.fetched};
         end = start;
     }
     pthread_mutex_unlock(&mutex);

@@ -234,7 +234,8 @@ int64_t grant_find(const struct store *store, const char *resource,
     CLEANUP(grants_free) struct grants grants = {0};
     struct error error;
     if (!load(&grants, path, &error))
-        log_warning("only upstream can give access now: %s", error.cause);
+        log_warning("cannot read the saved access rights, so only upstream can give access: %s",
+                    error.cause);
     const struct grant *grant = revoked ? NULL : find(&grants, credentials);
     return grant ? grant->accepted : 0;
 }

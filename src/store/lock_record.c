@@ -187,7 +187,8 @@ void lock_record_prune(const struct store *store)
 
 static void warn(const char *path, const struct error *error)
 {
-    log_warning("cannot record the lock %s, so name it to `depmirror gc`: %s", path, error->cause);
+    log_warning("cannot record the lock %s, so pass it to `depmirror gc` with --lock: %s", path,
+                error->cause);
 }
 
 void lock_record_save(const struct store *store, const char *path, const struct lock *lock)
@@ -247,10 +248,11 @@ bool lock_record_forget(const struct store *store, const char *path, struct erro
         result = remove_unless_used(store, copies.items[i], error);
     if (result == EXCLUSIVE_BUSY) {
         error_set(error, ERROR_LOCAL, "a running depmirror uses it");
-        return error_hint(error, "take it out of that one's config, or wait until it ends");
+        return error_hint(error,
+                          "remove the lock from that depmirror's config, or wait until it exits");
     }
     if (copies.count)
         return result == EXCLUSIVE_TAKEN;
     error_set(error, ERROR_INPUT, "no lock at that path has been used with this mirror");
-    return error_hint(error, "`depmirror status` lists those that have");
+    return error_hint(error, "`depmirror status` lists the locks that the mirror knows");
 }

@@ -32,7 +32,7 @@ bool quarantine_move(const struct store *store, const char *path, struct error *
     SCOPED char *destination = unused_path(store, path);
     return fs_make_directory(directory, error) &&
            (rename(path, destination) == 0 || errno == ENOENT ||
-            error_errno(error, "cannot set %s aside", path));
+            error_errno(error, "cannot move %s to damaged/", path));
 }
 
 void quarantine_copy(const struct store *store, const char *path)

@@ -44,7 +44,7 @@ bool reserve_check(const struct store *store, const char *key, uint64_t size, st
               text_size(store->reserve).text);
     error->reply_status = INSUFFICIENT_STORAGE;
     return error_hint(error, "free some space there, set store.floor so that old content is "
-                             "collected, or lower store.reserve");
+                             "deleted, or lower store.reserve");
 }
 
 bool reserve_check_growth(const struct store *store, const char *key, uint64_t before,

@@ -102,7 +102,7 @@ void usage_reset(const struct store *store)
 {
     SCOPED char *path = store_path(store, INDEX_NAME);
     SCOPED char *journal = store_path(store, INDEX_NAME "-journal");
-    log_warning("%s is damaged, so it is begun anew; no content is lost", path);
+    log_warning("%s is damaged, so it is recreated; no content is lost", path);
     unlink(journal);
     unlink(path);
     try_to_write(store, &(struct strings){0}, NULL);
@@ -176,7 +176,7 @@ static void write_batches(void *unused)
         strings_sort(&batch.keys);
         int status = write_index(&batch.store, &batch.keys, &batch.usage);
         if (status != SQLITE_OK && !failing)
-            log_warning("cannot note what is in use in %s/" INDEX_NAME ": %s", batch.store.root,
+            log_warning("cannot record what is in use in %s/" INDEX_NAME ": %s", batch.store.root,
                         sqlite3_errstr(status));
         failing = status != SQLITE_OK;
         batch_free(&batch);

@@ -110,7 +110,8 @@ bool workdir_lock(struct workdir *workdir, const struct store *store, enum workd
                    "the mirror is read-only, so set TMPDIR to a directory that you may write to");
     if (store->read_only) {
         error_set(error, ERROR_LOCAL, "the mirror in %s is read-only", store->root);
-        return error_hint(error, "fill it where it is writable, or name another with --data");
+        return error_hint(
+            error, "fetch on a machine where it is writable, or choose another mirror with --data");
     }
     SCOPED char *path = path_of(store, kind, key);
     return create_and_lock(workdir, path, fs_make_directory, error);

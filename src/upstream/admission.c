@@ -72,7 +72,7 @@ static bool refuse(const struct ticket *ticket, const struct url *url, struct er
               ticket->queue_was_full ? ", and the queue is full" : "");
     error->transient = TRANSIENT_EXHAUSTED;
     error->reply_status = 503;
-    return error_hint(error, "try again; if it goes on, raise upstream.transfers, "
+    return error_hint(error, "try again; if this happens often, raise upstream.transfers, "
                              "upstream.host_transfers or upstream.queue");
 }
 

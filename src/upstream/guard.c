@@ -3,7 +3,7 @@
 static bool denied(const struct url *url, struct error *error)
 {
     error_set(error, ERROR_FORBIDDEN, "%s is refused by upstream.deny", url->host);
-    return error_hint(error, "if it is needed, take it off that list in depmirror's config");
+    return error_hint(error, "if it is needed, remove it from that list in depmirror's config");
 }
 
 bool guard_check_address(const struct mirror *mirror, const struct url *url,
@@ -23,7 +23,7 @@ bool guard_check_address(const struct mirror *mirror, const struct url *url,
         return true;
     error_set(error, ERROR_FORBIDDEN, "%s is %s (%s), which is refused as a destination", url->host,
               local ? "this machine" : "link-local", address_text(address).text);
-    return error_hint(error, "if that is meant, add it to upstream.allow");
+    return error_hint(error, "to allow this, add it to upstream.allow");
 }
 
 bool guard_check_name(const struct mirror *mirror, const struct url *url, struct error *error)

@@ -95,8 +95,8 @@ bool next_hop_check_answer(int status, const struct headers *answer, struct erro
         return true;
     bool is_temporary = status >= 500;
     error_set(error, is_temporary ? ERROR_TRANSIENT : ERROR_FORBIDDEN,
-              "the answer (%d) is not a depmirror's", status);
-    return error_hint(error, is_temporary ? "see that a depmirror runs behind that address"
+              "the answer (%d) is not from a depmirror", status);
+    return error_hint(error, is_temporary ? "check that a depmirror runs at that address"
                                           : "check upstream.mirror and fleet.misses");
 }
 

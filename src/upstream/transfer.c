@@ -326,7 +326,7 @@ bool transfer_open(struct transfer *transfer, const struct policy *policy,
         SCOPED_URL struct url next = {0};
         if (location && !url_resolve(&next, &transfer->url, location, error)) {
             error->kind = ERROR_UPSTREAM;
-            return error_prefix(error, "upstream redirects to what we cannot fetch");
+            return error_prefix(error, "upstream redirects to a URL that depmirror cannot fetch");
         }
         if (!location || !request->follow(&transfer->url, &next))
             return true;

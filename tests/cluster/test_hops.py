@@ -164,7 +164,7 @@ def test_a_sync_takes_a_file_from_above_and_says_that_upstream_is_lost(
     origin.fail()
     mirror = new_mirror()
     complaint = mirror.sync(archive.url, settings={"upstream.mirror": upper.url}, status=1).stderr
-    assert "the mirror that we ask gave its own copy" in complaint
+    assert "the mirror above gave its own copy" in complaint
     assert mirror.serve("--offline").client().download(archive.url) == archive.content
 
 
@@ -185,7 +185,7 @@ def test_an_outage_is_told_down_every_tier(lower_tier, new_mirror, origin, lib):
     lowest.sync(lib.url)
     origin.fail()
     result = lowest.sync(lib.url, settings={"upstream.mirror": middle.url}, status=1)
-    assert "has lost upstream" in result.stderr
+    assert "cannot reach upstream" in result.stderr
     assert lowest.serve("--offline").client().ls_remote(lib.url) == lib.refs()
 
 

@@ -101,7 +101,7 @@ def test_a_sync_takes_the_central_copy_and_says_that_upstream_is_lost(
     origin.fail()
     mirror = new_mirror()
     complaint = mirror.sync(lib.url, settings={"upstream.mirror": central.url}, status=1).stderr
-    assert "the mirror that we ask gave its own copy: " in complaint
+    assert "the mirror above gave its own copy: " in complaint
     assert mirror.serve("--offline").client().clone(lib.url).verified_head() == lib.id()
 
 
@@ -305,4 +305,4 @@ def test_a_sync_that_names_the_server_of_its_own_store_does_not_wait_for_itself(
 
 def test_an_upstream_mirror_that_is_no_depmirror_is_called_so(office, origin, archive):
     reply = office(f"http://{origin.address}").client().curl(archive.url)
-    assert not reply.ok and "is not a depmirror's" in reply.text
+    assert not reply.ok and "is not from a depmirror" in reply.text

@@ -39,7 +39,7 @@ def pin(url):
 
 def test_without_limits_nothing_is_collected(depmirror, lib, files):
     depmirror.sync(lib.url, *files)
-    assert "no content is collected" in depmirror.run("gc", *depmirror.options()).stdout
+    assert "no content is deleted" in depmirror.run("gc", *depmirror.options()).stdout
     assert mirrored(depmirror) == {lib.url, *files}
 
 

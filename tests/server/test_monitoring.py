@@ -3,6 +3,7 @@
 import html.parser
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -133,6 +134,29 @@ def test_the_status_page_shows_what_goes_on_and_what_is_held(busy, origin):
             and dict(hostile.elements)["input"]["value"] == "'><img src=x>")
     origin.heal()
     eventually(lambda: "Nothing" in fetch_page(busy).sections["transfers"], "the end of the clone")
+
+
+def totals(server):
+    return dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>",
+                           server.wire().request("GET", "/-/").reply().text))
+
+
+def test_the_traffic_saved_leaves_out_what_upstream_sent(server, client, archive):
+    for times, saved in enumerate(["0 B", "300.0 KiB", "600.0 KiB"], start=1):
+        client.download(archive.url)
+        server.wait_for_log("GET", archive.url, count=times)
+        shown = totals(server)
+        assert (shown["Traffic saved"], shown["Fetched from upstream"]) == (saved, "300.0 KiB")
+
+
+def test_the_count_of_failures_agrees_with_their_list(server, client, origin):
+    origin.fail(host="down.test")
+    for url in ("https://files.test/missing", "https://files.test/missing", "https://down.test/a"):
+        client.curl(url)
+    server.wait_for_log("GET", count=3)
+    page = server.wire().request("GET", "/-/").reply().text
+    listed = re.findall(r"data-label='count'>(\d+)", page)
+    assert (listed, totals(server)["Failed"]) == (["1", "2"], "3")
 
 
 MEASURE = """<iframe src="page.html" style="border: 0; width: %dpx; height: 900px" onload="

@@ -17,3 +17,5 @@ void incidents_withhold(bool withheld);
 void incidents_note(const struct error *error);
 /* Copies the incidents, the latest first, and returns their number. */
 size_t incidents_list(struct incident list[INCIDENT_LIMIT]);
+/* How many errors were noted in all, including those that are no longer listed. */
+uint64_t incidents_total(void);

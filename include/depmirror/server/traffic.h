@@ -7,7 +7,7 @@
 #define TRAFFIC_BARS 60
 
 struct traffic {
-    uint64_t saved;   /* Sent from the store. */
+    uint64_t stored;  /* Sent from the store. */
     uint64_t fetched; /* Fetched from upstream for the request. */
 };
 

@@ -99,8 +99,8 @@ static bool run_git(const struct command *command, struct buffer *output, struct
     /* The first line is ssh's message, which comes before git's. */
     const char *message = buffer_text(&diagnostics);
     error_set(error, ERROR_UPSTREAM, "over SSH: %.*s", (int)strcspn(message, "\r\n"), message);
-    return error_hint(error,
-                      "see that `git ls-remote` works with that URL for this user, with no prompt");
+    return error_hint(
+        error, "check that `git ls-remote` works with that URL for this user, with no prompt");
 }
 
 /* Parses the output of ls-remote: "ref: TARGET\tHEAD", "ID\tNAME" and "ID\tNAME^{}". */

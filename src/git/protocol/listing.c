@@ -71,7 +71,7 @@ static bool parse_dumb(const struct buffer *body, struct view *listing, struct e
     if (valid)
         return true;
     error_set(error, ERROR_UPSTREAM,
-              "upstream's answer is not a git repository's, but perhaps a login page");
+              "upstream's answer is not from a git repository; it may be a login page");
     error->upstream_status = 200;
     return false;
 }

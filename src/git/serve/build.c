@@ -225,7 +225,7 @@ static bool spool(void *context, const char *data, size_t length, struct error *
 static bool share(struct build *build, int fd, struct error *error)
 {
     build->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    return build->fd >= 0 || error_errno(error, "cannot keep the answer open");
+    return build->fd >= 0 || error_errno(error, "cannot open the cached response");
 }
 
 static bool make(struct build *build, struct error *error)

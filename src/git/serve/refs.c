@@ -28,7 +28,7 @@ static void advertise_v2(const struct git_client *client, const struct error *fa
 {
     enum view_source source = client->policy->frozen ? VIEW_UPSTREAM : client->view.source;
     const char *outage =
-        source == VIEW_COPY_IN_OUTAGE ? "a mirror further up has lost upstream" : NULL;
+        source == VIEW_COPY_IN_OUTAGE ? "a mirror above this one cannot reach upstream" : NULL;
     if (failure)
         outage = failure->kind == ERROR_OFFLINE ? NULL : failure->cause;
     int64_t date = client->pins ? 0 : view_date(&client->view); /* A pin has no date. */

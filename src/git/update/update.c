@@ -223,10 +223,8 @@ static bool report_outage(const struct fill *fill, const struct update *update, 
                           struct error *error)
 {
     if (update->complete && !fill->progress->background)
-        return error_set(error, ERROR_TRANSIENT, "the mirror that we ask gave its own copy: %s",
-                         cause);
-    log_warning("the mirror that we ask gave its own copy of %s: %s", fill->repository->display,
-                cause);
+        return error_set(error, ERROR_TRANSIENT, "the mirror above gave its own copy: %s", cause);
+    log_warning("the mirror above gave its own copy of %s: %s", fill->repository->display, cause);
     return true;
 }
 

@@ -305,7 +305,8 @@ static bool check_manifest(struct bundle *bundle, struct error *error)
     struct member *manifest = table_get(&bundle->members, MANIFEST);
     SCOPED_BUFFER struct buffer text = {0};
     if (!manifest || !table_get(&bundle->members, LOCK_DEFAULT_NAME))
-        return error_set(error, ERROR_UPSTREAM, "it is no export: it lacks a manifest or a lock");
+        return error_set(error, ERROR_UPSTREAM,
+                         "it is not an export: it lacks a manifest or a lock");
     if (!fs_read(manifest->path, MANIFEST_LIMIT, &text, error))
         return false;
     size_t length = text.length - MIN(text.length, END_LINE_LENGTH);

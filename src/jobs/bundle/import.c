@@ -20,8 +20,8 @@
 
 static bool fail_missing(const char *url, struct error *error)
 {
-    error_set(error, ERROR_UPSTREAM, "neither it nor the mirror has all that its lock pins of %s",
-              url);
+    error_set(error, ERROR_UPSTREAM,
+              "some pinned commits of %s are in neither the archive nor the mirror", url);
     return error_hint(error, "if it was made with --since, import that earlier export first");
 }
 

@@ -93,7 +93,7 @@ bool tar_end(struct compressor *output, struct error *error)
 static bool fail_damaged(uint64_t offset, struct error *error)
 {
     return error_set(error, ERROR_UPSTREAM,
-                     "it is altered at byte %" PRIu64 ", or is no tar archive", offset);
+                     "it is altered at byte %" PRIu64 ", or is not a tar archive", offset);
 }
 
 static bool fail_truncated(struct error *error)

@@ -58,7 +58,7 @@ static void collect(struct auto_gc *auto_gc)
     if (gc.error_is_private) { /* an error reaches the status page, and a warning does not */
         log_warning("%s: %s", error.what, error.cause);
         error_set(&error, error.kind, "the server's log has the cause");
-        error_what(&error, "cannot collect in %s", mirror->store.root);
+        error_what(&error, "cannot delete old content in %s", mirror->store.root);
     }
     log_error(&error);
 }

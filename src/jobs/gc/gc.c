@@ -190,7 +190,7 @@ static bool explain_shortfall(const struct gc *gc, struct error *error)
     if (gc->unsaved_size)
         error_hint(error, "%s is not in the bucket yet: let `serve` or `sync` save it. %s",
                    text_size(gc->unsaved_size).text,
-                   config->bucket.url ? "With bucket.save = off it is collected unsaved"
+                   config->bucket.url ? "With bucket.save = off, it is deleted without being saved"
                                       : "If the mirror has no bucket any more, remove its outbox/");
     error_hint(error,
                "%s, shorten the lists under [sync], or end a lock's protection with "
@@ -237,7 +237,7 @@ bool gc_run(struct gc *gc, struct error *error)
     const struct store *store = gc->store;
     CLEANUP(run_free) struct run run = {.gc = gc};
     if (!gc->dry_run && !lock_collection(&run, error))
-        return error_what(error, "cannot collect in %s", store->root);
+        return error_what(error, "cannot delete old content in %s", store->root);
     if (!gc->dry_run)
         gc_remove_expired(store);
     bool done = evict_entries(&run, error);
@@ -247,7 +247,7 @@ bool gc_run(struct gc *gc, struct error *error)
         usage_forget(&run.private, &run.gone[true]);
     gc->error_is_private = !done && run.private.root;
     if (!done)
-        return error_what(error, "cannot collect in %s", store->root);
+        return error_what(error, "cannot delete old content in %s", store->root);
     return !needs_room(gc) || explain_shortfall(gc, error);
 }
 

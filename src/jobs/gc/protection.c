@@ -90,7 +90,7 @@ static bool scan_repository(struct search *search, const struct store *store,
          add_lfs_objects(search->protection, &repository, &pending->commits, error)))
         return true;
     error_hint(error, STORE_REPAIR_HINT);
-    return error_prefix(error, "cannot tell the submodules of %s", repository.display);
+    return error_prefix(error, "cannot list the submodules of %s", repository.display);
 }
 
 static bool scan_queue(struct search *search, struct error *error)

@@ -117,7 +117,7 @@ static bool download(struct file_request *request, struct progress *progress,
     return done && (!file->record.is_page || kind_page_error(error)) &&
            (!state.snapshot.stale_since ||
             error_set(error, ERROR_TRANSIENT,
-                      "the mirror that we ask gave its own copy: it cannot reach upstream"));
+                      "the mirror above gave its own copy: it cannot reach upstream"));
 }
 
 bool sync_item_restore_file(const struct policy *policy, const struct file_pin *pin,
@@ -183,7 +183,8 @@ static bool sync_file(const struct policy *policy, const struct sync_item *item,
             stored_file_free(&file);
             return stored_file_find(&file, &policy->mirror->store, &request) ||
                    error_set(error, ERROR_UPSTREAM,
-                             "it has no length, and upstream did not repeat it");
+                             "it has no length, and a second download did not confirm that it is "
+                             "complete");
         }
         if (status / 100 != 3 || !location) {
             error_set(error, ERROR_UPSTREAM, "upstream answered %d", status);

@@ -146,6 +146,7 @@ bool sync_lfs(const struct policy *policy, const struct repo_name *name, const s
     if (ok && queue->failures > 1)
         error_prefix(error, "%zu LFS objects failed", queue->failures);
     if (error->kind == ERROR_UPSTREAM)
-        error_hint(error, "have its owner put that right, or set sync.lfs to off");
+        error_hint(error,
+                   "ask the repository's owner to restore the objects, or set sync.lfs to off");
     return false;
 }

@@ -157,10 +157,11 @@ static struct sync_result make_result(const struct sync_item *item, bool synced,
         return result;
     if (error->kind == ERROR_TRANSIENT)
         error_hint(error,
-                   "check the network and the parent proxy; the next sync goes on from here");
+                   "check the network and the parent proxy; the next sync continues from here");
     if (error->upstream_status == 401 || error->upstream_status == 403 ||
         error->upstream_status == 404)
-        error_hint(error, "check the URL; what needs credentials cannot be mirrored");
+        error_hint(error, "check the URL; if it is private, give `sync` a git credential helper, "
+                          "netrc or an SSH URL");
     if (item->parent)
         error_what(error, "cannot fetch %s, a submodule of %s", result.url, item->parent);
     mirror_explain_failure(result.url, error);

@@ -155,7 +155,7 @@ static void handle_bad_record(struct audit *audit, const char *path)
     if (replacement) {
         quarantine_copy(audit->store, path);
         repaired = file_record_write(replacement, audit->store, path, &error);
-        problem.remedy = "written anew from another record of that download";
+        problem.remedy = "rebuilt from another record of that download";
     } else {
         repaired = quarantine_move(audit->store, path, &error) &&
                    error_set(&error, ERROR_UPSTREAM, "its URL is not known until a client asks");
@@ -237,7 +237,7 @@ static void handle_bad_blob(struct audit *audit, const char *hex)
     }
     struct error error;
     bool repaired = repair_blob(audit, &hash, records, &error);
-    problem.remedy = fs_exists(path) ? "fetched again" : "set aside; no download needs it";
+    problem.remedy = fs_exists(path) ? "fetched again" : "moved to damaged/; no download needs it";
     verify_report_repair(audit->verification, problem, repaired ? NULL : &error);
 }
 

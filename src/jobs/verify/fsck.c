@@ -149,7 +149,7 @@ static void check_lost_tips(struct fsck *fsck, const struct repository *reposito
     if (lost.count)
         strings_add_owned(
             &fsck->causes,
-            text_format("damage took objects of %s, which are yet to be fetched again",
+            text_format("objects of %s were damaged, and have not been fetched again yet",
                         text_count(lost.count, "tip", "tips").text));
 }
 

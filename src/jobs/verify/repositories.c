@@ -241,8 +241,8 @@ static void verify_repository(struct verification *verification,
     if (!verification->repair) {
         if (fsck.view_absent && fsck.causes.count == 1) {
             problem.state = PROBLEM_NOTE;
-            problem.remedy = "a crash may have ended its first fill or its collection; to serve it "
-                             "offline, " STORE_REPAIR_HINT;
+            problem.remedy = "a crash may have interrupted its first fetch or its deletion; to "
+                             "serve it offline, " STORE_REPAIR_HINT;
         }
         verify_report(verification, &problem);
         return;

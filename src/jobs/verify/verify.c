@@ -36,14 +36,14 @@ void verify_report_repair(struct verification *verification, struct problem prob
                              failure->cause);
     else if (failure && failure->kind == ERROR_OFFLINE &&
              verification->policy.mirror->store.is_private)
-        remedy = text_copy("it must be fetched again, which takes credentials; fetch it with them, "
+        remedy = text_copy("it must be fetched again, which needs credentials; fetch it with them, "
                            "or import an export that has it");
     else if (failure && failure->kind == ERROR_OFFLINE)
         remedy = text_copy("it must be fetched again, and --offline is set; " STORE_REPAIR_HINT
                            " where there is a network, or import an export that has it");
     else if (failure)
-        remedy =
-            text_format("%s; " STORE_REPAIR_HINT " again once that is put right", failure->cause);
+        remedy = text_format("%s; " STORE_REPAIR_HINT " again after you have fixed that",
+                             failure->cause);
     if (remedy)
         problem.remedy = remedy;
     verify_report(verification, &problem);
@@ -79,7 +79,7 @@ static void verify_index(struct verification *verification)
     verify_report(
         verification,
         &(struct problem){"index", "index.db", PROBLEM_NOTE, "it is damaged",
-                          "it holds only times of last use, and is begun anew by itself"});
+                          "it holds only last-use times, and is recreated automatically"});
 }
 
 static bool verify_store(struct verification *verification, struct error *error)

@@ -96,7 +96,8 @@ bool apt_release_read(struct apt_release *release, const struct file_request *re
     /* The Release of an empty or very old repository lists no index, but it has a date. */
     const char *text = buffer_text(&release->text);
     return release->indexes.count || text_after(text, "Date:") || strstr(text, "\nDate:") ||
-           error_set(error, ERROR_UNSUPPORTED, "upstream sent something that is no Release file");
+           error_set(error, ERROR_UNSUPPORTED,
+                     "upstream sent something that is not a Release file");
 }
 
 void apt_release_free(struct apt_release *release)
@@ -213,5 +214,5 @@ bool apt_release_check_signature(const struct apt_release *release, const struct
     if (!signs_other_content(&signature, &release->text))
         return true;
     error_set(error, ERROR_TRANSIENT, "Release.gpg is the signature of another Release");
-    return error_hint(error, "upstream may be in the middle of a change; try again later");
+    return error_hint(error, "upstream may be updating its files; try again later");
 }

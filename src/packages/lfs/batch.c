@@ -88,7 +88,7 @@ static bool read_wants(struct batch_job *job, const json_t *objects, struct erro
         packages_request(&job->requests[i], job->call->policy, &url, &(struct headers){0});
         job->batch.count++;
         if (!job->requests[i].resource)
-            return malformed("the endpoint's URL is like that of an object", error);
+            return malformed("the endpoint's URL looks like the URL of an object", error);
         job->batch.endpoint = job->requests[0].resource;
     }
     return true;

@@ -166,7 +166,7 @@ static bool parse_response(struct query *query, struct transfer *transfer, struc
         return false;
     const json_t *entries = json_object_get(answer, "objects");
     if (!json_is_array(entries))
-        return error_set(error, ERROR_UPSTREAM, "upstream's answer is not that of an LFS server");
+        return error_set(error, ERROR_UPSTREAM, "upstream's answer is not from an LFS server");
     for (size_t i = 0; i < query->count; i++)
         parse_entry(query, query->wants[i], entries, &transfer->url);
     return true;
@@ -334,7 +334,7 @@ bool lfs_remote_open(struct transfer *transfer, const struct file_request *reque
     struct lfs_want want = {0};
     SCOPED char *endpoint = lfs_name_parse(original->url, &want.object);
     if (!endpoint)
-        return error_set(error, ERROR_UPSTREAM, "that source is no LFS endpoint");
+        return error_set(error, ERROR_UPSTREAM, "that source is not an LFS endpoint");
     struct lfs_batch batch = {&request->policy, endpoint, &want, 1};
     /* A one-byte range tests the credentials. A cached link could outlive them, so skip it. */
     bool is_probe = text_equal(headers_get(original->headers, "Range"), "bytes=0-0");

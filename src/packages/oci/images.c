@@ -135,7 +135,7 @@ static bool check_manifest(const struct file_request *request, const struct file
                                        "application/vnd.docker.distribution.manifest.v1+prettyjws");
     if (headers_have_type(&record->headers, "text/html"))
         return error_set(error, ERROR_UPSTREAM,
-                         "upstream sent a web page in its place, perhaps to log in");
+                         "upstream sent a web page in its place, perhaps a login page");
     return !hash || is_signed || strcasecmp(hash, record->hash.hex) == 0 ||
            error_set(error, ERROR_TRANSIENT,
                      "it should be sha256:%.64s, and upstream sent sha256:%s", hash,

@@ -56,7 +56,7 @@ static bool token_url(struct url *url, const char *challenge, const struct url *
     if (url_parse(url, text, error) && (url->tls || !registry->tls))
         return true;
     return error_set(error, ERROR_UPSTREAM,
-                     "the registry names a token service that is no https:// URL");
+                     "the registry names a token service that is not an https:// URL");
 }
 
 /* Returns the value for Authorization, or NULL. */

@@ -265,9 +265,10 @@ static bool check_download(const struct external *external, struct diagnosis *di
         return fd >= 0 || diagnose(diagnosis, FAULT_MISSING,
                                    "the build began to download %s, and failed", name);
     if (!fs_exists(source ? source : external->archive))
-        return diagnose(diagnosis, FAULT_MISSING, "it is stamped as downloaded, but is not there");
+        return diagnose(diagnosis, FAULT_MISSING,
+                        "CMake marked it as downloaded, but it is not there");
     return !source || !path_is_empty(source) ||
-           diagnose(diagnosis, FAULT_EMPTY, "it is stamped as extracted, but is empty");
+           diagnose(diagnosis, FAULT_EMPTY, "CMake marked it as extracted, but it is empty");
 }
 
 static void check_loose_archive(void *context, const char *path, int fd, const char *url,
@@ -329,7 +330,7 @@ static void check_other(struct check *check, const struct external *external)
     struct finding finding = {.path = text_copy(source), .refetch = true, .external = external};
     bool exists = fs_exists(source);
     diagnose(&finding.diagnosis, exists ? FAULT_EMPTY : FAULT_MISSING,
-             "it is stamped as downloaded, but is %s", exists ? "empty" : "not there");
+             "CMake marked it as downloaded, but it is %s", exists ? "empty" : "not there");
     record_result(check, &finding);
 }
 

@@ -175,8 +175,8 @@ static bool pin_containing_branch(struct resolver *resolver, const struct oid *c
     }
     if (!outdated_branch)
         return true;
-    error_set(error, ERROR_UPSTREAM, "commit %s is on %s, but past its pin", oid_text(commit).hex,
-              outdated_branch);
+    error_set(error, ERROR_UPSTREAM, "commit %s is on %s, but is newer than its pin",
+              oid_text(commit).hex, outdated_branch);
     return error_hint(error, "move the pins with --update=%s", resolver->repository->display);
 }
 
@@ -248,7 +248,7 @@ static bool check_hash(const struct stored_file *file, const char *declared, boo
         return true;
     error_set(error, ERROR_UPSTREAM, "the declared hash is %s, but the file has %s:%s", declared,
               name, hex);
-    return error_hint(error, pinned ? "the lock pins other content; --update=URL fetches it anew"
+    return error_hint(error, pinned ? "the lock pins other content; --update=URL fetches it again"
                                     : "find out why it changed before you correct the hash");
 }
 

@@ -26,7 +26,7 @@ static bool fetch_archive(const struct writer *writer, const struct external *ex
                           const char *path, struct error *error)
 {
     error_set(error, ERROR_UNSUPPORTED, "its archive is a local file, and is missing or damaged");
-    error_hint(error, "put a whole copy at %s", external->archive);
+    error_hint(error, "put a complete copy at %s", external->archive);
     size_t count = external->urls.count;
     for (size_t i = 0; i < 2 * count; i++) {
         bool fill = i >= count;
@@ -38,7 +38,7 @@ static bool fetch_archive(const struct writer *writer, const struct external *ex
         if (archive_is_intact(file.fd, path_basename(external->archive), external->hash,
                               &diagnosis))
             return copy_out(file.fd, path, error);
-        error_set(error, ERROR_UPSTREAM, "the mirror's copy is no better: %s", diagnosis.detail);
+        error_set(error, ERROR_UPSTREAM, "the mirror's copy is also bad: %s", diagnosis.detail);
         error_hint(error, "upstream has changed the file; pin the right one with --lock");
     }
     return false;
@@ -51,7 +51,7 @@ static bool prefix_entry_paths(const char *directory, struct archive_entry *entr
     const char *target = archive_entry_hardlink(entry);
     mode_t type = archive_entry_filetype(entry);
     if (!name || (!target && type != AE_IFREG && type != AE_IFDIR && type != AE_IFLNK))
-        return error_set(error, ERROR_UPSTREAM, "the archive holds something that is no file");
+        return error_set(error, ERROR_UPSTREAM, "the archive holds something that is not a file");
     SCOPED char *path = text_format("%s/%s", directory, name);
     SCOPED char *link = target ? text_format("%s/%s", directory, target) : NULL;
     archive_entry_copy_pathname(entry, path);
@@ -80,7 +80,7 @@ static bool extract(int fd, const char *directory, struct error *error)
     if (accepted && state != ARCHIVE_EOF) {
         const char *reason = reader ? archive_error_string(reader) : NULL;
         error_set(error, ERROR_LOCAL, "cannot extract it: %s",
-                  reason ? reason : "it is no archive");
+                  reason ? reason : "it is not an archive");
     }
     archive_read_free(reader);
     uselocale(before);

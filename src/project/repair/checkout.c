@@ -419,7 +419,7 @@ bool repair_checkout(struct writer *writer, const struct finding *finding, struc
         return false;
     if (writer->pristine && had_files)
         writer_note(writer,
-                    "all of its old files are set aside, so that the build can patch it anew");
+                    "all of its old files are set aside, so that the build can patch it again");
 
     /* The files of an unfinished checkout may be truncated, whatever HEAD says. */
     bool finished = finding->diagnosis.fault != FAULT_HALF_CLONED;

@@ -58,7 +58,7 @@ static bool add_hint(const char *url, struct error *error)
 {
     SCOPED char *shown = check_display_url(url);
     if (error->kind == ERROR_INPUT) {
-        error_set(error, ERROR_UNSUPPORTED, "%s is nothing that can be mirrored", shown);
+        error_set(error, ERROR_UNSUPPORTED, "%s is not a URL that can be mirrored", shown);
         return error_hint(error, "fetch it again by hand");
     }
     return error_hint(error, "run `depmirror sync %s` where there is a network", shown);

@@ -158,7 +158,7 @@ static bool check_preconditions(const struct writer *writer, const struct check 
     }
     if (is_git && !finding->ref) {
         error_set(error, ERROR_UNSUPPORTED,
-                  "the project is no git checkout, so no commit is recorded");
+                  "the project is not a git checkout, so no commit is recorded");
         return error_hint(error, "get the project with `git clone`");
     }
     SCOPED char *parent = fs_parent(finding->path);
@@ -218,7 +218,8 @@ static bool leave_to_build(struct writer *writer, const struct check *check,
                 (!external || reset_download(writer, external, error));
     writer_finish(writer);
     if (done)
-        writer_note(writer, "the build will fetch it again, so run that behind the proxy");
+        writer_note(writer,
+                    "the build will fetch it again, so run the build under `depmirror run`");
     /* file(DOWNLOAD) may have fetched it, even if it is in a command's download directory. */
     if (done && !is_source)
         reconfigure_builds(writer, check, finding->path);
@@ -262,9 +263,8 @@ static void repair_and_report(struct repair *repair, const struct check *check,
     }
     if (done && finding->module && !reconfigure_builds(&writer, check, finding->path) &&
         !finding->owner && !writer.files_kept)
-        writer_note(&writer,
-                    "no build of it is here; one elsewhere would not patch it again, so clean "
-                    "that, or repair from a directory that holds both");
+        writer_note(&writer, "no build of it is here. A build elsewhere will not patch it again: "
+                             "clean that build, or repair a directory that holds both");
     strings_add(done ? &repair->repaired : &repair->failed, finding->path);
     if (!done) {
         SCOPED char *shown = check_display_path(check, finding->path);
@@ -305,10 +305,10 @@ bool repair_tree(const struct mirror *mirror, const struct lock *lock, const cha
     for (unsigned round = 0; again && readable; round++) {
         CLEANUP(check_free) struct check check = {0};
         size_t before = repair.repaired.count;
-        readable =
-            check_tree(&check, directory, lock, error) &&
-            (round < ROUND_LIMIT ||
-             error_set(error, ERROR_LOCAL, "the submodules of %s nest without end", directory));
+        readable = check_tree(&check, directory, lock, error) &&
+                   (round < ROUND_LIMIT ||
+                    error_set(error, ERROR_LOCAL, "the submodules of %s are nested too deeply",
+                              directory));
         for (size_t i = 0; readable && i < check.findings.count; i++) {
             const struct finding *finding = &check.findings.items[i];
             if (strings_contain(&repair.failed, finding->path))

@@ -30,7 +30,7 @@ static bool fail_with_hint(const char *verb, const char *path, struct error *err
                                  "made the tree");
     if (reason == EXDEV || reason == EBUSY)
         return error_hint(error, "repair each mounted file system of the tree by itself");
-    return error_hint(error, "clear that up, and run it again");
+    return error_hint(error, "fix that, and run it again");
 }
 
 bool writer_may_write(const struct writer *writer, const char *path, struct error *error)
