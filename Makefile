@@ -7,7 +7,7 @@
 # make test-threads      the concurrent tests under ThreadSanitizer
 # make test-fleet        three nodes under load, with HAProxy and SeaweedFS
 # make test-old-clients  the superbuild with git 2.17 and CMake 3.16
-# make test-old-hosts    the git, libcurl and libgit2 versions of Ubuntu 20.04 and 22.04, Kylin and UOS
+# make test-old-hosts    with the git, libcurl and OpenSSL versions of Ubuntu, Kylin and UOS
 # make test-distros      `make run` and `make test` from a clean clone, on Debian 11 and 13; as root
 # make test-arm64        cross-compile for arm64, and run the unit tests under QEMU; as root
 # make deb               a Debian package, in build/
