@@ -6,6 +6,7 @@
 #include "depmirror/jobs/gc/gc.h"
 #include "depmirror/jobs/saver.h"
 
+#include "failures.h"
 #include <stdio.h>
 
 #define STOP_TIMEOUT_MS 1000
@@ -70,6 +71,7 @@ static enum exit_status report(const struct sync_results *results, bool interact
 {
     size_t done = 0;
     size_t failed = 0;
+    SCOPED_FAILURES struct failures failures = {.has_json = true};
     for (size_t i = 0; i < results->drifts.count; i++)
         print_drift(&results->drifts.items[i]);
     for (size_t i = 0; i < results->count; i++) {
@@ -77,11 +79,12 @@ static enum exit_status report(const struct sync_results *results, bool interact
         done += result->state == SYNC_DONE;
         failed += result->state == SYNC_FAILED;
         if (result->state == SYNC_FAILED)
-            output_failure(result->error);
+            failures_add(&failures, result->error, NULL);
         else if (result->state == SYNC_SKIPPED && interactive)
             fprintf(stderr, "note: %s, which is optional: %s\n", result->error->what,
                     result->error->cause);
     }
+    failures_print(&failures);
     if (interactive || failed)
         fprintf(stderr, "%zu synced, %zu failed\n", done, failed);
     if (interactive && !results->count)
