@@ -6,6 +6,7 @@
 # make test-sanitized    `make test` under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-threads      the concurrent tests under ThreadSanitizer
 # make test-fleet        three nodes under load, with HAProxy and SeaweedFS
+# make test-clients      record and replay Maven, Gradle, Bazel, conda, dnf, Conan and others
 # make test-old-clients  the superbuild with git 2.17 and CMake 3.16
 # make test-old-hosts    with the git, libcurl and OpenSSL versions of Ubuntu, Kylin and UOS
 # make test-distros      `make run` and `make test` from a clean clone, on Debian 11 and 13; as root
@@ -54,7 +55,7 @@ SHELL_FILES = .ci/run $(wildcard scripts/*.sh scripts/*/*.sh src/*/*.sh packagin
 	packaging/debian/*.post*)
 
 .PHONY: all run check test test-unit test-programs sanitized test-sanitized test-threads \
-	test-fleet test-old-clients lint format fuzz fuzzers bench soak clean
+	test-fleet test-clients test-old-clients lint format fuzz fuzzers bench soak clean
 all: $(BUILD)/depmirror
 
 $(BUILD)/depmirror: $(OBJECTS)
@@ -64,7 +65,8 @@ $(BUILD)/objects/%.o: src/%.c | $(BUILD)/.libraries-found
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/objects/server/client_setup.o: src/server/client_setup.sh
+$(BUILD)/objects/server/client_setup.o: src/server/client_setup.sh \
+	src/server/client_setup_tools.sh
 $(BUILD)/objects/server/status_page.o: src/server/status_page.css
 
 # The struct of the parser's state depends on the library.
@@ -143,6 +145,19 @@ test-fleet:
 	DEPMIRROR_BIN=$(BUILD)/depmirror DEPMIRROR_WEED=$(abspath $(BUILD))/seaweedfs/bin/weed \
 		$(PYTHON) -m pytest -v tests/cluster/load
 	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTEST) tests/cluster
+
+test-clients:
+	@scripts/install-packages.sh build test managers
+	@scripts/install-from-conda.sh $(BUILD)/clients/maven mvn maven
+	@scripts/install-from-conda.sh $(BUILD)/clients/gradle gradle gradle
+	@scripts/install-from-conda.sh $(BUILD)/clients/bazel bazel bazel
+	@scripts/install-from-conda.sh $(BUILD)/clients/conda mamba conda mamba
+	@scripts/install-from-conda.sh $(BUILD)/clients/conan conan conan huggingface_hub
+	@scripts/install-from-conda.sh $(BUILD)/clients/rust cargo rust
+	@scripts/install-from-conda.sh $(BUILD)/clients/go go go-nocgo
+	@$(MAKE) $(QUIETLY) all
+	DEPMIRROR_BIN=$(BUILD)/depmirror DEPMIRROR_TEST_CLIENTS=$(BUILD)/clients \
+		$(PYTHON) -m pytest -n $(JOBS) $(ARGS) tests/clients
 
 # Those of PaddlePaddle's Ubuntu 18.04 container.
 test-old-clients:

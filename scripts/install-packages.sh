@@ -40,7 +40,9 @@ debian_packages() {
         libarchive-dev libsqlite3-dev ;;
     test) echo python3 python3-pytest python3-pytest-xdist python3-pip cmake wget openssl \
         iproute2 libcmocka-dev ;;
-    clients) echo chromium prometheus gpg gpg-agent gpgv docker-registry skopeo git-lfs haproxy ;;
+    clients) echo chromium prometheus gpg gpg-agent gpgv docker-registry skopeo git-lfs haproxy \
+        tmux ;;
+    managers) echo default-jdk-headless maven dnf rpm createrepo-c ;;
     fleet) echo haproxy ;;
     distros) echo debootstrap debian-archive-keyring git mount util-linux ;;
     lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;

@@ -17,6 +17,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* The setup script sets it to a wrapper, for a program that is named by its path. */
+#define PROGRAM_VARIABLE "DEPMIRROR_PROGRAM"
+
 enum {
     STATUS_CANNOT_EXECUTE = 126,
     STATUS_NOT_FOUND = 127,
@@ -31,7 +34,10 @@ bool launch_set_environment(const struct server *server, const char *scratch, st
     SCOPED char *ca_directory = store->read_only ? text_copy("") : store_path(store, "ca/clients");
     SCOPED char *script = client_setup_script(&(struct contact){.url = server->listener->url},
                                               authority_pem(server->authority), CLIENT_SETUP_RUN);
-    const char *arguments[] = {"/bin/sh", "-c", script, "sh", ca_directory, scratch, NULL};
+    const char *program = "";
+    const char *recording = server->mirror->config->lock.frozen ? "" : "recording";
+    const char *arguments[] = {"/bin/sh", "-c",    script,    "sh", ca_directory,
+                               scratch,   program, recording, NULL};
     SCOPED_BUFFER struct buffer settings = {0};
     SCOPED_BUFFER struct buffer notes = {0};
     if (child_run(&(struct command){.arguments = arguments}, &settings, &notes, error) != 0)
@@ -170,7 +176,10 @@ static _Noreturn void exec_command(const struct strings *command, int port, int 
         signal(SIGPIPE, SIG_DFL);
         signal(SIGXFSZ, SIG_DFL);
         sigprocmask(SIG_SETMASK, mask, NULL);
-        execvp(command->items[0], command->items);
+        char *wrapper = text_copy(getenv(PROGRAM_VARIABLE));
+        unsetenv(PROGRAM_VARIABLE);
+        execvp(wrapper ? wrapper : command->items[0], command->items);
+        free(wrapper);
         report.status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
         error_errno(&report.error, "cannot run %s", command->items[0]);
     }

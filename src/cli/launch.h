@@ -7,7 +7,8 @@
 #include <signal.h>
 #include <sys/types.h>
 
-/* Sets the command's environment in this process. `scratch` must outlive the command. */
+/* Sets the command's environment in this process. `scratch` must outlive the command. `program` is
+ * the command's first word. */
 bool launch_set_environment(const struct server *server, const char *scratch, struct error *error);
 
 /* Block signals around work that would leave files behind if it were interrupted. */

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The script is a file of its own, so that it can be linted. */
+/* The scripts are files of their own, so that they can be linted. */
+EMBED(client_setup_tools, "src/server/client_setup_tools.sh");
 EMBED(client_setup_functions, "src/server/client_setup.sh");
 
 void contact_free(struct contact *contact)
@@ -42,7 +43,7 @@ char *client_setup_script(const struct contact *contact, const char *ca_pem,
     SCOPED char *proxy = text_shell_quote(proxy_url);
     SCOPED char *ca = text_shell_quote(ca_pem);
     SCOPED char *gateway = text_shell_quote(gateway_url);
-    return text_format("%s\n%s %s %s %s%s\n", client_setup_functions,
+    return text_format("%s\n%s\n%s %s %s %s%s\n", client_setup_functions, client_setup_tools,
                        goal == CLIENT_SETUP_APPLY ? "depmirror_apply" : "depmirror_exports", proxy,
                        ca, gateway, goal == CLIENT_SETUP_RUN ? " \"$@\"" : "");
 }

@@ -1,16 +1,19 @@
 #!/bin/sh
-# Points git, curl, wget, CMake, apt, pip and npm in this shell at depmirror, with TLS verification on:
+# Points git, curl, wget, CMake, Java and package managers in this shell at depmirror, with TLS
+# verification on:
 #
 #     eval "$(curl -fsS http://HOST:PORT/-/setup.sh)"
 #
 # As root it also adds depmirror's CA to the system's, unless DEPMIRROR_SYSTEM_CA=off.
 
 # Takes the proxy's URL, its CA and the gateway's URL, and prints `export` and `unset` lines.
-# `depmirror run` adds a lasting and a scratch directory, and gets a list with NULs between.
+# `depmirror run` adds a lasting and a scratch directory, its command's program, and a word if it
+# records. It gets a list with NULs between.
+# shellcheck disable=SC2034 # client_setup_tools.sh uses some of the variables
 depmirror_exports() (
     set +eu
     set -f
-    proxy=$1 ca=$2 gateway=$3 lasting=$4 scratch=$5
+    proxy=$1 ca=$2 gateway=$3 lasting=$4 scratch=$5 program=$6 recording=$7
     ca_variables='SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT
         NODE_EXTRA_CA_CERTS'
 
@@ -57,6 +60,8 @@ depmirror_exports() (
         for name in $(each "$ca_variables"); do put "$name" "$trusted"; done
         put WGETRC "$wgetrc"
         put npm_config_cafile "$trusted" # a cafile in an npmrc would beat NODE_EXTRA_CA_CERTS
+        for name in CONDA_SSL_VERIFY MAMBA_SSL_VERIFY CONAN_CACERT_PATH; do put $name "$trusted"; done
+        put HF_HUB_DISABLE_XET 1 # its chunks come with tokens that expire, so they cannot be stored
     }
 
     is_open_to_all() {
@@ -117,7 +122,7 @@ depmirror_exports() (
         test -n "$scratch" && test -n "$DEPMIRROR_BYPASS" && test -z "$GIT_ALLOW_PROTOCOL" || return 0
         if git version 2>/dev/null | grep -Eq 'version (1\.|2\.(1?[0-9]|2[0-8])\.)'; then
             case $DEPMIRROR_BYPASS in *:*) return 0 ;; esac
-            path_suffix=:$DEPMIRROR_BYPASS && put PATH "$PATH$path_suffix"
+            path_suffix=:$DEPMIRROR_BYPASS
         fi
         twins=HTTP${gateway#http} daemon_route=git helper=$DEPMIRROR_BYPASS/git-remote-HTTP
     }
@@ -193,20 +198,13 @@ depmirror_exports() (
         put npm_config_audit false
         put npm_config_update_notifier false
         drop CPM_SOURCE_CACHE
-    }
-
-    # CMake before 3.25 reads no CA variable, but takes the CA as a definition.
-    wrap_old_cmake() {
-        cmake=$(command -v cmake) || return 0
-        "$cmake" --version | grep -Eq 'version (2\.|3\.(1?[0-9]|2[0-4])\.)' || return 0
-        mkdir "$scratch/bin" && cat >"$scratch/bin/cmake" <<WRAPPER && chmod +x "$scratch/bin/cmake"
-#!/bin/sh
-case \$1 in -E | --build | --install | --open | --find-package | --version | --help* | '') ;;
-*) set -- -DCMAKE_TLS_CAINFO:FILEPATH=$(quote "$trusted") --no-warn-unused-cli "\$@" ;;
-esac
-exec $(quote "$cmake") "\$@"
-WRAPPER
-        put PATH "$scratch/bin:$PATH$path_suffix"
+        put CONDA_PKGS_DIRS "$scratch/conda"
+        put CONDA_NUMBER_CHANNEL_NOTICES 0
+        # A soft link into that cache would break when the run ends.
+        for name in CONDA MAMBA; do
+            put ${name}_ALLOW_SOFTLINKS false
+            put ${name}_ALWAYS_SOFTLINK false
+        done
     }
 
     set_trust || { note "error: cannot write the CA bundle under $directory" && exit 1; }
@@ -214,7 +212,10 @@ WRAPPER
     set_proxies
     choose_helper
     set_git
-    test -z "$scratch" || { set_recording && wrap_old_cmake; }
+    depmirror_set_java
+    depmirror_set_path
+    depmirror_warn_of_own_proxies
+    test -z "$scratch" || set_recording
 )
 
 # For clients that read no variable, such as CMake before 3.25, and for commands under sudo.

@@ -9,7 +9,7 @@
 enum client_setup_goal {
     CLIENT_SETUP_PRINT, /* Print the exports. */
     CLIENT_SETUP_APPLY, /* Apply the exports, and install the CA system-wide if allowed. */
-    /* Print the settings for `depmirror run`. Takes a persistent and a scratch directory. */
+    /* Print the settings for `depmirror run`. client_setup.sh lists the arguments. */
     CLIENT_SETUP_RUN,
 };
 
