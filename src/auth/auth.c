@@ -88,7 +88,7 @@ bool auth_check(const struct auth_check *check, struct error *error)
     if (error->kind == ERROR_UPSTREAM)
         grant_drop(&mirror->store, check->resource, &policy->credentials);
     if (granted && error->transient == TRANSIENT_STALL)
-        circuit_breaker_mark_down(mirror, check->url);
+        circuit_breaker_mark_down(mirror, check->url, error);
     /* A 429 is no outage here: some servers throttle only clients with bad credentials. */
     return granted && error_is_outage(error) && error->upstream_status != 429;
 }

@@ -9,7 +9,7 @@
 
 #define OBSERVE_MS 250
 
-/* Guards the table and every flight's reference count. */
+/* Guards the table and every flight's reference count and label. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct table running;
 
@@ -98,6 +98,41 @@ bool flight_is_running(const char *key)
     return is_running;
 }
 
+void flight_set_label(struct flight *flight, const char *label)
+{
+    pthread_mutex_lock(&mutex);
+    text_replace(&flight->label, label);
+    pthread_mutex_unlock(&mutex);
+}
+
+bool flight_has_label(const struct flight *flight)
+{
+    pthread_mutex_lock(&mutex);
+    bool has_label = flight->label != NULL;
+    pthread_mutex_unlock(&mutex);
+    return has_label;
+}
+
+struct label_count {
+    const char *label;
+    size_t count;
+};
+
+static void count_label(void *context, const char *key, void *flight)
+{
+    struct label_count *found = context;
+    found->count += text_equal(((const struct flight *)flight)->label, found->label);
+}
+
+size_t flight_count_labelled(const char *label)
+{
+    struct label_count found = {label, 0};
+    pthread_mutex_lock(&mutex);
+    table_each(&running, count_label, &found);
+    pthread_mutex_unlock(&mutex);
+    return found.count;
+}
+
 static bool close_if_abandoned(const struct flight *flight)
 {
     pthread_mutex_lock(&mutex);
@@ -162,5 +197,6 @@ void flight_leave(struct flight **flight)
     left->type->release(left->job);
     progress_destroy(&left->progress);
     free(left->key);
+    free(left->label);
     free(left);
 }

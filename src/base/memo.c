@@ -97,6 +97,13 @@ bool memo_swap_value(struct memo *memo, const char *key, const void *value, void
     return found;
 }
 
+void memo_remove(struct memo *memo, const char *key)
+{
+    pthread_mutex_lock(&memo->mutex);
+    replace(memo, key, NULL, 0, 0);
+    pthread_mutex_unlock(&memo->mutex);
+}
+
 void memo_each(struct memo *memo, void (*visit)(void *context, const char *key, void *value),
                void *context)
 {

@@ -32,8 +32,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How long a client waits for a changed file to arrive, while the old copy could be served. */
-#define REPLACEMENT_WAIT_MS 10000
 /* A shared download may turn out to be for another client. We then start another. */
 #define DOWNLOAD_LIMIT 4
 
@@ -74,26 +72,33 @@ static enum wait_result wait_for_refresh(struct flight *flight, const struct fil
                                          const struct file_record *expired,
                                          struct exchange *exchange, struct error *error)
 {
-    /* Another depmirror waits this long itself, so it must get our answer sooner. */
-    int64_t limit = REPLACEMENT_WAIT_MS / (exchange && request->policy.from_mirror ? 2 : 1);
-    struct wait_options options = {limit, .through_retries = !has_content(expired),
+    struct wait_options options = {.ends_when_busy = true,
+                                   .for_mirror = request->policy.from_mirror,
+                                   .through_retries = !has_content(expired),
                                    .exchange = exchange};
     return expired ? circuit_breaker_wait(request->policy.mirror, file_request_source(request),
                                           flight, options, error)
                    : WAIT_SUCCEEDED;
 }
 
-/* A slow download is worth the wait only if its head shows that the file has changed. */
-static bool check_changed(struct flight *flight, const struct file_record *expired,
-                          struct error *error)
+/* A long download is worth more of the client's time only if it is fast, and the file has changed.
+ */
+static bool is_worth_following(struct flight *flight, const struct file_record *expired,
+                               enum wait_result waited, struct error *error)
 {
+    if (waited == WAIT_SUCCEEDED || waited == WAIT_FAILED)
+        return waited == WAIT_SUCCEEDED;
+    if (!has_content(expired))
+        return true;
+    /* The poll also tells a download of unknown length that it is still wanted. */
     SCOPED_DOWNLOAD_SNAPSHOT struct download_snapshot snapshot = {0};
     const struct file_record *new = &snapshot.file.record;
-    bool changed =
-        download_poll(flight, &snapshot, error) && new->status &&
-        (new->status != expired->status || (new->size >= 0 && new->size != expired->size) ||
-         !text_equal(conditional_validator(&new->headers),
-                     conditional_validator(&expired->headers)));
+    if (!download_poll(flight, &snapshot, error) || waited == WAIT_CRAWLING)
+        return false;
+    bool changed = new->status && (new->status != expired->status ||
+                                   (new->size >= 0 && new->size != expired->size) ||
+                                   !text_equal(conditional_validator(&new->headers),
+                                               conditional_validator(&expired->headers)));
     return changed || error_set(error, ERROR_TRANSIENT, "upstream is slow to send it again");
 }
 
@@ -113,9 +118,7 @@ static enum follow_result download_and_send(struct exchange *exchange, struct fi
     for (int attempt = 0; attempt < DOWNLOAD_LIMIT; attempt++) {
         SCOPED_FLIGHT struct flight *flight = download_join_on(request, &terms);
         enum wait_result waited = wait_for_refresh(flight, request, expired, exchange, error);
-        bool waits =
-            waited == WAIT_SUCCEEDED ||
-            (waited == WAIT_BUSY && (!terms.has_copy || check_changed(flight, expired, error)));
+        bool waits = is_worth_following(flight, expired, waited, error);
         enum follow_result result =
             waits ? follower_run(exchange, request, flight, &terms, error) : FOLLOW_FAILED;
         /* Only a flight that has ended gives an error with upstream's status. */
@@ -142,8 +145,6 @@ static bool download_whole(struct download_snapshot *snapshot, const struct file
     asking.policy.has_copy = expired != NULL;
     SCOPED_FLIGHT struct flight *flight = download_join(&asking, NULL, has_content(expired));
     enum wait_result waited = wait_for_refresh(flight, request, expired, NULL, error);
-    if (waited == WAIT_BUSY)
-        return error_set(error, ERROR_TRANSIENT, "upstream is slow");
     struct flight_wait wait = {.observe = request->policy.patient ? watch_client : NULL};
     return waited == WAIT_SUCCEEDED && flight_wait(flight, wait, error) &&
            download_poll(flight, snapshot, error) &&

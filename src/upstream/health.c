@@ -1,6 +1,7 @@
 #include "depmirror/upstream/health.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/base/digest.h"
 #include "depmirror/base/log.h"
 #include "depmirror/base/memo.h"
 
@@ -10,16 +11,29 @@
 
 #define RETRY_AFTER_LIMIT_MS 3600000
 #define ENDPOINT_LIMIT 1024
+#define HANG_LIFETIME_MS 60000
+/* In `suspects`, in the place of a URL's key. */
+#define SEVERAL_URLS "several"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 /* Holds failing endpoints only. It is no memo, because an entry must outlive its probe. */
 static struct table states;
 static struct memo last_answers = MEMO_INITIALIZER(ENDPOINT_LIMIT);
+static struct memo hanging_urls = MEMO_INITIALIZER(ENDPOINT_LIMIT);
+/* For each endpoint, the URL that has hung since its last answer. `mutex` guards its changes. */
+static struct memo suspects = MEMO_INITIALIZER(ENDPOINT_LIMIT);
 static atomic_uint timeout_count;
 
 char *health_endpoint(const struct url *url, const char *kind)
 {
     return text_format("%s %d %s", url->host, url->port, kind);
+}
+
+void health_endpoint_root(struct url *root, const char *endpoint)
+{
+    int port = (int)strtol(strchr(endpoint, ' '), NULL, 10);
+    *root = (struct url){port != 80, .host = text_slice(endpoint, strcspn(endpoint, " ")),
+                         .port = port, .path = text_copy("/")};
 }
 
 struct endpoint_state health_lock(const char *endpoint)
@@ -65,12 +79,54 @@ int64_t health_wait_left(int64_t wait, const char *endpoint)
     return MAX(MIN(wait - state.wasted, share), 0);
 }
 
+/* It is a hash, because the query may hold a secret. */
+static struct sha256 url_key(const char *endpoint, const struct url *url)
+{
+    static const char *const git_suffixes[] = {"/info/refs", ".git"};
+    const char *query = text_ends_with(url->path, git_suffixes[0]) ? NULL : url->query;
+    SCOPED char *path = text_copy(url->path);
+    for (size_t i = 0; i < COUNT_OF(git_suffixes); i++)
+        if (text_ends_with(path, git_suffixes[i]))
+            path[strlen(path) - strlen(git_suffixes[i])] = '\0';
+    SCOPED char *text = text_format("%s %s %s %s", endpoint, url->host, path, query ? query : "");
+    return digest_of_text(text);
+}
+
+bool health_note_hang(const char *endpoint, const struct url *url)
+{
+    struct sha256 key = url_key(endpoint, url);
+    memo_set(&hanging_urls, key.hex, "", HANG_LIFETIME_MS);
+    pthread_mutex_lock(&mutex);
+    SCOPED char *suspect = memo_get(&suspects, endpoint);
+    bool is_alone = !suspect || text_equal(suspect, key.hex);
+    memo_set(&suspects, endpoint, is_alone ? key.hex : SEVERAL_URLS, MEMO_FOREVER);
+    pthread_mutex_unlock(&mutex);
+    return is_alone;
+}
+
+bool health_url_hangs(const char *endpoint, const struct url *url)
+{
+    SCOPED char *known = memo_get(&hanging_urls, url_key(endpoint, url).hex);
+    return known != NULL;
+}
+
+void health_note_alive(const char *endpoint)
+{
+    struct endpoint_state state = health_lock(endpoint);
+    SCOPED char *suspect = memo_get(&suspects, endpoint);
+    timeout_count = 0;
+    if (!text_equal(suspect, SEVERAL_URLS))
+        state.wasted = 0;
+    health_unlock(endpoint, state);
+}
+
 void health_note_answer_at(const char *endpoint)
 {
     int64_t now = clock_now();
     memo_set_value(&last_answers, endpoint, &now, sizeof(now), MEMO_FOREVER);
     struct endpoint_state state = health_lock(endpoint);
     timeout_count = 0;
+    memo_remove(&suspects, endpoint);
     health_unlock(endpoint, (struct endpoint_state){.probed = state.probed});
     if (state.probed && (state.wasted || state.down))
         log_info("%.*s answers again", (int)strcspn(endpoint, " "), endpoint);
@@ -79,6 +135,7 @@ void health_note_answer_at(const char *endpoint)
 void health_note_answer(const struct url *url)
 {
     SCOPED char *endpoint = health_endpoint(url, "");
+    memo_remove(&hanging_urls, url_key(endpoint, url).hex);
     health_note_answer_at(endpoint);
 }
 
@@ -93,14 +150,13 @@ void health_note_retry_after(const struct url *url, int64_t milliseconds)
 bool health_is_down(const struct url *url)
 {
     SCOPED char *endpoint = health_endpoint(url, "");
-    return health_get(endpoint).down;
+    return health_get(endpoint).down || health_url_hangs(endpoint, url);
 }
 
 static struct host_health *entry_for(struct host_healths *hosts, const char *endpoint)
 {
-    struct url url = {.port = (int)strtol(strchr(endpoint, ' '), NULL, 10)};
-    SCOPED char *host = url.host = text_slice(endpoint, strcspn(endpoint, " "));
-    url.tls = url.port != 80;
+    SCOPED_URL struct url url = {0};
+    health_endpoint_root(&url, endpoint);
     SCOPED char *name = url_authority(&url);
     for (size_t i = 0; i < hosts->count; i++)
         if (text_equal(hosts->items[i].host, name))

@@ -125,7 +125,7 @@ void retry_succeeded(struct retry *retry)
     const struct source *origin = &retry->sources.items[0];
     if (!retry_is_at_origin(retry) && (origin->failures || origin->is_parked) &&
         !origin->has_answered)
-        circuit_breaker_mark_down(retry->policy->mirror, &origin->url);
+        circuit_breaker_mark_down(retry->policy->mirror, &origin->url, &origin->error);
 }
 
 static void count_failure(struct retry *retry, bool progressed, struct error *error)
@@ -161,7 +161,7 @@ static void count_failure(struct retry *retry, bool progressed, struct error *er
         if (!source->has_answered && health_is_down(&source->url))
             source->given_up = source->failures >= 2;
         if (exhausted && !source->has_answered)
-            circuit_breaker_mark_down(retry->policy->mirror, &source->url);
+            circuit_breaker_mark_down(retry->policy->mirror, &source->url, error);
         source->given_up |= exhausted || (retry->single_attempt && !error->retry_after_ms);
     }
     source->error = *error;

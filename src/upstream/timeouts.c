@@ -105,6 +105,12 @@ static bool waits_for_first_byte(const struct transfer *transfer)
            task_is_awaited();
 }
 
+static bool host_was_reached(const struct transfer *transfer)
+{
+    return transfer->next_hop == NEXT_HOP_DIRECT &&
+           (transfer->first_redirect.status || upstream_has_request(transfer->state));
+}
+
 static bool silence_error(const struct transfer *transfer, int64_t stall, enum error_transient kind,
                           struct error *error)
 {
@@ -113,6 +119,7 @@ static bool silence_error(const struct transfer *transfer, int64_t stall, enum e
               transfer->next_hop == NEXT_HOP_DIRECT ? transfer->url.host : "it",
               text_duration(stall).text, configured ? " (upstream.stall)" : "");
     error->transient = kind;
+    error->host_reached = host_was_reached(transfer);
     return false;
 }
 
@@ -121,6 +128,7 @@ static bool give_way(const struct transfer *transfer, struct error *error)
     error_set(error, ERROR_TRANSIENT, "%s has not answered yet, and another source has",
               transfer->url.host);
     error->transient = TRANSIENT_PARKED;
+    error->host_reached = host_was_reached(transfer);
     return false;
 }
 

@@ -42,7 +42,9 @@ struct error {
     int64_t retry_after_ms; /* From upstream's Retry-After. */
     bool after_info_refs;   /* Upstream answered info/refs as a repository, and failed later. */
     bool redirected;        /* `upstream_status` came from another origin, after a redirect. */
-    char challenge[1024];   /* The challenges to send with a 401 or a 407, one on each line. */
+    bool
+        host_reached; /* The host accepted the connection, and then left this request unanswered. */
+    char challenge[1024]; /* The challenges to send with a 401 or a 407, one on each line. */
     /* The text of upstream's error. It may repeat a secret, so error_line() leaves it out. */
     char upstream_text[1024];
     char what[640];

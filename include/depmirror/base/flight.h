@@ -32,6 +32,7 @@ struct flight {
     const struct flight_type *type;
     struct flight_wrapper wrapper;
     char *key;
+    char *label;
     unsigned references;
 };
 
@@ -47,6 +48,11 @@ void flight_run_job(struct flight *flight);
 struct flight *flight_new_failed(const struct flight_type *type, void *job,
                                  const struct error *failure);
 bool flight_is_running(const char *key);
+/* A label lets the callers of a flight share what they have found out about it. */
+void flight_set_label(struct flight *flight, const char *label);
+bool flight_has_label(const struct flight *flight);
+/* How many running flights have this label. */
+size_t flight_count_labelled(const char *label);
 /* Accepts a pointer to NULL. */
 void flight_leave(struct flight **flight);
 

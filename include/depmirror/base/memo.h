@@ -45,6 +45,7 @@ bool memo_get_value(struct memo *memo, const char *key, void *value, size_t size
  */
 bool memo_swap_value(struct memo *memo, const char *key, const void *value, void *previous,
                      size_t size);
+void memo_remove(struct memo *memo, const char *key);
 /* Visits the entries that have not expired. The visitor must not use the memo. */
 void memo_each(struct memo *memo, void (*visit)(void *context, const char *key, void *value),
                void *context);

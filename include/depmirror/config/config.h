@@ -69,6 +69,8 @@ struct config {
     struct {
         int64_t after;
         int64_t wait;
+        int64_t limit;
+        int64_t crawl;
     } refresh;
     struct {
         bool backfill;
@@ -103,6 +105,7 @@ struct config {
         int64_t backoff;
         int64_t transfers;
         int64_t host_transfers;
+        int64_t connections;
         int64_t queue;
     } upstream;
     struct {

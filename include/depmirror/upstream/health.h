@@ -12,6 +12,8 @@
 
 /* "HOST PORT KIND" */
 char *health_endpoint(const struct url *url, const char *kind);
+/* The URL of "/" on the endpoint's host. It is https unless the port is 80. */
+void health_endpoint_root(struct url *root, const char *endpoint);
 
 /* Zeroed, the endpoint is healthy. */
 struct endpoint_state {
@@ -36,10 +38,21 @@ int64_t health_wait_left(int64_t wait, const char *endpoint);
 
 /* The endpoint answered a request completely, so it is healthy again. */
 void health_note_answer_at(const char *endpoint);
-/* The functions that take a URL are about the GET endpoint of its host. */
+/* The functions that take a URL are about the GET endpoint of its host, and that URL itself. */
 void health_note_answer(const struct url *url);
 void health_note_retry_after(const struct url *url, int64_t milliseconds);
 bool health_is_down(const struct url *url);
+
+/*
+ * One URL may hang on a host that works. All URLs of a git repository count as one.
+ *
+ * Notes for a minute that a request for `url` got no answer from `endpoint`. Returns true if no
+ * other URL has hung there since the endpoint last answered.
+ */
+bool health_note_hang(const char *endpoint, const struct url *url);
+bool health_url_hangs(const char *endpoint, const struct url *url);
+/* The host has answered a check. Forgives the endpoint, unless several URLs have hung there. */
+void health_note_alive(const char *endpoint);
 
 struct host_health {
     char *host;          /* With its port, unless that is the default. */

@@ -12,8 +12,6 @@
 #include <string.h>
 
 #define SERVED "served"
-/* How long a client waits for a new set that is still arriving. apt gives up after 30 s. */
-#define CHANGE_WAIT_MS 10000
 
 /* A role, such as SERVED, is an extra cache key. It keeps an answer after upstream replaces it. */
 static void request_in_role(struct file_request *kept, const struct file_request *request,
@@ -298,10 +296,11 @@ static bool switch_release(const struct file_request *request, const struct stor
     policy.has_copy = true;
     SCOPED_FLIGHT struct flight *flight =
         admission_join(&policy, &request->url, key, &type, change);
+    /* apt gives up after 30 s without an answer, so it cannot wait for large indexes. */
+    struct wait_options options = {.ends_when_busy = true, .for_mirror = policy.from_mirror};
     enum wait_result waited =
-        circuit_breaker_wait(request->policy.mirror, &request->url, flight,
-                             (struct wait_options){.limit = CHANGE_WAIT_MS}, error);
-    if (waited == WAIT_BUSY)
+        circuit_breaker_wait(policy.mirror, &request->url, flight, options, error);
+    if (waited == WAIT_BUSY || waited == WAIT_CRAWLING)
         return error_set(error, ERROR_TRANSIENT, "the new indexes are still arriving");
     return waited == WAIT_SUCCEEDED;
 }
