@@ -23,12 +23,18 @@ def pytest_addoption(parser):
         "not counting tests that are marked slow"))
 
 
+def pytest_configure(config):
+    if hasattr(pytest, "PytestUnhandledThreadExceptionWarning"):  # not in Debian 11's pytest 6.0
+        config.addinivalue_line(
+            "filterwarnings", "error::pytest.PytestUnhandledThreadExceptionWarning")
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("quick"):
         return
     names_by_file, kept, dropped = {}, [], []
     for item in items:
-        names = names_by_file.setdefault(item.path, set())
+        names = names_by_file.setdefault(item.location[0], set())
         if (item.get_closest_marker("slow") or item.originalname in names
                 or len(names) == QUICK_TESTS_PER_FILE):
             dropped.append(item)

@@ -109,7 +109,7 @@ static bool read_head(int fd, const struct entries *entries, struct entry *entry
         size++;
     int type = head[0] >> 4 & 7;
     entry->is_delta = type >= PACK_OFFSET_DELTA;
-    entry->head_size = entry->old_head_size = entry->is_delta ? size + OID_SIZE : size;
+    entry->head_size = entry->old_head_size = (uint8_t)(entry->is_delta ? size + OID_SIZE : size);
     if (type == PACK_OFFSET_DELTA) {
         uint8_t at = size;
         uint64_t distance = head[at] & 0x7f;
