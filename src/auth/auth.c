@@ -44,13 +44,13 @@ bool auth_demand(const struct strings *credentials, struct error *error)
     /* Not a 401: git would then erase credentials that may be good. */
     if (credentials_have_named(credentials) && !credentials_lack_password(credentials)) {
         error_set(error, ERROR_FORBIDDEN,
-                  "upstream cannot be asked, and is not known to accept these credentials for it");
-        return error_hint(error, "fetch it with them once where there is a network");
+                  "upstream cannot be asked, and is not known to accept these credentials");
+        return error_hint(error, "fetch it once with these credentials, where there is a network");
     }
     error_set(error, ERROR_UPSTREAM, "it needs credentials, or is not in the mirror");
     error->upstream_status = 401;
     strcpy(error->challenge, AUTH_OWN_CHALLENGE);
-    return error_hint(error, "give the client those that upstream takes");
+    return error_hint(error, "give the client credentials that upstream accepts");
 }
 
 /* A client with a grant could be served in an outage, so it gets only one short attempt. */

@@ -178,7 +178,7 @@ static bool hash_body(const struct state *state, struct sha256 *hash, struct err
     for (uint64_t at = 0; read && at < total; at += sizeof(block)) {
         size_t length = MIN(sizeof(block), total - at);
         read = read_to_send(call, at, block, length) ||
-               error_errno(error, "cannot read what is to be saved");
+               error_errno(error, "cannot read the content to save");
         digest_add(digest, block, read ? length : 0);
     }
     *hash = digest_result(digest);

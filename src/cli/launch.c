@@ -167,7 +167,7 @@ static _Noreturn void exec_command(const struct strings *command, int port, int 
     int fd = port ? listen_in_own_network(port, &report.error) : -1;
     if (port && fd < 0) {
         error_hint(&report.error,
-                   "it takes root or user namespaces; in Docker, --cap-add SYS_ADMIN");
+                   "--isolate needs root or user namespaces; in Docker, add --cap-add SYS_ADMIN");
         error_what(&report.error, "cannot --isolate");
         report.status = 1;
     } else {

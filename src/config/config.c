@@ -253,7 +253,7 @@ static bool add_named_path(struct strings *field, const char *value, const char 
     if (!*name || !*path || name[strspn(name, CONFIG_LOCK_NAME_CHARACTERS)] || name[0] == '.' ||
         text_equal(name, CONFIG_DEFAULT_LOCK)) {
         error_set(error, ERROR_INPUT, "expected NAME FILE, with a name of letters, digits and ._-");
-        return error_hint(error, "the name '" CONFIG_DEFAULT_LOCK "' is taken, by lock.file");
+        return error_hint(error, "the name '" CONFIG_DEFAULT_LOCK "' is reserved for lock.file");
     }
     for (size_t i = 0; i < field->count; i++)
         if (text_after(field->items[i], start))
@@ -466,13 +466,14 @@ static bool check_related_keys(const struct config *config, struct error *error)
 {
     if (config->fleet.misses && !config->fleet.secret) {
         error_set(error, ERROR_INPUT, "fleet.misses is set, and fleet.secret is not");
-        return error_hint(error, "give all nodes the same one, from `openssl rand -hex 16`");
+        return error_hint(error,
+                          "make a secret with `openssl rand -hex 16`, and give it to all nodes");
     }
     if (!config->bucket.key == !config->bucket.secret)
         return true;
     error_set(error, ERROR_INPUT, "only one of bucket.key and bucket.secret is set");
-    return error_hint(error,
-                      "set both, or neither for AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+    return error_hint(
+        error, "set both, or set neither to use AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
 }
 
 bool config_load(struct config *config, const char *file, const struct strings *overrides,

@@ -179,7 +179,8 @@ static bool give_up(const struct retry *retry, struct error *error)
             buffer_format(&cause, "; fallback %s: %s", source->url.host, source->error.cause);
     }
     if (retry->skipped_untrusted && error->kind == ERROR_TRANSIENT)
-        buffer_add_text(&cause, "; a fallback gives what is not pinned only if marked 'trusted'");
+        buffer_add_text(&cause,
+                        "; a fallback may supply unpinned content only if marked 'trusted'");
     snprintf(error->cause, sizeof(error->cause), "%s", cause.data);
     return false;
 }

@@ -141,7 +141,7 @@ bool timeouts_check(struct transfer *transfer, struct error *error)
         options.stall = options.stall_in_body;
     if (transfer->next_hop == NEXT_HOP_FLEET && !state->head_done &&
         fleet_is_asking_us_for(&state->next_hop.subject))
-        return error_set(error, ERROR_TRANSIENT, "it has come to be ours to fetch");
+        return error_set(error, ERROR_TRANSIENT, "this node now fetches it");
     if (transfer->next_hop != NEXT_HOP_DIRECT && !state->head_done &&
         now - state->sent_at > HOP_TIMEOUT_MS)
         return error_set(error, ERROR_UPSTREAM, "it has not answered in %s",

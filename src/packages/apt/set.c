@@ -164,7 +164,7 @@ static bool check_pin(const struct file_request *request, const struct apt_index
     error_set(error, ERROR_UPSTREAM, "the lock pins sha256:%s, and the Release lists sha256:%s",
               request->pin->hash.hex, index->hash.hex);
     return error_hint(error,
-                      "pin a Release and its indexes together, as `depmirror run --update` does");
+                      "use `depmirror run --update` to pin a Release together with its indexes");
 }
 
 void apt_index_serve(const struct package_call *call, const struct apt_release *release,
