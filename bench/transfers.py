@@ -11,13 +11,13 @@ from .sources import Source
 
 
 def clone(rig: Rig, client: Client, source: Source, options: Sequence[str], *,
-          may_fail: bool = False) -> Transfer:
+          may_fail: bool = False, fsck: bool = True) -> Transfer:
     path = rig.sandbox.path("clone")
     transfer = rig.meter(client, "git", "clone", "--template=", *options, source.url, path)
     if transfer.result.expect(None if may_fail else 0).status != 0:
         return transfer
     # On a large history fsck takes minutes, and a direct clone is not what is being judged.
-    if client is not rig.direct:
+    if fsck and client is not rig.direct:
         run_tool("git", "-C", path, "fsck", "--full", "--no-dangling")
     if (head := run_tool("git", "-C", path, "rev-parse", "HEAD")) != source.head:
         raise AssertionError(f"the clone of {source.url} is at {head}, not {source.head}")

@@ -29,8 +29,8 @@ def send_always(client, field):
 
 
 def is_ours(request):
-    """We ask for tags with every pack. These clients do not."""
-    return asks_for_pack(request) and b"include-tag" in request.content
+    """We ask for progress with every pack. These clients have no terminal, and do not."""
+    return asks_for_pack(request) and b"no-progress" not in request.content
 
 
 def test_we_name_the_capabilities_that_git_names(server, direct, origin, publish):

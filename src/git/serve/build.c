@@ -18,8 +18,6 @@
 #define MIN_BUILDS 2
 /* After this many bytes, git's search is over, and no write has blocked on the client yet. */
 #define PACK_BEGUN (64 << 10)
-/* Large, aligned writes get large folios in the page cache, which make sendfile a third cheaper. */
-#define WRITE_STEP (1 << 20)
 
 /* A fetch into an existing clone is usually quick, so it does not queue behind clones. */
 static struct semaphore clones = SEMAPHORE_INITIALIZER(clones);
@@ -218,7 +216,8 @@ static bool spool(void *context, const char *data, size_t length, struct error *
     buffer_add(&build->unwritten, data, length);
     /* The first bytes are not buffered, because they may keep a client from timing out. */
     uint64_t written = build->draft.length;
-    size_t due = written < PACK_BEGUN ? build->unwritten.length : WRITE_STEP - written % WRITE_STEP;
+    size_t due = written < PACK_BEGUN ? build->unwritten.length
+                                      : PACK_DRAFT_STEP - written % PACK_DRAFT_STEP;
     return build->unwritten.length < due || write_out(build, due, error);
 }
 
