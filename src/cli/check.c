@@ -23,7 +23,7 @@ char *check_find_lock(const struct invocation *invocation, const char *directory
 static const char *kind_of(const struct finding *finding)
 {
     if (finding->refetch)
-        return "file";
+        return finding->is_clone ? "git" : "file";
     if (!finding->external)
         return "submodule";
     return finding->external->kind == EXTERNAL_GIT ? "git" : "file";
@@ -51,6 +51,54 @@ void check_finding_print(const struct check *check, const struct finding *findin
     if (url)
         printf("  from: %s\n", url);
     printf("  cause: %s\n", finding->diagnosis.detail);
+}
+
+static bool check_found_nothing(const struct check *check)
+{
+    return !check->checked && !check->skipped && !check->unjudged.count;
+}
+
+bool check_report_gaps(const struct check *check, json_t *report)
+{
+    json_t *list = report ? json_array() : NULL;
+    bool suspect = false;
+    for (size_t i = 0; i < check->unjudged.count; i++) {
+        const struct unjudged *entry = &check->unjudged.items[i];
+        SCOPED char *path = check_display_path(check, entry->path);
+        suspect |= entry->suspect;
+        if (report)
+            json_array_append_new(list,
+                                  json_pack("{so so sb}", "path", json_text(path), "cause",
+                                            json_text(entry->reason), "suspect", entry->suspect));
+        else
+            printf("not judged: %s\n  cause: %s\n%s", path, entry->reason,
+                   entry->suspect
+                       ? "  hint: it is probably broken; delete it, and configure the build again\n"
+                       : "");
+    }
+    if (report) {
+        json_object_set_new(report, "unjudged", list);
+        json_object_set_new(report, "nothing_found", json_boolean(check_found_nothing(check)));
+    }
+    if (check_found_nothing(check)) {
+        SCOPED char *top = check_display_path(check, check->top);
+        fprintf(stderr,
+                "warning: no dependencies were found in %s, so nothing was checked\n"
+                "  hint: name a directory that holds a checkout with submodules, a configured "
+                "CMake build, or both\n",
+                top);
+    }
+    return suspect;
+}
+
+static void print_summary(const struct check *check)
+{
+    printf("%zu checked, %zu broken", check->checked, check->findings.count);
+    if (check->unjudged.count)
+        printf(", %zu not judged", check->unjudged.count);
+    if (check->skipped)
+        printf(", %zu not needed or not fetched yet", check->skipped);
+    printf("%s\n", check_found_nothing(check) ? "; no dependencies were found" : "");
 }
 
 static char *advise(const struct check *check, const struct finding *finding, const char *directory)
@@ -91,9 +139,15 @@ enum exit_status command_check(const struct invocation *invocation)
             printf("  hint: %s\n", hint);
         }
     }
-    if (broken)
-        output_json(json_pack("{sI so}", "checked", (json_int_t)check.checked, "broken", broken));
+    json_t *report = broken ? json_pack("{sI so sI}", "checked", (json_int_t)check.checked,
+                                        "broken", broken, "skipped", (json_int_t)check.skipped)
+                            : NULL;
+    bool suspect = check_report_gaps(&check, report);
+    if (report)
+        output_json(report);
     else
-        printf("%zu checked, %zu broken\n", check.checked, check.findings.count);
-    return check.findings.count ? EXIT_FAILED : EXIT_OK;
+        print_summary(&check);
+    bool has_gaps = check.unjudged.count || check_found_nothing(&check);
+    return check.findings.count || suspect || (invocation->strict && has_gaps) ? EXIT_FAILED
+                                                                               : EXIT_OK;
 }

@@ -47,6 +47,12 @@ static const struct option options[] = {
     {"--strict", NULL, TAKES_COMMAND, "fail if any fetch never succeeded", MEMBER(OPTION_FLAG, strict)},
     {"-D", "NAME=VALUE", TAKES_DEFINITIONS, "set a CMake variable; repeatable",
      MEMBER(OPTION_LIST, definitions)},
+    {"--platform", "NAME", TAKES_DEFINITIONS, "only what a build for it fetches: host, or as in linux-aarch64; repeatable",
+     MEMBER(OPTION_LIST, platforms)},
+    {"--exclude", "PATTERN", TAKES_DEFINITIONS, "leave out these URLs, files or names, as in '*.zip'; repeatable",
+     MEMBER(OPTION_LIST, excludes)},
+    {"--strict", NULL, TAKES_STRICT_CHECK, "also fail if something cannot be judged, or if nothing is found",
+     MEMBER(OPTION_FLAG, strict)},
     {"--dry-run", NULL, TAKES_DRY_RUN, "only say what would be done", MEMBER(OPTION_FLAG, dry_run)},
     {"--private", NULL, TAKES_PRIVATE, "include what needs credentials", MEMBER(OPTION_FLAG, private)},
     {"--repair", NULL, TAKES_REPAIR, "set damage aside, and fetch it again", MEMBER(OPTION_FLAG, repair)},
@@ -109,9 +115,10 @@ static bool read_option(struct parser *parser, struct error *error)
     const char *value = word[length] ? word + length + !is_short : NULL;
     SCOPED char *name = text_slice(word, length);
     const struct option *option = options;
-    while (option < options + COUNT_OF(options) && !text_equal(option->name, name))
+    while (option < options + COUNT_OF(options) &&
+           !(text_equal(option->name, name) && applies(option, parser->command)))
         option++;
-    if (option == options + COUNT_OF(options) || !applies(option, parser->command))
+    if (option == options + COUNT_OF(options))
         return error_set(error, ERROR_INPUT, "%s has no option %s", parser->command->name, name);
 
     if (value && option->only == TAKES_UPDATE)
@@ -173,6 +180,8 @@ void invocation_free(struct invocation *invocation)
     strings_free(&invocation->operands);
     strings_free(&invocation->command);
     strings_free(&invocation->definitions);
+    strings_free(&invocation->platforms);
+    strings_free(&invocation->excludes);
     strings_free(&invocation->update_urls);
     strings_free(&invocation->forget);
 }

@@ -72,9 +72,12 @@ static void print_json(const struct lock_run *lock_run, const char *path, bool c
                                         json_text(problem->error->cause), "hint",
                                         json_text(problem->error->hint)));
     }
-    output_json(json_pack("{so sb sI so so}", "lock", json_text(path), "changed", changed, "pins",
-                          (json_int_t)lock_run->pin_count, "failed", lists[true], "skipped",
-                          lists[false]));
+    output_json(json_pack("{so sb sI so so so*}", "lock", json_text(path), "changed", changed,
+                          "pins", (json_int_t)lock_run->pin_count, "failed", lists[true], "skipped",
+                          lists[false], "excluded",
+                          lock_run->invocation->excludes.count
+                              ? json_integer((json_int_t)lock_run->pinning.exclusions->count)
+                              : NULL));
 }
 
 static enum exit_status report(const struct lock_run *lock_run, const char *path, bool changed)
@@ -85,7 +88,9 @@ static enum exit_status report(const struct lock_run *lock_run, const char *path
         const struct pin_problem *problem = &pinning->problems.items[i];
         struct error error = *problem->error;
         error_prefix(&error, "%s", problem->source);
-        SCOPED char *line = text_format("%s: %s", error.what, error.cause);
+        SCOPED char *line =
+            text_format("%s: %s%s%s", error.what, error.cause, problem->excuse ? "; " : "",
+                        problem->excuse ? problem->excuse : "");
         text_sanitize(line);
         failed += problem->fatal;
         if (problem->fatal)
@@ -93,11 +98,18 @@ static enum exit_status report(const struct lock_run *lock_run, const char *path
         else
             fprintf(stderr, "warning: optional, so skipped: %s\n", line);
     }
+    exclusions_warn_of_unmatched(pinning->exclusions);
+    if (failed)
+        fprintf(stderr, "note: if your build does not fetch what failed, pass --platform host, "
+                        "-DNAME=VALUE or --exclude PATTERN\n");
+    SCOPED char *excluded = pinning->exclusions->count
+                                ? text_format(", %zu excluded", pinning->exclusions->count)
+                                : text_copy("");
     if (lock_run->invocation->json)
         print_json(lock_run, path, changed);
     else
-        printf("%zu pinned, %zu skipped, %zu failed; %s %s\n", pinning->subjects.count,
-               pinning->problems.count - failed, failed, path,
+        printf("%zu pinned, %zu skipped, %zu failed%s; %s %s\n", pinning->subjects.count,
+               pinning->problems.count - failed, failed, excluded, path,
                changed ? "written" : "is unchanged");
     return failed ? EXIT_FAILED : EXIT_OK;
 }
@@ -119,9 +131,13 @@ enum exit_status command_lock(const struct invocation *invocation)
 
     CLEANUP(mirror_close) struct mirror mirror = {0};
     CLEANUP(scan_free) struct scan scan = {0};
+    CLEANUP(exclusions_free) struct exclusions exclusions = {.patterns = &invocation->excludes};
     CLEANUP(lock_run_free)
-    struct lock_run lock_run = {invocation, .pinning = {&mirror, &invocation->definitions,
-                                                        .observe = output_sync_observer()}};
+    struct lock_run lock_run = {
+        invocation, .pinning = {&mirror,
+                                {&invocation->definitions, .platforms = &invocation->platforms},
+                                &exclusions,
+                                .observe = output_sync_observer()}};
     struct draft *pins = &lock_run.pinning.pins;
     struct error error;
     SCOPED char *path = invocation_lock_path(invocation);
@@ -129,10 +145,11 @@ enum exit_status command_lock(const struct invocation *invocation)
     if (!directory || !check_usage(invocation, &error) || !parse_update_urls(&lock_run, &error) ||
         !draft_load(pins, path, &error) ||
         !draft_to_lock(pins, &lock_run.pinning.before, path, &error) ||
-        !scan_tree(&scan, directory, &invocation->definitions, &error) ||
+        !scan_tree_with_options(&scan, directory, &lock_run.pinning.options, &error) ||
         !mirror_open(&mirror, &config, 0, &error))
         return output_failure(&error);
 
+    exclusions_apply(&exclusions, &scan);
     draft_remove(pins, is_updated, &lock_run);
     mirror.lock_path = path;
     mirror.store.keep_in_use = true;

@@ -66,15 +66,19 @@ enum exit_status command_repair(const struct invocation *invocation)
         report.repaired_list = json_array();
         report.failed_list = json_array();
     }
+    CLEANUP(check_free) struct check last = {0};
     bool checked = repair_tree(report.dry_run ? NULL : &mirror, &mirror.lock, directory, observe,
-                               &report, &error);
-    if (invocation->json)
-        output_json(json_pack("{sb so so}", "dry_run", report.dry_run, "repaired",
-                              report.repaired_list, "failed", report.failed_list));
+                               &report, &last, &error);
+    json_t *json = invocation->json ? json_pack("{sb so so}", "dry_run", report.dry_run, "repaired",
+                                                report.repaired_list, "failed", report.failed_list)
+                                    : NULL;
+    bool suspect = checked && check_report_gaps(&last, json);
+    if (json)
+        output_json(json);
     else if (checked)
         printf("%zu %s, %zu failed\n", report.repaired, report.dry_run ? "to repair" : "repaired",
                report.failed);
-    enum exit_status status = report.failed ? EXIT_FAILED : EXIT_OK;
+    enum exit_status status = report.failed || suspect ? EXIT_FAILED : EXIT_OK;
     if (!checked)
         status = output_failure(&error);
     return output_finish(status);

@@ -250,7 +250,7 @@ static bool is_gap(const struct mirror *mirror, const struct lock *lock,
     SCOPED_REPO_NAME struct repo_name repo = {0};
     SCOPED_URL struct url url = {0};
     if (dependency->kind == DEPENDENCY_FILE) {
-        if (only_refs || dependency->spare || !url_parse(&url, dependency->url, IGNORE_ERROR))
+        if (only_refs || dependency->spare_for || !url_parse(&url, dependency->url, IGNORE_ERROR))
             return false;
         lock_follow_redirects(lock, &url);
         return !lock_find_file(lock, &url);
@@ -329,8 +329,8 @@ static void warn_of_gaps(const struct mirror *mirror, const struct strings *comm
         for (int conditional = 0; conditional <= 1; conditional++) {
             for (size_t j = 0; j < scan.dependencies.count; j++) {
                 const struct dependency *each = &scan.dependencies.items[j];
-                if (each->conditional == conditional && is_gap(mirror, &lock, each, only_refs) &&
-                    gaps++ < GAP_LINES)
+                if (each->conditional == conditional && !each->unused &&
+                    is_gap(mirror, &lock, each, only_refs) && gaps++ < GAP_LINES)
                     print_gap(each);
             }
         }

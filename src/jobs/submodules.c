@@ -14,7 +14,8 @@ struct reader {
     struct objects *objects;
     struct workdir workspace;
     struct strings environment;
-    struct table parsed; /* for each .gitmodules blob, a list of path, URL, path, URL... */
+    struct table
+        parsed; /* for each .gitmodules blob, the path, URL and update mode of each entry */
 };
 
 static void free_list(void *list)
@@ -81,14 +82,14 @@ static const struct strings *read_gitmodules(struct reader *reader, const struct
                                              struct error *error)
 {
     struct oid_text id = oid_text(blob);
-    struct strings *paths_and_urls = table_get(&reader->parsed, id.hex);
-    if (paths_and_urls)
-        return paths_and_urls;
-    paths_and_urls = NEW(struct strings);
-    table_set(&reader->parsed, id.hex, paths_and_urls);
+    struct strings *fields = table_get(&reader->parsed, id.hex);
+    if (fields)
+        return fields;
+    fields = NEW(struct strings);
+    table_set(&reader->parsed, id.hex, fields);
     SCOPED_OBJECT struct object file = {0};
     if (!read_present(reader->objects, blob, &file) || file.size > GITMODULES_LIMIT)
-        return paths_and_urls;
+        return fields;
     /* With a view, repository_workspace() succeeds even on a full disk. */
     if (!reader->workspace.path &&
         !repository_workspace(reader->repository, &(struct view){0}, &reader->workspace,
@@ -106,18 +107,20 @@ static const struct strings *read_gitmodules(struct reader *reader, const struct
         SCOPED char *section = text_slice(key, strlen(key) - strlen(".path"));
         const char *path = gitconfig_get(&modules, section, "path");
         const char *given = gitconfig_get(&modules, section, "url");
+        const char *update = gitconfig_get(&modules, section, "update");
         char *url = path && given ? submodules_absolute_url(reader->repository_url, given) : NULL;
         if (url) {
-            strings_add(paths_and_urls, path);
-            strings_add_owned(paths_and_urls, url);
+            strings_add(fields, path);
+            strings_add_owned(fields, url);
+            strings_add(fields, update ? update : "");
         }
     }
-    return paths_and_urls;
+    return fields;
 }
 
-bool submodules_each(const struct repository *repository, const char *repository_url,
-                     const struct oids *commits, submodule_visitor *visit, void *context,
-                     struct error *error)
+bool submodules_each_link(const struct repository *repository, const char *repository_url,
+                          const struct oids *commits, submodule_link_visitor *visit, void *context,
+                          struct error *error)
 {
     CLEANUP(reader_free)
     struct reader reader = {repository, repository_url, .objects = objects_open(repository, error)};
@@ -133,12 +136,33 @@ bool submodules_each(const struct repository *repository, const char *repository
             !object_target(&commit, &root) ||
             !find_path(reader.objects, &root, ".gitmodules", OBJECT_BLOB, &id))
             continue;
-        const struct strings *paths_and_urls = read_gitmodules(&reader, &id, error);
-        if (!paths_and_urls)
+        const struct strings *fields = read_gitmodules(&reader, &id, error);
+        if (!fields)
             return false;
-        for (size_t at = 0; at < paths_and_urls->count; at += 2)
-            if (find_path(reader.objects, &root, paths_and_urls->items[at], OBJECT_COMMIT, &id))
-                visit(context, paths_and_urls->items[at + 1], &id);
+        for (size_t at = 0; at < fields->count; at += 3)
+            if (find_path(reader.objects, &root, fields->items[at], OBJECT_COMMIT, &id))
+                visit(context,
+                      &(struct submodule_link){fields->items[at], fields->items[at + 1], id,
+                                               text_equal(fields->items[at + 2], "none")});
     }
     return true;
+}
+
+struct plain_visit {
+    submodule_visitor *visit;
+    void *context;
+};
+
+static void visit_plainly(void *context, const struct submodule_link *link)
+{
+    const struct plain_visit *plain = context;
+    plain->visit(plain->context, link->url, &link->commit);
+}
+
+bool submodules_each(const struct repository *repository, const char *repository_url,
+                     const struct oids *commits, submodule_visitor *visit, void *context,
+                     struct error *error)
+{
+    return submodules_each_link(repository, repository_url, commits, visit_plainly,
+                                &(struct plain_visit){visit, context}, error);
 }

@@ -94,3 +94,22 @@ char *archive_first_entry(int fd)
     archive_read_free(reader);
     return name;
 }
+
+bool archive_list(int fd, struct strings *names)
+{
+    struct archive *reader = archive_open(fd, true);
+    struct archive_entry *entry;
+    int state = ARCHIVE_FATAL;
+    while (reader && ((state = archive_read_next_header(reader, &entry)) == ARCHIVE_OK ||
+                      state == ARCHIVE_WARN)) {
+        const char *name = archive_entry_pathname(entry);
+        while (name && text_after(name, "./"))
+            name += strlen("./");
+        bool lacks_slash =
+            name && archive_entry_filetype(entry) == AE_IFDIR && !text_ends_with(name, "/");
+        if (name && *name && !text_equal(name, "."))
+            strings_add_owned(names, text_format("%s%s", name, lacks_slash ? "/" : ""));
+    }
+    archive_read_free(reader);
+    return state == ARCHIVE_EOF;
+}

@@ -6,6 +6,7 @@
 #include "depmirror/base/oid.h"
 #include "depmirror/project/paths.h"
 
+#include "depmirror/base/table.h"
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -231,7 +232,7 @@ static bool object_hashes_match(const struct checkout *checkout, struct diagnosi
     return verifier.intact;
 }
 
-static bool is_partial(const struct checkout *checkout)
+bool checkout_is_partial(const struct checkout *checkout)
 {
     SCOPED char *packs = text_format("%s/objects/pack", checkout->git_directory);
     SCOPED_STRINGS struct strings names = {0};
@@ -249,16 +250,36 @@ static bool has_objects(const struct checkout *checkout, struct diagnosis *diagn
     if (!checkout_git(checkout, GIT_ARGS("rev-list", "--quiet", head, "--"), NULL, NULL, NULL))
         return diagnose(diagnosis, FAULT_CORRUPT, "commit %.12s or its history is missing", head);
     SCOPED_BUFFER struct buffer missing = {0};
-    if (is_partial(checkout) || (checkout_git(checkout,
-                                              GIT_ARGS("rev-list", "--quiet", "--objects",
-                                                       "--no-walk", "--missing=print", head, "--"),
-                                              NULL, &missing, NULL) &&
-                                 !missing.length))
+    if (checkout_is_partial(checkout) ||
+        (checkout_git(checkout,
+                      GIT_ARGS("rev-list", "--quiet", "--objects", "--no-walk", "--missing=print",
+                               head, "--"),
+                      NULL, &missing, NULL) &&
+         !missing.length))
         return true;
     return diagnose(diagnosis, FAULT_CORRUPT, "objects of commit %.12s are missing", head);
 }
 
-/* A patch may delete a few files. Losing most of them, or CMakeLists.txt, counts as damage. */
+bool checkout_lost_files(const struct checkout *checkout, struct strings *lost)
+{
+    SCOPED_STRINGS struct strings entries = {0};
+    if (!checkout_git_records(checkout, GIT_ARGS("ls-files", "-z", "--deleted"), &entries, NULL))
+        return false;
+    SCOPED_STRINGS struct strings staged = {0};
+    struct table submodules = {0};
+    if (entries.count)
+        checkout_git_records(checkout, GIT_ARGS("ls-files", "-z", "--stage"), &staged, NULL);
+    for (size_t i = 0; i < staged.count; i++)
+        if (text_after(staged.items[i], "160000 ") && strchr(staged.items[i], '\t'))
+            table_set(&submodules, strchr(staged.items[i], '\t') + 1, lost);
+    for (size_t i = 0; i < entries.count; i++)
+        if (!table_get(&submodules, entries.items[i]))
+            strings_add(lost, entries.items[i]);
+    table_free(&submodules, NULL);
+    return true;
+}
+
+/* A patch may delete a few files, but not most of them, and not CMakeLists.txt. */
 static bool has_files(const struct checkout *checkout, struct diagnosis *diagnosis)
 {
     SCOPED_STRINGS struct strings files = {0};
@@ -331,8 +352,13 @@ char *checkout_stale_lock(const struct checkout *checkout)
     return stale ? text_copy(lock) : NULL;
 }
 
+bool checkout_objects_are_intact(const struct checkout *checkout, struct diagnosis *diagnosis)
+{
+    return object_hashes_match(checkout, diagnosis) && has_objects(checkout, diagnosis);
+}
+
 bool checkout_is_intact(const struct checkout *checkout, struct diagnosis *diagnosis)
 {
-    return object_hashes_match(checkout, diagnosis) && has_objects(checkout, diagnosis) &&
-           has_files(checkout, diagnosis) && has_content(checkout, diagnosis);
+    return checkout_objects_are_intact(checkout, diagnosis) && has_files(checkout, diagnosis) &&
+           has_content(checkout, diagnosis);
 }

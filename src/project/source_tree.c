@@ -10,6 +10,8 @@
 #define ENTRY_LIMIT 10000
 #define FIELD_LIMIT 1024
 
+const char NOT_POPULATED[] = "it is declared, but nothing is seen to populate it";
+
 void dependency_copy(struct dependency *copy, const struct dependency *dependency)
 {
     *copy = *dependency;
@@ -17,18 +19,40 @@ void dependency_copy(struct dependency *copy, const struct dependency *dependenc
     copy->ref = text_copy(dependency->ref);
     copy->hash = text_copy(dependency->hash);
     copy->source = text_copy(dependency->source);
+    copy->spare_for = text_copy(dependency->spare_for);
+    copy->content = text_copy(dependency->content);
+    copy->path = text_copy(dependency->path);
+    copy->submodule_paths = text_copy(dependency->submodule_paths);
+    copy->subdirectory = text_copy(dependency->subdirectory);
+}
+
+void dependency_free(struct dependency *dependency)
+{
+    free(dependency->url);
+    free(dependency->ref);
+    free(dependency->hash);
+    free(dependency->source);
+    free(dependency->spare_for);
+    free(dependency->content);
+    free(dependency->path);
+    free(dependency->submodule_paths);
+    free(dependency->subdirectory);
 }
 
 void dependencies_free(struct dependencies *dependencies)
 {
-    for (size_t i = 0; i < dependencies->count; i++) {
-        free(dependencies->items[i].url);
-        free(dependencies->items[i].ref);
-        free(dependencies->items[i].hash);
-        free(dependencies->items[i].source);
-    }
+    for (size_t i = 0; i < dependencies->count; i++)
+        dependency_free(&dependencies->items[i]);
     free(dependencies->items);
     *dependencies = (struct dependencies){0};
+}
+
+void unresolved_free(struct unresolved *unresolved)
+{
+    free(unresolved->source);
+    free(unresolved->text);
+    free(unresolved->reason);
+    free(unresolved->content);
 }
 
 char *dependency_display(const struct dependency *dependency)
@@ -47,8 +71,7 @@ char *dependency_display(const struct dependency *dependency)
 char *source_tree_resolve(const struct source_tree *tree, const char *path)
 {
     SCOPED char *real = realpath(path, NULL);
-    const char *rest = real ? text_after(real, tree->root) : NULL;
-    return rest && (*rest == '/' || !*rest) ? text_copy(real) : NULL;
+    return real && path_within(real, tree->boundary) ? text_copy(real) : NULL;
 }
 
 bool source_tree_read(const struct source_tree *tree, const char *path, size_t limit,
@@ -68,14 +91,14 @@ bool source_tree_load(struct source_tree *tree, const char *path, size_t limit,
         return true;
     SCOPED char *source = source_tree_location(tree, real, 1);
     SCOPED char *reason = text_format("the file is unreadable, or over %s", text_size(limit).text);
-    source_tree_add_unresolved(tree, source, "", reason, false);
+    source_tree_add_unresolved(tree, &(struct unresolved){source, "", reason, .needs_run = true});
     return false;
 }
 
 char *source_tree_location(const struct source_tree *tree, const char *path, unsigned line)
 {
-    const char *rest = text_after(path, tree->root);
-    char *source = text_format("%s:%u", rest ? rest + (*rest == '/') : path, line);
+    SCOPED char *relative = path_relative(path, tree->root);
+    char *source = text_format("%s:%u", relative, line);
     text_sanitize(source);
     return source;
 }
@@ -91,24 +114,73 @@ static size_t find_index(struct source_tree *tree, const char *key, size_t count
     return *index;
 }
 
-void source_tree_add_unresolved(struct source_tree *tree, const char *source, const char *text,
-                                const char *reason, bool conditional)
+/* Forgets a detail on which two equal entries disagree. Returns whether they agree. */
+static bool merge_text(char **kept, const char *other)
+{
+    bool equal = text_equal(*kept, other);
+    if (!equal)
+        text_replace(kept, NULL);
+    return equal;
+}
+
+void source_tree_add_unresolved(struct source_tree *tree, const struct unresolved *entry)
 {
     struct scan *scan = tree->scan;
     if (scan->unresolved.count >= ENTRY_LIMIT)
         return;
-    SCOPED char *shown = url_redact(text);
-    SCOPED char *why = text_format("%.*s", FIELD_LIMIT, reason);
+    SCOPED char *shown = url_redact(entry->text);
+    SCOPED char *why = text_format("%.*s", FIELD_LIMIT, entry->reason);
     if (strlen(shown) > FIELD_LIMIT)
         shown[FIELD_LIMIT] = '\0';
     text_sanitize(shown);
     text_sanitize(why);
-    SCOPED char *key = text_format("unresolved\n%s\n%s\n%s", source, shown, why);
+    SCOPED char *key = text_format("unresolved\n%s\n%s\n%s", entry->source, shown, why);
     size_t index = find_index(tree, key, scan->unresolved.count);
     if (index == scan->unresolved.count)
         ARRAY_PUSH(&scan->unresolved,
-                   (struct unresolved){text_copy(source), text_copy(shown), text_copy(why), true});
-    scan->unresolved.items[index].conditional &= conditional;
+                   (struct unresolved){text_copy(entry->source), text_copy(shown), text_copy(why),
+                                       true, entry->unused, text_copy(entry->content),
+                                       entry->needs_run});
+    struct unresolved *kept = &scan->unresolved.items[index];
+    kept->conditional &= entry->conditional;
+    kept->unused = entry->unused ? kept->unused : NULL;
+    merge_text(&kept->content, entry->content);
+}
+
+void source_tree_add_target(struct source_tree *tree, const struct download_target *target)
+{
+    size_t count = tree->scan->targets.count;
+    SCOPED char *key =
+        text_format("target\n%s\n%s\n%s", target->path, target->url ? target->url : "",
+                    target->hash ? target->hash : "");
+    if (count < ENTRY_LIMIT && find_index(tree, key, count) == count)
+        ARRAY_PUSH(&tree->scan->targets,
+                   (struct download_target){text_copy(target->path), text_copy(target->url),
+                                            text_copy(target->hash)});
+}
+
+struct content *source_tree_content(struct source_tree *tree, const char *name)
+{
+    SCOPED char *key = text_format("content\n%s", name);
+    size_t index = find_index(tree, key, tree->scan->contents.count);
+    if (index == tree->scan->contents.count)
+        ARRAY_PUSH(&tree->scan->contents, (struct content){.name = text_copy(name)});
+    return &tree->scan->contents.items[index];
+}
+
+/* Keeps the variant that needs more. */
+static void merge_dependency(struct dependency *kept, const struct dependency *other)
+{
+    kept->conditional &= other->conditional;
+    kept->not_configured &= other->not_configured;
+    kept->unused = other->unused ? kept->unused : NULL;
+    if (!other->spare_for)
+        text_replace(&kept->spare_for, NULL);
+    if (!merge_text(&kept->submodule_paths, other->submodule_paths) ||
+        kept->submodules != other->submodules)
+        kept->submodules = CLONE_RECURSIVE;
+    merge_text(&kept->content, other->content);
+    merge_text(&kept->subdirectory, other->subdirectory);
 }
 
 static bool is_local(const char *url)
@@ -139,13 +211,16 @@ void source_tree_add_dependency(struct source_tree *tree, const struct dependenc
     if (is_local(entry->url) && !strchr(entry->url, '$'))
         return;
     if (all->count >= ENTRY_LIMIT) {
-        source_tree_add_unresolved(tree, entry->source, "", "there are too many dependencies",
-                                   false);
+        source_tree_add_unresolved(tree, &(struct unresolved){entry->source, "",
+                                                              "there are too many dependencies",
+                                                              .needs_run = true});
         return;
     }
     if (!validate(entry, &error)) {
-        source_tree_add_unresolved(tree, entry->source, entry->url, error.cause,
-                                   entry->conditional);
+        source_tree_add_unresolved(
+            tree, &(struct unresolved){entry->source, entry->url, error.cause, entry->conditional,
+                                       entry->spare_for ? "it is only a spare URL" : entry->unused,
+                                       .content = entry->content});
         return;
     }
     SCOPED char *key = text_format("%d\n%s\n%s\n%s\n%s", entry->kind, entry->source, entry->url,
@@ -160,6 +235,5 @@ void source_tree_add_dependency(struct source_tree *tree, const struct dependenc
             text_sanitize(copy.hash);
         ARRAY_PUSH(all, copy);
     }
-    all->items[index].conditional &= entry->conditional;
-    all->items[index].spare &= entry->spare;
+    merge_dependency(&all->items[index], entry);
 }

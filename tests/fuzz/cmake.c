@@ -1,5 +1,5 @@
 /* The CMake parser, on any bytes. */
-#include "project/cmake/syntax.h"
+#include "depmirror/project/cmake/syntax.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 """`check` and `repair` on ExternalProject and FetchContent directories.
 
-This file also runs with git 2.17 and CMake 3.16; see DEPMIRROR_CLIENT_PATH in tests/README.md.
+`make test-old-clients` and `make test-new-clients` repeat this file with other versions.
 """
 
 import shutil
@@ -41,8 +41,9 @@ class Project:
         """Build, and return what each dependency that was built this time was built from."""
         for output in self.build.glob("*.out"):
             output.unlink()
-        self.client.run("cmake", "--build", self.build, "--parallel", "2", "--", "-k",
-                        status=status)
+        ninja = (self.build / "build.ninja").exists()
+        self.client.run("cmake", "--build", self.build, "--parallel", "2", "--",
+                        "-k0" if ninja else "-k", status=min(status, 1) if ninja else status)
         return {output.stem: output.read_text() for output in self.build.glob("*.out")}
 
 

@@ -142,6 +142,31 @@ class Process:
                 os.killpg(self.pid, signal.SIGKILL)
         self._wait(TIMEOUT)
 
+    def kill_with_descendants(self) -> None:
+        """Like a power cut: all stop before any dies, so that none can clean up after another.
+
+        Ninja gives each command its own process group, but they stay in this session.
+        """
+        stopped: set[int] = set()
+        while fresh := self._session_members() - stopped:
+            stopped |= fresh
+            for pid in fresh:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGSTOP)
+        # Children first: the kernel wakes a stopped process group when its parent dies.
+        for pid in sorted(stopped, reverse=True):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        self._wait(TIMEOUT)
+
+    def _session_members(self) -> set[int]:
+        members = set()
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(ProcessLookupError):
+                if os.getsid(int(name)) == self.pid:
+                    members.add(int(name))
+        return members
+
     def _wait(self, timeout: float) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: self._ended, timeout)

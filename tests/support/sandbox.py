@@ -15,6 +15,7 @@ def tool_environment() -> dict[str, str]:
     return {
         "PATH": os.environ["PATH"],
         "LC_ALL": "C",
+        "CMAKE_GENERATOR": os.environ.get("DEPMIRROR_GENERATOR", "Unix Makefiles"),
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_TERMINAL_PROMPT": "0",
         "GIT_AUTHOR_NAME": "Tester",

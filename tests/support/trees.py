@@ -1,5 +1,7 @@
 """Source and build trees to check and repair, and the ways in which they break."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os
@@ -14,6 +16,13 @@ from .sandbox import run_tool
 
 def git(path: Path, *arguments: Argument) -> str:
     return run_tool("git", "-C", path, *arguments)
+
+
+def write(tree: Path, files: str | dict[str, str]) -> None:
+    """A text alone is the top CMakeLists.txt."""
+    for name, text in ({"CMakeLists.txt": files} if isinstance(files, str) else files).items():
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        (tree / name).write_text(text)
 
 
 def git_directory(path: Path) -> Path:

@@ -25,6 +25,7 @@ enum {
     TAKES_REPAIR = 1 << 10,
     TAKES_FORGET = 1 << 11,
     TAKES_PRIVATE = 1 << 12,
+    TAKES_STRICT_CHECK = 1 << 13,
 };
 
 struct invocation {
@@ -33,6 +34,8 @@ struct invocation {
     struct strings operands;
     struct strings command;     /* the words after "--", for a command that runs one */
     struct strings definitions; /* "NAME=VALUE", from -D */
+    struct strings platforms;
+    struct strings excludes;
     struct strings update_urls;
     struct strings forget;
     const char *config_file;

@@ -20,6 +20,7 @@ enum fault {
     FAULT_TRUNCATED,
     FAULT_LOCKED,     /* intact, but a dead git left its index.lock */
     FAULT_UNREADABLE, /* this user may not read it, so its state is unknown */
+    FAULT_INCOMPLETE, /* it lacks a few of its files */
 };
 
 struct diagnosis {
@@ -44,6 +45,12 @@ struct checkout {
 bool checkout_open(struct checkout *checkout, const char *path, struct diagnosis *diagnosis);
 /* Whether the objects, the index and the files are undamaged. Local edits are not damage. */
 bool checkout_is_intact(const struct checkout *checkout, struct diagnosis *diagnosis);
+/* The part of checkout_is_intact() that needs only the objects and `head`. */
+bool checkout_objects_are_intact(const struct checkout *checkout, struct diagnosis *diagnosis);
+/* Whether it is a partial clone, which lacks objects on purpose. */
+bool checkout_is_partial(const struct checkout *checkout);
+/* Adds the files that the index has and the work tree lacks. Leaves out submodules. */
+bool checkout_lost_files(const struct checkout *checkout, struct strings *lost);
 /* The path of index.lock, if the lock is too old to belong to a running git. Else NULL. */
 char *checkout_stale_lock(const struct checkout *checkout);
 void checkout_free(struct checkout *checkout);

@@ -102,6 +102,39 @@ static char *lines_around(const char *text, const char *at, int more)
     return text_slice(start, (size_t)(end - start));
 }
 
+/* A CMake command may span lines, so look back to the start of its arguments as well. */
+static bool is_removed_at(const char *text, const char *at)
+{
+    static const char *const verbs[] = {
+        "rm", "mv", "remove", "remove_recurse", "remove_directory", "rename"};
+    const char *line = at;
+    while (line > text && line[-1] != '\n')
+        line--;
+    const char *start = line;
+    for (int lines = 0; start > text && lines <= NEARBY_LINES && !strchr("()", start[-1]); start--)
+        lines += start[-1] == '\n';
+    start = start > text && start[-1] == '(' ? start : line;
+    SCOPED char *before = text_slice(start, (size_t)(at - start));
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
+        if (find_word(before, before, verbs[i], "_-"))
+            return true;
+    return false;
+}
+
+bool build_files_remove(struct build_files *build_files, const char *name)
+{
+    for (; build_files; build_files = build_files->outer) {
+        load(build_files);
+        for (size_t i = 0; i < build_files->texts.count; i++) {
+            const char *text = build_files->texts.items[i];
+            for (const char *at = text; (at = find_word(text, at, name, "._-")); at++)
+                if (is_removed_at(text, at))
+                    return true;
+        }
+    }
+    return false;
+}
+
 /* A line that sets another _TAG variable belongs to another dependency, however near it is. */
 static bool is_nearby(const char *text, const char *at, const char *name)
 {

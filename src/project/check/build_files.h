@@ -20,6 +20,8 @@ void build_files_free(struct build_files *build_files);
 
 /* False only if the project has build files, and neither they nor the outer ones contain `name`. */
 bool build_files_may_use(struct build_files *build_files, const char *name);
+/* Whether a command in these build files, or in the outer ones, deletes or renames `name`. */
+bool build_files_remove(struct build_files *build_files, const char *name);
 /*
  * Whether HEAD is at `commit`, at local commits on top of it, or at a version that the build files
  * give for the dependency `name`.

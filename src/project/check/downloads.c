@@ -1,48 +1,12 @@
 #include "downloads.h"
 
+#include "declared.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/project/archive.h"
 #include "depmirror/project/paths.h"
-#include "depmirror/project/scan/scan.h"
 
 #include <string.h>
-
-/* The file URLs that the build files name. They are read when first needed. */
-struct declared {
-    const struct build_tree *tree;
-    const char *top;
-    bool loaded;
-    struct strings urls;
-};
-
-static void declared_scan(struct declared *declared, const char *directory)
-{
-    CLEANUP(scan_free) struct scan scan = {0};
-    scan_tree(&scan, directory, &(struct strings){0}, IGNORE_ERROR);
-    for (size_t i = 0; i < scan.dependencies.count; i++)
-        if (scan.dependencies.items[i].kind == DEPENDENCY_FILE)
-            strings_add(&declared->urls, scan.dependencies.items[i].url);
-}
-
-static const char *declared_url(struct declared *declared, const char *name)
-{
-    if (!declared->loaded) {
-        declared->loaded = true;
-        declared_scan(declared, declared->top);
-        for (size_t i = 0; i < declared->tree->builds.count; i++) {
-            const struct build *build = &declared->tree->builds.items[i];
-            if (!build->nested && build->source && !text_equal(build->source, declared->top))
-                declared_scan(declared, build->source);
-        }
-    }
-    for (size_t i = 0; i < declared->urls.count; i++) {
-        const char *url = declared->urls.items[i];
-        SCOPED char *bare = text_slice(url, strcspn(url, "?#"));
-        if (text_equal(path_basename(bare), name))
-            return url;
-    }
-    return NULL;
-}
+#include <unistd.h>
 
 /* Finds the project that has `path` as its archive, or else the one whose command fetched it. */
 static const struct external *find_owner(const struct build_tree *tree, const char *path)
@@ -62,7 +26,7 @@ static const struct external *find_owner(const struct build_tree *tree, const ch
 }
 
 /* An archive that is part of a project's source may be broken on purpose, for tests. */
-static bool came_with_source(const struct build_tree *tree, const char *path)
+static bool is_from_archive(const struct build_tree *tree, const char *path)
 {
     for (size_t i = 0; i < tree->externals.count; i++) {
         const struct external *external = &tree->externals.items[i];
@@ -70,6 +34,11 @@ static bool came_with_source(const struct build_tree *tree, const char *path)
             path_within(path, external->source))
             return true;
     }
+    return false;
+}
+
+static bool is_tracked(const struct build_tree *tree, const char *path)
+{
     for (size_t i = tree->repositories.count; i > 0; i--) {
         const char *name = path_within(path, tree->repositories.items[i - 1]);
         if (!name)
@@ -84,22 +53,109 @@ static bool came_with_source(const struct build_tree *tree, const char *path)
     return false;
 }
 
-void downloads_each(const struct build_tree *tree, const char *top, download_visitor *visit,
-                    void *context)
+/* The hash that the build declares, else the lock's, as "ALGORITHM=HEX". NULL if there is none. */
+static char *expected_hash(const struct lock *lock, const struct download_target *target)
 {
-    struct declared declared = {tree, .top = top};
-    for (size_t i = 0; i < tree->archives.count; i++) {
-        const char *path = tree->archives.items[i];
-        const struct external *owner = find_owner(tree, path);
-        if (owner && owner->urls.count)
-            continue;
-        bool by_command = owner && owner->command;
-        const char *url = by_command ? NULL : declared_url(&declared, path_basename(path));
-        SCOPED_FD int fd = path_open_file(path);
-        if (fd >= 0 && (by_command || url) && !came_with_source(tree, path))
-            visit(context, path, fd, url, owner);
+    const char *colon = target->hash ? strchr(target->hash, ':') : NULL;
+    if (colon)
+        return text_format("%.*s=%s", (int)(colon - target->hash), target->hash, colon + 1);
+    SCOPED_URL struct url url = {0};
+    if (!target->url || !url_parse(&url, target->url, IGNORE_ERROR))
+        return NULL;
+    lock_follow_redirects(lock, &url);
+    const struct file_pin *pin = lock_find_file(lock, &url);
+    return pin ? text_format("sha256=%s", pin->hash.hex) : NULL;
+}
+
+/* A captive portal or a proxy may answer 200 with a page of its own. */
+static bool is_unexpected_page(int fd, const char *name)
+{
+    char start[64] = "";
+    const char *extension = strrchr(name, '.');
+    if (!extension || strcasestr(extension, "htm") || pread(fd, start, sizeof(start) - 1, 0) <= 0)
+        return false;
+    return text_after_nocase(start + strspn(start, " \t\r\n"), "<!doctype html") &&
+           !text_equal(extension, ".in");
+}
+
+/* A build may fetch any of several variants to one path. It is enough that one of them fits. */
+static void check_file(struct checker *checker, const char *path,
+                       const struct download_variants *variants, const struct external *owner)
+{
+    const char *name = path_basename(path);
+    SCOPED_FD int fd = path_open_file(path);
+    if (!checker_first_visit(checker, path))
+        return;
+    if (fd < 0) {
+        checker_cannot_judge(checker, path, false, "this user may not read it");
+        return;
     }
-    strings_free(&declared.urls);
+    struct finding finding = {.path = text_copy(path),
+                              text_copy(variants->items[0].url),
+                              .refetch = true,
+                              .external = owner};
+    bool verified = false;
+    for (size_t i = 0; i < variants->count && (!i || finding.diagnosis.fault); i++) {
+        SCOPED char *hash = owner && owner->hash
+                                ? text_copy(owner->hash)
+                                : expected_hash(checker->lock, &variants->items[i]);
+        finding.diagnosis.fault = FAULT_NONE;
+        if (archive_is_intact(fd, name, hash, &finding.diagnosis) && !hash &&
+            is_unexpected_page(fd, name))
+            diagnose(&finding.diagnosis, FAULT_CORRUPT, "%s holds a web page", name);
+        verified = hash || archive_has_extension(name);
+        text_replace(&finding.hash, hash);
+    }
+    /* The build often unpacks an archive only when it downloads it, so that is left to the build.
+     */
+    finding.replaceable =
+        variants->count == 1 && finding.url && !owner && !archive_has_extension(name);
+    if (!finding.diagnosis.fault && !verified) {
+        checker_cannot_judge(checker, path, false,
+                             "it is not empty, but neither the build nor a lock gives its hash");
+        finding_free(&finding);
+    } else {
+        checker_record(checker, &finding);
+    }
+}
+
+static void check_archive(struct checker *checker, const struct declared *declared,
+                          const char *path)
+{
+    const struct build_tree *tree = &checker->check->tree;
+    const struct external *owner = find_owner(tree, path);
+    if (owner && owner->urls.count)
+        return;
+    bool by_command = owner && owner->command;
+    const char *url = by_command ? NULL : declared_url_named(declared, path_basename(path));
+    /* Only the name is alike, so the hash of that URL says nothing about this file. */
+    if (!(by_command || url) || !path_is_regular(path) || is_from_archive(tree, path) ||
+        is_tracked(tree, path) || !checker_first_visit(checker, path))
+        return;
+    SCOPED_FD int fd = path_open_file(path);
+    struct finding finding = {
+        .path = text_copy(path), text_copy(url), .refetch = true, .external = owner};
+    if (fd < 0)
+        diagnose(&finding.diagnosis, FAULT_UNREADABLE, "this user may not read it");
+    else
+        archive_is_intact(fd, path_basename(path), owner ? owner->hash : NULL, &finding.diagnosis);
+    checker_record(checker, &finding);
+}
+
+void downloads_check(struct checker *checker)
+{
+    const struct build_tree *tree = &checker->check->tree;
+    CLEANUP(declared_free) struct declared declared = {0};
+    declared_read(&declared, checker);
+    for (size_t i = 0; i < declared.paths.count; i++) {
+        const char *path = declared.paths.items[i];
+        const struct external *owner = find_owner(tree, path);
+        owner = owner && (owner->archive || archive_has_extension(path)) ? owner : NULL;
+        if (!(owner && owner->urls.count) && !is_tracked(tree, path))
+            check_file(checker, path, table_get(&declared.variants, path), owner);
+    }
+    for (size_t i = 0; i < tree->archives.count; i++)
+        check_archive(checker, &declared, tree->archives.items[i]);
 }
 
 /* Whether one of the project's archives unpacks to `inner`, relative to the download directory. */
@@ -119,7 +175,7 @@ static bool unpacks_to(const struct build_tree *tree, const struct external *ext
 
 bool external_needs_source(const struct build_tree *tree, const struct external *external)
 {
-    if (external->preexisting)
+    if (external->preexisting || external_has_known_method(external))
         return true;
     for (size_t i = 0; i < tree->builds.count; i++)
         if (text_equal(tree->builds.items[i].source, external->source))

@@ -1,135 +1,25 @@
 #include "depmirror/project/check/external_project.h"
 
 #include "depmirror/base/fs.h"
+#include "depmirror/base/table.h"
 #include "depmirror/project/archive.h"
 #include "depmirror/project/paths.h"
+#include "generated.h"
+#include "moves.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* A build that was made elsewhere, as in a container, records paths that have since moved. */
-struct move {
-    char *cache_directory; /* the build whose CMakeCache.txt revealed the move */
-    char *from;
-    char *to;
-};
-
-struct moves {
-    ARRAY_MEMBERS(struct move);
-};
 
 struct reader {
     struct build_tree *tree;
     const char *top;
     struct moves moves;
-    struct strings caches;    /* CMakeCache.txt */
-    struct strings clones;    /* NAME-gitclone.cmake */
-    struct strings downloads; /* NAME-urlinfo.txt */
-    struct strings started;   /* NAME-mkdir */
+    struct strings caches;  /* CMakeCache.txt */
+    struct strings clones;  /* NAME-gitclone.cmake */
+    struct strings records; /* NAME-METHODinfo.txt */
+    struct strings started; /* NAME-mkdir */
+    struct table newest;    /* for each "STAMP_DIRECTORY/NAME", its newest record */
 };
-
-/* The text after the first `start`, up to any of `ends`. NULL if none, or if `text` is NULL. */
-static char *text_between(const char *text, const char *start, const char *ends)
-{
-    const char *found = text ? strstr(text, start) : NULL;
-    if (!found)
-        return NULL;
-    found += strlen(start);
-    size_t length = strcspn(found, ends);
-    return length ? text_slice(found, length) : NULL;
-}
-
-static void moves_add(struct moves *moves, const char *directory, const char *from, const char *to)
-{
-    ARRAY_PUSH(moves, (struct move){text_copy(directory), text_copy(from), text_copy(to)});
-}
-
-static bool has_cmake_lists(const char *directory)
-{
-    SCOPED char *lists = text_format("%s/CMakeLists.txt", directory);
-    return fs_exists(lists);
-}
-
-/* Looks for the source at its old path relative to the build, and then at the top of the tree. */
-static void detect_source_move(struct moves *moves, const char *directory, const char *old_build,
-                               const char *old_source, const char *top)
-{
-    SCOPED char *relative = path_relative(old_source, old_build);
-    SCOPED char *joined = text_format("%s/%s", directory, relative);
-    SCOPED char *source = path_resolve(joined);
-    if (has_cmake_lists(source))
-        moves_add(moves, directory, old_source, source);
-    else if (has_cmake_lists(top) && !text_equal(top, directory))
-        moves_add(moves, directory, old_source, top);
-}
-
-/* Compares `directory` with the paths that its CMakeCache.txt records, if it has one. */
-static void moves_detect(struct moves *moves, const char *directory, const char *top)
-{
-    SCOPED char *path = text_format("%s/CMakeCache.txt", directory);
-    SCOPED char *cache = path_read(path);
-    SCOPED char *build = text_between(cache, "\nCMAKE_CACHEFILE_DIR:INTERNAL=", "\r\n");
-    SCOPED char *source = text_between(cache, "\nCMAKE_HOME_DIRECTORY:INTERNAL=", "\r\n");
-    if (!build || *build != '/' || strlen(build) > PATH_MAX)
-        return;
-    SCOPED char *real = path_resolve(build);
-    if (text_equal(real, directory))
-        return;
-    moves_add(moves, directory, build, directory);
-    if (source && *source == '/')
-        detect_source_move(moves, directory, build, source, top);
-
-    /* If a directory kept its name, assume that its parent moved. */
-    SCOPED char *from = text_copy(build);
-    SCOPED char *to = text_copy(directory);
-    while (text_equal(path_basename(from), path_basename(to)) && strrchr(from, '/') != from &&
-           strrchr(to, '/') != to) {
-        *strrchr(from, '/') = '\0';
-        *strrchr(to, '/') = '\0';
-        moves_add(moves, directory, from, to);
-    }
-}
-
-/*
- * Maps a path that was read from the file `origin`. Returns NULL if `path` is not absolute, or if
- * it exists only on the machine that made the build.
- */
-static char *moves_apply(const struct moves *moves, const char *path, const char *origin)
-{
-    if (!path || *path != '/' || strlen(path) > PATH_MAX)
-        return NULL;
-    const struct move *best = NULL;
-    size_t best_score = 0;
-    bool moved = false;
-    for (size_t i = 0; i < moves->count; i++) {
-        const struct move *move = &moves->items[i];
-        /* Two builds may record the same old path, so prefer a move from `origin`'s own build. */
-        bool own = path_within(origin, move->cache_directory);
-        size_t score = strlen(move->from) + (own ? PATH_MAX : 0);
-        moved |= own;
-        if ((own || path_within(origin, move->to)) && path_within(path, move->from) &&
-            score > best_score) {
-            best = move;
-            best_score = score;
-        }
-    }
-    if (!best)
-        return moved && !fs_exists(path) ? NULL : path_resolve(path);
-    SCOPED char *mapped = text_format("%s/%s", best->to, path_within(path, best->from));
-    return path_resolve(mapped);
-}
-
-static void moves_free(struct moves *moves)
-{
-    for (size_t i = 0; i < moves->count; i++) {
-        free(moves->items[i].cache_directory);
-        free(moves->items[i].from);
-        free(moves->items[i].to);
-    }
-    free(moves->items);
-    *moves = (struct moves){0};
-}
 
 static void external_free(struct external *external)
 {
@@ -144,6 +34,8 @@ static void external_free(struct external *external)
     free(external->download_directory);
     free(external->archive);
     free(external->hash);
+    free(external->copy);
+    free(external->method);
 }
 
 void build_tree_free(struct build_tree *tree)
@@ -159,167 +51,175 @@ void build_tree_free(struct build_tree *tree)
     strings_free(&tree->repositories);
     strings_free(&tree->archives);
     strings_free(&tree->rules);
+    strings_free(&tree->candidates);
+    strings_free(&tree->unparsed);
+    strings_free(&tree->unreadable);
     *tree = (struct build_tree){0};
 }
 
-char *external_stamp(const struct external *external, const char *step)
+static char *mapped_path(const struct reader *reader, const struct external *external,
+                         const char *path)
 {
-    return text_format("%s/%s-%s", external->stamp_directory, external->name, step);
+    return moves_apply(&reader->moves, path, external->stamp_directory);
 }
 
-bool external_has_stamp(const struct external *external, const char *step)
+static char *recorded_path(const struct reader *reader, const struct external *external,
+                           const char *record, const char *key)
 {
-    SCOPED char *stamp = external_stamp(external, step);
-    return fs_exists(stamp);
+    SCOPED char *path = generated_value(record, key);
+    return mapped_path(reader, external, path);
 }
 
-static char *read_stamp(const struct external *external, const char *step)
+/* How many of `words` belong to the COMMAND of an execute_process(). */
+static size_t command_length(char *const *words)
 {
-    SCOPED char *stamp = external_stamp(external, step);
-    return path_read(stamp);
+    size_t count = 0;
+    while (words && words[count] && !text_equal(words[count], "WORKING_DIRECTORY") &&
+           !text_ends_with(words[count], "_VARIABLE") && !text_after(words[count], "${"))
+        count++;
+    return count;
 }
 
-static char *read_script(const struct external *external, const char *step)
+static const char *word_after(char *const *words, const char *word)
 {
-    SCOPED char *script =
-        text_format("%s/%s-%s.cmake", external->stamp_directory, step, external->name);
-    return path_read(script);
+    for (; words && *words; words++)
+        if (text_equal(*words, word))
+            return words[1];
+    return NULL;
 }
 
-/* Reads the generated Makefile or Ninja file for `external`: the one nearest to its stamps. */
-static char *read_rules(const struct build_tree *tree, const struct external *external)
+static void read_submodule_step(struct external *external, const struct generated_script *script)
 {
-    SCOPED char *makefile = text_format("/%s.dir/build.make", external->name);
-    SCOPED char *message = text_format("Creating directories for '%s'", external->name);
-    char *best = NULL;
-    size_t best_shared = 0;
-    for (size_t i = 0; i < tree->rules.count; i++) {
-        const char *path = tree->rules.items[i];
-        size_t shared = 0;
-        while (path[shared] && path[shared] == external->stamp_directory[shared])
-            shared++;
-        if (shared <= best_shared ||
-            !(text_ends_with(path, makefile) || text_ends_with(path, ".ninja")))
-            continue;
-        SCOPED char *text = path_read(path);
-        if (text && strstr(text, message)) {
-            text_replace(&best, text);
-            best_shared = shared;
-        }
+    char *const *words = generated_script_find(script, "execute_process", "submodule");
+    char *const *enabled = generated_script_find(script, "set", "init_submodules");
+    /* An old CMake runs `git submodule init` first. */
+    if (words && !text_equal(*words, "update"))
+        words = generated_script_find(script, "execute_process", "update");
+    else if (words)
+        words++;
+    external->submodules = words && !(enabled && text_equal(*enabled, "FALSE"));
+    for (size_t i = 0; i < command_length(words); i++) {
+        external->recursive |= text_equal(words[i], "--recursive");
+        if (*words[i] && *words[i] != '-')
+            strings_add(&external->submodule_paths, words[i]);
     }
-    return best;
 }
 
-bool external_may_patch(const struct build_tree *tree, const struct external *external)
+/* Scripts are in another directory than stamps, and two projects may have the same name. */
+static void find_clone_script(const struct reader *reader, const struct external *external,
+                              struct generated_script *script)
 {
-    SCOPED char *rules = read_rules(tree, external);
-    SCOPED char *message = text_format("No patch step for '%s'", external->name);
-    return !rules || !strstr(rules, message);
+    SCOPED char *name = text_format("%s-gitclone.cmake", external->name);
+    SCOPED char *record = external_stamp(external, "gitinfo.txt");
+    for (size_t i = 0; i < reader->clones.count; i++) {
+        if (!text_equal(path_basename(reader->clones.items[i]), name))
+            continue;
+        generated_script_read(script, reader->clones.items[i]);
+        for (size_t call = 0; call < script->count; call++) {
+            for (char *const *word = script->items[call].items; *word; word++) {
+                SCOPED char *path = moves_apply(&reader->moves, *word, reader->clones.items[i]);
+                if (text_equal(path, record))
+                    return;
+            }
+        }
+        generated_script_free(script);
+    }
 }
 
-static char *name_before(const char *path, const char *suffix)
+/* The script runs `git clone OPTIONS URL NAME`, and then `git checkout REF`. */
+static bool read_clone(const struct reader *reader, struct external *external, const char *record)
 {
-    const char *name = path_basename(path);
-    return text_slice(name, strlen(name) - strlen(suffix));
+    SCOPED_SCRIPT struct generated_script script = {0};
+    find_clone_script(reader, external, &script);
+    char *const *clone = generated_script_find(&script, "execute_process", "clone");
+    char *const *checkout = generated_script_find(&script, "execute_process", "checkout");
+    size_t count = command_length(clone);
+    const char *directory = word_after(clone, "WORKING_DIRECTORY");
+    if (!external->source && directory && count) {
+        SCOPED char *source = text_format("%s/%s", directory, clone[count - 1]);
+        external->source = mapped_path(reader, external, source);
+    }
+    for (size_t i = 0; !external->ref && i < command_length(checkout); i++)
+        external->ref = text_copy(*checkout[i] == '-' ? NULL : checkout[i]);
+    SCOPED char *url = generated_value(record, "repository");
+    if (!url || !external->source || !external->ref)
+        return false;
+    const char *remote = word_after(clone, "--origin");
+    external->kind = EXTERNAL_GIT;
+    external->remote = text_copy(remote ? remote : "origin");
+    strings_add(&external->urls, url);
+    read_submodule_step(external, &script);
+    return true;
 }
 
-static char *path_after(const struct reader *reader, const char *text, const char *start,
-                        const char *ends, const char *origin)
+static void read_step_script(struct generated_script *script, const struct external *external,
+                             const char *step)
 {
-    SCOPED char *path = text_between(text, start, ends);
-    return moves_apply(&reader->moves, path, origin);
+    SCOPED char *path =
+        text_format("%s/%s-%s.cmake", external->stamp_directory, step, external->name);
+    generated_script_read(script, path);
 }
 
-static void add_if_valid(struct reader *reader, struct external *external, bool valid)
+/* An old CMake keeps the URLs under "module", and the hash under "tag". */
+static bool read_download(const struct reader *reader, struct external *external,
+                          const char *record)
 {
-    if (valid)
-        ARRAY_PUSH(&reader->tree->externals, *external);
-    else
-        external_free(external);
-}
+    SCOPED_SCRIPT struct generated_script download = {0};
+    SCOPED_SCRIPT struct generated_script extract = {0};
+    SCOPED char *urls = generated_value(record, strstr(record, "\nurl(s)=") ? "url(s)" : "module");
+    read_step_script(&download, external, "download");
+    read_step_script(&extract, external, "extract");
+    char *const *fetched = generated_script_find(&download, "file", "DOWNLOAD");
+    char *const *archive = generated_script_find(&extract, "get_filename_component", "filename");
+    char *const *source = generated_script_find(&extract, "get_filename_component", "directory");
+    const char *local = urls && text_after(urls, "file://") ? text_after(urls, "file://") : urls;
+    bool is_remote = local && strstr(local, "://");
+    external->archive = mapped_path(reader, external,
+                                    is_remote && fetched && fetched[0] ? fetched[1]
+                                    : archive                          ? *archive
+                                                                       : local);
+    if (!external->archive || path_is_directory(external->archive)) {
+        text_replace(&external->archive, NULL);
+        return false;
+    }
+    external->kind = EXTERNAL_ARCHIVE;
+    external->hash = generated_value(record, strstr(record, "\nhash=") ? "hash" : "tag");
+    if (is_remote)
+        strings_split(&external->urls, urls, ";");
 
-static void read_submodule_step(struct external *external, const char *script)
-{
-    SCOPED char *step = text_between(script, " submodule update", "\n");
-    SCOPED_STRINGS struct strings words = {0};
-    strings_split(&words, step ? step : "", " ;\"");
-    external->submodules = step && !strstr(script, "set(init_submodules FALSE)");
-    external->recursive = strings_contain(&words, "--recursive");
-    for (size_t i = 0; i < words.count; i++)
-        if (*words.items[i] != '-')
-            strings_add(&external->submodule_paths, words.items[i]);
-}
-
-/* Parses the script's error messages, which change less across CMake versions than commands. */
-static void read_clone(struct reader *reader, const char *path)
-{
-    SCOPED char *script = path_read(path);
-    SCOPED char *url = text_between(script, "Failed to clone repository: '", "'\n");
-    SCOPED char *stamp = path_after(reader, script, "script-last-run stamp file: '", "'\n", path);
-    if (!url || !stamp)
-        return;
-    struct external external = {
-        EXTERNAL_GIT,
-        .name = name_before(path, "-gitclone.cmake"),
-        .stamp_directory = fs_parent(stamp),
-        .source = path_after(reader, script, "Failed to remove directory: '", "'\n", path),
-        .ref = text_between(script, "Failed to checkout tag: '", "'\n"),
-        .remote = text_between(script, "--origin \"", "\"\n"),
-    };
-    strings_add(&external.urls, url);
-    if (!external.remote)
-        external.remote = text_copy("origin");
-    if (!external.ref)
-        external.ref = text_copy("HEAD");
-    read_submodule_step(&external, script);
-    /* A stale script remains if the project changes to another download method. */
-    SCOPED char *own = read_stamp(&external, "gitinfo.txt");
-    add_if_valid(reader, &external, own && external.source);
-}
-
-static void read_download(struct reader *reader, const char *path)
-{
-    struct external external = {EXTERNAL_ARCHIVE, .name = name_before(path, "-urlinfo.txt"),
-                                .stamp_directory = fs_parent(path)};
-    SCOPED char *info = path_read(path);
-    SCOPED char *download = read_script(&external, "download");
-    SCOPED char *extract = read_script(&external, "extract");
-    SCOPED char *urls = text_between(info, "\nurl(s)=", "\n");
-    if (!urls)
-        urls = text_between(info, "\nmodule='", "'\n");
-    if (download && urls)
-        strings_split(&external.urls, urls, ";");
-    external.hash = text_between(info, "\nhash=", "\n");
-    if (!external.hash)
-        external.hash = text_between(info, "\ntag='", "'\n");
-
-    external.archive = path_after(reader, download, " dst='", "'\n", path);
-    if (!external.archive)
-        external.archive = path_after(reader, extract, "component(filename \"", "\"\n", path);
-    external.source = path_after(reader, extract, "component(directory \"", "\"\n", path);
-    add_if_valid(reader, &external, external.archive);
+    if (source && !external->source)
+        external->source = mapped_path(reader, external, *source);
+    SCOPED char *extract_path =
+        text_format("%s/extract-%s.cmake", external->stamp_directory, external->name);
+    if (fs_exists(extract_path))
+        return true;
+    if (external->source && (external->direct || external_has_stamp(external, "copyfile")))
+        external->copy = text_format("%s/%s", external->source, path_basename(external->archive));
+    text_replace(&external->source, NULL);
+    return true;
 }
 
 /* With an old CMake, only the Makefile names the source directory. It is the first one created. */
 static char *source_in_rules(const struct reader *reader, const struct external *external)
 {
-    SCOPED char *rules = read_rules(reader->tree, external);
+    SCOPED char *rules = external_read_rules(reader->tree, external);
     const char *start = "-E make_directory ";
     const char *step =
         rules && !strstr(rules, "\nbuild ") ? strstr(rules, "Creating directories") : NULL;
     const char *found = step ? strstr(step, start) : NULL;
     if (!found)
         return NULL;
-    bool quoted = found[strlen(start)] == '"';
-    return path_after(reader, found, quoted ? "\"" : start, "\"\n", external->stamp_directory);
+    found += strlen(start);
+    found += *found == '"';
+    SCOPED char *path = text_slice(found, strcspn(found, "\"\n"));
+    return mapped_path(reader, external, path);
 }
 
 /* The command holds the old paths, so replace its source directory with CMake's <SOURCE_DIR>. */
-static void read_command(const struct reader *reader, struct external *external, const char *info,
-                         const char *origin)
+static void read_command(const struct reader *reader, struct external *external, const char *record)
 {
-    SCOPED char *command = text_between(info, "\ncommand=", "\n");
-    SCOPED char *source = text_between(info, "\nsource_dir=", "\n");
+    SCOPED char *command = generated_value(record, "command");
+    SCOPED char *source = generated_value(record, "source_dir");
     if (!command || !source)
         return;
     SCOPED_BUFFER struct buffer text = {0};
@@ -327,40 +227,141 @@ static void read_command(const struct reader *reader, struct external *external,
     for (const char *at; (at = strstr(rest, source)); rest = at + strlen(source))
         buffer_format(&text, "%.*s<SOURCE_DIR>", (int)(at - rest), rest);
     external->command = text_format("%s%s", buffer_text(&text), rest);
-    external->download_directory = path_after(reader, info, "\nwork_dir=", "\n", origin);
+    external->download_directory = recorded_path(reader, external, record, "work_dir");
 }
 
-static void read_other(struct reader *reader, const char *path)
+static void add_other(struct reader *reader, struct external *external, const char *evidence)
 {
-    static const char *const records[] = {"custominfo.txt", "source_dirinfo.txt"};
-    struct external external = {EXTERNAL_OTHER, .name = name_before(path, "-mkdir"),
-                                .stamp_directory = fs_parent(path)};
-    bool known = external_has_stamp(&external, "gitinfo.txt") ||
-                 external_has_stamp(&external, "urlinfo.txt");
-    for (size_t i = 0; !known && !external.source && i < COUNT_OF(records); i++) {
-        SCOPED char *info = read_stamp(&external, records[i]);
-        external.source = path_after(reader, info, "\nsource_dir=", "\n", path);
-        external.preexisting = info && strstr(info, "\nmethod=source_dir\n");
-        if (external.source && !external.preexisting)
-            read_command(reader, &external, info, path);
+    if (!external->source)
+        external->source = source_in_rules(reader, external);
+    if (external->source) {
+        ARRAY_PUSH(&reader->tree->externals, *external);
+        return;
     }
-    if (!known && !external.source)
-        external.source = source_in_rules(reader, &external);
-    add_if_valid(reader, &external, external.source);
+    if (external_is_reached(external))
+        strings_add(&reader->tree->unparsed, evidence);
+    external_free(external);
+}
+
+/* The stamps are in CMakeFiles/fc-stamp/NAME, or in NAME-stamp if CMake ran as a script. */
+static bool is_direct(const char *stamp_directory)
+{
+    SCOPED char *parent = fs_parent(stamp_directory);
+    SCOPED char *stamp = text_format("%s/download.stamp", stamp_directory);
+    SCOPED char *script =
+        text_ends_with(stamp_directory, "-stamp")
+            ? text_format("%.*stmp/download.cmake",
+                          (int)(strlen(stamp_directory) - strlen("stamp")), stamp_directory)
+            : NULL;
+    return text_ends_with(parent, "/fc-stamp") || path_is_regular(stamp) || path_is_regular(script);
+}
+
+static void read_record(struct reader *reader, const char *path)
+{
+    const char *dash = strrchr(path, '-');
+    SCOPED char *prefix = text_slice(path, (size_t)(dash - path));
+    if (table_get(&reader->newest, prefix) != path)
+        return;
+    SCOPED char *text = path_read(path);
+    const char *record = text ? text : "";
+    struct external external = {EXTERNAL_OTHER, text_copy(path_basename(prefix)), fs_parent(path),
+                                .method =
+                                    text_slice(dash + 1, strlen(dash + 1) - strlen("info.txt"))};
+    external.direct = is_direct(external.stamp_directory);
+    external.source = recorded_path(reader, &external, record, "source_dir");
+    external.preexisting = text_equal(external.method, "source_dir");
+    if ((text_equal(external.method, "git") && read_clone(reader, &external, record)) ||
+        (text_equal(external.method, "url") && read_download(reader, &external, record))) {
+        ARRAY_PUSH(&reader->tree->externals, external);
+        return;
+    }
+    if (text_equal(external.method, "custom"))
+        read_command(reader, &external, record);
+    add_other(reader, &external, path);
+}
+
+/* An old CMake writes no record for a DOWNLOAD_COMMAND, or for a project with no download. */
+static void read_unrecorded(struct reader *reader, const char *path)
+{
+    SCOPED char *prefix = text_slice(path, strlen(path) - strlen("-mkdir"));
+    SCOPED char *above_configuration = text_format(
+        "%.*s/../%s", (int)(path_basename(prefix) - prefix), prefix, path_basename(prefix));
+    SCOPED char *shared_prefix = path_resolve(above_configuration);
+    struct stat status;
+    /* A stamp is empty. A file with content only has a name like one. */
+    if (table_get(&reader->newest, prefix) || table_get(&reader->newest, shared_prefix) ||
+        stat(path, &status) != 0 || status.st_size)
+        return;
+    struct external external = {EXTERNAL_OTHER, text_copy(path_basename(prefix)),
+                                .stamp_directory = fs_parent(path)};
+    add_other(reader, &external, path);
+}
+
+/* CPM keeps the sources that all builds share outside the build, and leaves no stamps for them. */
+static void read_cpm_sources(struct reader *reader, const char *cache, const char *origin)
+{
+    const char *key = "_SOURCE_DIR:INTERNAL=";
+    for (const char *at = cache; at && (at = strstr(at, "\nCPM_PACKAGE_")); at++) {
+        SCOPED char *line = text_slice(at + 1, strcspn(at + 1, "\r\n"));
+        const char *value = strstr(line, key);
+        char *path = value ? moves_apply(&reader->moves, value + strlen(key), origin) : NULL;
+        if (path)
+            strings_add_owned(&reader->tree->candidates, path);
+    }
 }
 
 static void read_build(struct reader *reader, const char *path)
 {
     SCOPED char *cache = path_read(path);
-    struct build build = {
-        fs_parent(path),
-        .source = path_after(reader, cache, "\nCMAKE_HOME_DIRECTORY:INTERNAL=", "\r\n", path)};
+    SCOPED char *source = generated_value(cache, "CMAKE_HOME_DIRECTORY:INTERNAL");
+    struct build build = {fs_parent(path), .source = moves_apply(&reader->moves, source, path)};
     for (size_t i = 0; i < reader->caches.count && !build.nested; i++) {
         SCOPED char *other = fs_parent(reader->caches.items[i]);
         const char *rest = path_within(build.directory, other);
         build.nested = rest && *rest;
     }
     ARRAY_PUSH(&reader->tree->builds, build);
+    read_cpm_sources(reader, cache, path);
+}
+
+static bool has_sibling(const char *path, const char *ending, const char *other_ending)
+{
+    SCOPED char *sibling =
+        text_format("%.*s%s", (int)(strlen(path) - strlen(ending)), path, other_ending);
+    return text_ends_with(path, ending) && path_entry_exists(sibling);
+}
+
+/* Whether the directory is where FetchContent, ExternalProject or Meson puts a source. */
+static bool is_candidate(const char *path)
+{
+    SCOPED char *parent = fs_parent(path);
+    if (text_ends_with(path, "-src") &&
+        (text_ends_with(parent, "/_deps") || has_sibling(path, "-src", "-subbuild") ||
+         has_sibling(path, "-src", "-build")))
+        return true;
+    if (text_ends_with(parent, "/src"))
+        return has_sibling(path, "", "-stamp");
+    if (!text_ends_with(parent, "/subprojects"))
+        return false;
+    SCOPED char *marker = text_format("%s/.meson-subproject-wrap-hash.txt", path);
+    return has_sibling(path, "", ".wrap") || path_entry_exists(marker);
+}
+
+/* A record of an earlier download method stays when the project changes to another. */
+static void add_record(struct reader *reader, const char *path)
+{
+    const char *dash = strrchr(path_basename(path), '-');
+    if (!dash || dash == path_basename(path) || text_equal(dash, "-info.txt"))
+        return;
+    SCOPED char *text = path_read(path);
+    SCOPED char *prefix = text_slice(path, (size_t)(dash - path));
+    const char *other = table_get(&reader->newest, prefix);
+    bool is_record = text && (strstr(text, "\nmethod=") || text_after(text, "repository='"));
+    if (!is_record && !text_equal(dash, "-gitinfo.txt") && !text_equal(dash, "-urlinfo.txt"))
+        return;
+    strings_add(&reader->records, path);
+    if (!other || fs_modified(path) > fs_modified(other))
+        table_set(&reader->newest, prefix, reader->records.items[reader->records.count - 1]);
 }
 
 static bool classify_file(void *context, const char *path, bool is_directory)
@@ -371,8 +372,13 @@ static bool classify_file(void *context, const char *path, bool is_directory)
         strings_add_owned(&reader->tree->repositories, fs_parent(path));
         return false;
     }
-    if (is_directory)
+    if (is_directory) {
+        if (is_candidate(path))
+            strings_add(&reader->tree->candidates, path);
+        if (path_is_forbidden(path))
+            strings_add(&reader->tree->unreadable, path);
         return true;
+    }
     if (text_equal(name, "CMakeCache.txt")) {
         SCOPED char *directory = fs_parent(path);
         moves_detect(&reader->moves, directory, reader->top);
@@ -381,8 +387,8 @@ static bool classify_file(void *context, const char *path, bool is_directory)
         strings_add(&reader->tree->rules, path);
     } else if (text_ends_with(name, "-gitclone.cmake")) {
         strings_add(&reader->clones, path);
-    } else if (text_ends_with(name, "-urlinfo.txt")) {
-        strings_add(&reader->downloads, path);
+    } else if (text_ends_with(name, "info.txt")) {
+        add_record(reader, path);
     } else if (text_ends_with(name, "-mkdir")) {
         strings_add(&reader->started, path);
     } else if (archive_has_extension(name)) {
@@ -404,15 +410,14 @@ void build_tree_read(struct build_tree *tree, const char *top)
 
     for (size_t i = 0; i < reader.caches.count; i++)
         read_build(&reader, reader.caches.items[i]);
-    for (size_t i = 0; i < reader.clones.count; i++)
-        read_clone(&reader, reader.clones.items[i]);
-    for (size_t i = 0; i < reader.downloads.count; i++)
-        read_download(&reader, reader.downloads.items[i]);
+    for (size_t i = 0; i < reader.records.count; i++)
+        read_record(&reader, reader.records.items[i]);
     for (size_t i = 0; i < reader.started.count; i++)
-        read_other(&reader, reader.started.items[i]);
+        read_unrecorded(&reader, reader.started.items[i]);
+    table_free(&reader.newest, NULL);
     moves_free(&reader.moves);
     strings_free(&reader.caches);
     strings_free(&reader.clones);
-    strings_free(&reader.downloads);
+    strings_free(&reader.records);
     strings_free(&reader.started);
 }

@@ -3,8 +3,11 @@
 #include "depmirror/base/gitconfig.h"
 #include "depmirror/project/paths.h"
 
+#include "depmirror/project/git_settings.h"
 #include <stdlib.h>
 #include <string.h>
+
+#define HISTORY_LIMIT "--max-count=50"
 
 void submodule_list_free(struct submodule_list *submodules)
 {
@@ -13,7 +16,10 @@ void submodule_list_free(struct submodule_list *submodules)
         free(submodules->items[i].path);
         free(submodules->items[i].url);
         free(submodules->items[i].commit);
+        free(submodules->items[i].declared_url);
     }
+    strings_free(&submodules->unlisted);
+    free(submodules->base_url);
     free(submodules->items);
     *submodules = (struct submodule_list){0};
 }
@@ -49,6 +55,41 @@ static char *recorded_commit(const struct strings *entries, const char *path)
     return NULL;
 }
 
+static void find_unlisted(struct submodule_list *submodules, const struct strings *entries)
+{
+    for (size_t i = 0; i < entries->count; i++) {
+        const char *tab =
+            text_after(entries->items[i], "160000 ") ? strchr(entries->items[i], '\t') : NULL;
+        bool listed = !tab;
+        for (size_t at = 0; !listed && at < submodules->count; at++)
+            listed = text_equal(submodules->items[at].path, tab + 1);
+        if (!listed)
+            strings_add(&submodules->unlisted, tab + 1);
+    }
+}
+
+bool submodule_url_changed(const struct submodule_list *submodules,
+                           const struct submodule *submodule, const struct checkout *checkout)
+{
+    SCOPED_BUFFER struct buffer output = {0};
+    SCOPED_STRINGS struct strings commits = {0};
+    SCOPED char *key = text_format("submodule.%s.url", submodule->name);
+    /* The reflog has what a checkout of another branch or a shallow fetch has left behind. */
+    checkout_git(checkout,
+                 GIT_ARGS("rev-list", HISTORY_LIMIT, "--reflog", "HEAD", "--", ".gitmodules"), NULL,
+                 &output, NULL);
+    strings_split(&commits, buffer_text(&output), "\n");
+    for (size_t i = 0; i < commits.count; i++) {
+        SCOPED char *blob = text_format("%s:.gitmodules", commits.items[i]);
+        SCOPED char *given = checkout_git_line(
+            checkout, GIT_ARGS("config", "--no-includes", "--blob", blob, "--get", key));
+        SCOPED char *url = given ? absolute_url(submodules->base_url, given) : NULL;
+        if (text_equal(url, submodule->url))
+            return true;
+    }
+    return false;
+}
+
 void submodule_list_read(struct submodule_list *submodules, const struct checkout *checkout,
                          const char *url)
 {
@@ -57,12 +98,14 @@ void submodule_list_read(struct submodule_list *submodules, const struct checkou
     SCOPED_STRINGS struct strings index = {0};
     SCOPED char *modules_path = text_format("%s/.gitmodules", checkout->path);
     gitconfig_read_file(&modules, modules_path);
-    if (modules.count && checkout->git_directory) {
+    if (checkout->git_directory) {
         SCOPED char *config_path = text_format("%s/config", checkout->git_directory);
         gitconfig_read_file(&config, config_path);
         checkout_git_records(checkout, GIT_ARGS("ls-files", "-z", "--stage"), &index, NULL);
     }
-    const char *origin = gitconfig_last_value(&config, "remote.origin", "url");
+    const char *remote =
+        config.count ? git_settings_remote_url(&config, checkout->git_directory) : NULL;
+    submodules->base_url = text_copy(remote ? remote : url);
 
     for (size_t i = 0; i < modules.count; i++) {
         const char *start = text_after(modules.items[i].key, "submodule.");
@@ -75,10 +118,7 @@ void submodule_list_read(struct submodule_list *submodules, const struct checkou
             path[strlen(path) - 1] = '\0';
         const char *declared = gitconfig_last_value(&modules, section, "url");
         const char *configured = gitconfig_last_value(&config, section, "url");
-        const char *update = gitconfig_last_value(&config, section, "update");
-        const char *active = gitconfig_last_value(&config, section, "active");
-        if (!update)
-            update = gitconfig_last_value(&modules, section, "update");
+
         SCOPED char *commit = recorded_commit(&index, path);
         if (!declared || !path_is_safe_relative(name) || !path_is_safe_relative(path) ||
             (checkout->git_directory && !commit))
@@ -86,8 +126,10 @@ void submodule_list_read(struct submodule_list *submodules, const struct checkou
         ARRAY_PUSH(submodules,
                    (struct submodule){
                        text_copy(name), text_copy(path),
-                       absolute_url(origin ? origin : url, configured ? configured : declared),
+                       absolute_url(submodules->base_url, configured ? configured : declared),
                        text_copy(commit), configured != NULL,
-                       text_equal(update, "none") || text_equal(active, "false")});
+                       git_settings_skip_submodule(&config, &modules, section, path),
+                       absolute_url(submodules->base_url, declared)});
     }
+    find_unlisted(submodules, &index);
 }

@@ -56,6 +56,14 @@ static guard unknown_truth(struct test *test, const char *text)
     return guard_and(test->guards, defined, unknown_answer(test, "true", text));
 }
 
+guard cmake_when_unset(struct cmake *cmake, const char *placeholder)
+{
+    struct test test = {cmake, .guards = &cmake->guards};
+    SCOPED char *shown = placeholder_display(placeholder);
+    return guard_without(test.guards, guard_choice(test.guards, shown, ""),
+                         unknown_answer(&test, "DEFINED", placeholder));
+}
+
 /* Approximates the result so far. Otherwise each candidate's unknown would double its size. */
 static guard add_case(struct guards *guards, guard result, guard when, guard is_true)
 {

@@ -28,6 +28,12 @@ static void set_default(struct cmake *cmake, const char *name, const char *text,
         return;
     SCOPED char *subject = text_format("option %s", name);
     guard on = is_switch ? guard_choice(&cmake->guards, subject, "") : ALWAYS;
+    if (is_switch && !placeholder_find(text) &&
+        !text_equal(cmake->command->name, "cmake_dependent_option")) {
+        guard defaults = (cmake_is_false(text) ? guard_without : guard_and)(
+            &cmake->guards, cmake->default_options, on);
+        cmake->default_options = defaults == NEVER ? cmake->default_options : defaults;
+    }
     cmake->condition = guard_and(&cmake->guards, remaining, on);
     cmake_assign(cmake, cmake->cache, name, is_switch ? "ON" : text);
     cmake->condition = guard_without(&cmake->guards, remaining, on);
@@ -100,6 +106,7 @@ static void run_project(struct cmake *cmake, char **words, size_t count)
 {
     static const char *const parts[] = {"MAJOR", "MINOR", "PATCH", "TWEAK"};
     SCOPED char *directory = cmake_get_first(cmake, "CMAKE_CURRENT_SOURCE_DIR");
+    SCOPED char *build = cmake_get_first(cmake, "CMAKE_CURRENT_BINARY_DIR");
     const char *prefixes[] = {"PROJECT", words[0]};
     cmake_set(cmake, "PROJECT_NAME", words[0]);
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
@@ -107,7 +114,7 @@ static void run_project(struct cmake *cmake, char **words, size_t count)
         SCOPED char *binary = text_format("%s_BINARY_DIR", prefixes[i]);
         SCOPED char *version = text_format("%s_VERSION", prefixes[i]);
         cmake_set(cmake, source, directory);
-        cmake_set(cmake, binary, CMAKE_BUILD_DIRECTORY);
+        cmake_set(cmake, binary, build);
         SCOPED_STRINGS struct strings numbers = {0};
         for (size_t at = 1; at + 1 < count && !numbers.count; at++) {
             if (text_equal(words[at], "VERSION")) {
@@ -321,7 +328,24 @@ static void run_probe(struct cmake *cmake, char **words, size_t count)
         cmake_set_unknown(cmake, words[0]);
 }
 
+/* Keeps the two policies that change what is fetched, in variables named after them. */
+static void run_policy(struct cmake *cmake, char **words, size_t count)
+{
+    if (count > 2 && text_equal(words[0], "SET"))
+        cmake_set(cmake, words[1], words[2]);
+    if (count < 2 || !text_equal(words[0], "VERSION") || placeholder_find(words[1]))
+        return;
+    const char *range = strstr(words[1], "...");
+    char *end;
+    unsigned long version = 100 * strtoul(range ? range + strlen("...") : words[1], &end, 10);
+    version += *end == '.' ? strtoul(end + 1, NULL, 10) : 0;
+    cmake_set(cmake, "CMP0097", version >= 316 ? "NEW" : "OLD");
+    cmake_set(cmake, "CMP0150", version >= 327 ? "NEW" : "OLD");
+}
+
 const struct cmake_builtin cmake_data_builtins[] = {
+    {"cmake_minimum_required", run_policy},
+    {"cmake_policy", run_policy},
     {"set", run_set},
     {"list", run_list},
     {"unset", run_unset},

@@ -41,7 +41,7 @@ static bool fetches(const struct cmake_command *command, bool top_level)
             (i && text_equal(arguments[i - 1].text, "COMMAND") &&
              is_variable_command(arguments[i].text)))
             return true;
-    return cmake_declares_dependency(command->name);
+    return cmake_declares_dependency(command->name) || text_after(command->name, "fetchcontent_");
 }
 
 static bool has_effect(const struct cmake_command *command, bool top_level)

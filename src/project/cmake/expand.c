@@ -137,14 +137,17 @@ static char *pack(const char *before, const char *text, bool quoted, cmake_filte
 static bool add_argument(struct cmake *cmake, struct value *packed, const struct value *argument,
                          bool quoted, cmake_filter *filter)
 {
+    /* These commands are written in CMake, so they split a quoted list too. They do see a "". */
+    bool resplit = filter && cmake_declares_dependency(cmake->command->name);
     SCOPED_VALUE struct value longer = {0};
     for (size_t i = 0; i < packed->count; i++) {
         for (size_t at = 0; at < argument->count; at++) {
             guard when = guard_and(&cmake->guards, packed->items[i].when, argument->items[at].when);
             if (when == NEVER)
                 continue;
+            const char *more = argument->items[at].text;
             SCOPED char *text =
-                pack(packed->items[i].text, argument->items[at].text, quoted, filter);
+                pack(packed->items[i].text, more, quoted && (!resplit || !*more), filter);
             cmake->work += 100 + strlen(text);
             value_add(&cmake->guards, &longer, when, text);
             if (strlen(text) > 4 * TEXT_LIMIT ||
@@ -161,8 +164,7 @@ static bool add_argument(struct cmake *cmake, struct value *packed, const struct
 void cmake_expand(struct cmake *cmake, cmake_filter *filter, struct value *packed)
 {
     const struct cmake_command *command = cmake->command;
-    /* These commands are written in CMake, so they split a quoted list too. */
-    bool resplit = filter && cmake_declares_dependency(command->name);
+
     value_add(&cmake->guards, packed, cmake->condition, "0");
     for (size_t i = 0; i < command->arguments.count && !cmake_over_budget(cmake); i++) {
         const struct cmake_argument *argument = &command->arguments.items[i];
@@ -171,8 +173,7 @@ void cmake_expand(struct cmake *cmake, cmake_filter *filter, struct value *packe
             value_add(&cmake->guards, &value, ALWAYS, argument->text);
         else
             expand(cmake, argument->text, 0, &value);
-        if (add_argument(cmake, packed, &value, argument->quoting != CMAKE_UNQUOTED && !resplit,
-                         filter))
+        if (add_argument(cmake, packed, &value, argument->quoting != CMAKE_UNQUOTED, filter))
             continue;
         value_free(&value);
         value_add(&cmake->guards, &value, ALWAYS, PLACEHOLDER_TOO_MANY);

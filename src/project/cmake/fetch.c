@@ -1,243 +1,14 @@
-/* Reads URLs and refs from ExternalProject, FetchContent, CPM, file(DOWNLOAD) and COMMANDs. */
+/* Runs the commands that fetch, and records what they fetch under which condition. */
 #include "interpreter.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum section {
-    SECTION_START,
-    SECTION_KEPT,
-    SECTION_IGNORED,
+/* What one command fetches, for all combinations of its arguments. */
+struct variants {
+    struct dependencies found;
+    ARRAY(guard) guards; /* one for each of `found` */
 };
-
-static bool is_command_keyword(const char *word)
-{
-    return text_equal(word, "COMMAND") || text_ends_with(word, "_COMMAND");
-}
-
-static bool is_wanted_keyword(const char *word)
-{
-    static const char *const names[] = {"URL",
-                                        "URL_HASH",
-                                        "URL_MD5",
-                                        "GIT_REPOSITORY",
-                                        "GIT_TAG",
-                                        "VERSION",
-                                        "GITHUB_REPOSITORY",
-                                        "GITLAB_REPOSITORY",
-                                        "BITBUCKET_REPOSITORY",
-                                        "SVN_REPOSITORY",
-                                        "HG_REPOSITORY",
-                                        "EXPECTED_HASH",
-                                        "EXPECTED_MD5",
-                                        "URI",
-                                        NULL};
-    return text_is_one_of(word, names) || is_command_keyword(word);
-}
-
-/* Matches by pattern, because CMake keeps adding keywords. A tag like RELEASE_1_0 is not one. */
-static bool is_keyword(const char *word)
-{
-    static const char *const starts[] = {
-        "GIT_",          "URL",      "CMAKE_",     "LOG",      "USES_TERMINAL", "DOWNLOAD_",
-        "BUILD_",        "UPDATE_",  "TEST_",      "TLS_",     "HTTP",          "NETRC",
-        "SVN_",          "HG_",      "SOURCE_",    "EXCLUDE_", "OUTPUT",        "ERROR_",
-        "RESULT",        "INSTALL_", "CONFIGURE_", "COMMAND_", "INPUT_",        "INDEPENDENT_",
-        "FIND_PACKAGE_", "OVERRIDE_"};
-    static const char *const names[] = {"PREFIX",
-                                        "DEPENDS",
-                                        "TIMEOUT",
-                                        "INACTIVITY_TIMEOUT",
-                                        "LIST_SEPARATOR",
-                                        "STEP_TARGETS",
-                                        "SYSTEM",
-                                        "NAME",
-                                        "OPTIONS",
-                                        "PATCHES",
-                                        "WORKING_DIRECTORY",
-                                        "STATUS",
-                                        "COMMENT",
-                                        "VERBATIM",
-                                        "SHOW_PROGRESS",
-                                        "BYPRODUCTS",
-                                        "QUIET",
-                                        "FORCE",
-                                        NULL};
-    if (word[strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_5")])
-        return false;
-    for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (text_after(word, starts[i]))
-            return true;
-    return text_is_one_of(word, names) || is_wanted_keyword(word) || text_ends_with(word, "_DIR");
-}
-
-/* Drops compiler flags. They vary with many conditions, and would multiply the combinations. */
-static bool keep_relevant(const char *word, char *state)
-{
-    if (!is_keyword(word))
-        return *state != SECTION_IGNORED && !text_after(word, "-D");
-    bool was_ignored = *state == SECTION_IGNORED;
-    *state = is_wanted_keyword(word) ? SECTION_KEPT : SECTION_IGNORED;
-    return *state == SECTION_KEPT || !was_ignored;
-}
-
-static const char *value_of(char **words, size_t count, const char *keyword)
-{
-    const char *value = NULL;
-    for (size_t i = 0; i + 1 < count; i++)
-        if (text_equal(words[i], keyword) && *words[i + 1] && !is_keyword(words[i + 1]))
-            value = words[i + 1];
-    return value;
-}
-
-static char *declared_hash(char **words, size_t count, const char *general, const char *md5)
-{
-    const char *given = value_of(words, count, general);
-    const char *digits = given ? strchr(given, '=') : value_of(words, count, md5);
-    if (!digits || placeholder_find(given ? given : digits) || (given && !digits[1]))
-        return NULL;
-    char *hash = given ? text_format("%.*s:%s", (int)(digits - given), given, digits + 1)
-                       : text_format("md5:%s", digits);
-    text_lower(hash);
-    return hash;
-}
-
-static void read_commands(char **words, size_t count, struct dependencies *found)
-{
-    SCOPED_STRINGS struct strings line = {0};
-    bool inside = false;
-    for (size_t i = 0; i < count; i++) {
-        bool keyword = is_keyword(words[i]);
-        inside = keyword ? is_command_keyword(words[i]) : inside;
-        if (inside)
-            strings_add(&line, keyword ? "COMMAND" : words[i]);
-    }
-    /* A later step may check out another ref of the repository that was declared. */
-    struct dependencies fetched = {0};
-    bool declared = found->count && found->items[found->count - 1].kind == DEPENDENCY_GIT;
-    if (declared)
-        ARRAY_PUSH(&fetched,
-                   (struct dependency){DEPENDENCY_GIT,
-                                       .url = text_copy(found->items[found->count - 1].url)});
-    shell_find_fetches(line.items, line.count, &fetched);
-    bool same_ref = declared && !fetched.items[0].ref;
-    if (same_ref)
-        free(fetched.items[0].url);
-    for (size_t i = same_ref; i < fetched.count; i++)
-        ARRAY_PUSH(found, fetched.items[i]);
-    free(fetched.items);
-}
-
-/* CPM's short forms: "gh:user/name@1.0#tag" and "URL@1.0#tag". */
-static void read_shorthand(const char *text, struct dependencies *found)
-{
-    static const char *const hosts[][2] = {
-        {"gh:", "github.com"}, {"gl:", "gitlab.com"}, {"bb:", "bitbucket.org"}};
-    SCOPED char *location = text_copy(text);
-    char *tag = placeholder_is_whole(text) ? NULL : strrchr(location, '#');
-    if (tag)
-        *tag++ = '\0';
-    char *version = strrchr(location, '@');
-    if (version && strpbrk(version, "/:"))
-        version = NULL;
-    if (version)
-        *version++ = '\0';
-    struct dependency entry = {DEPENDENCY_GIT, .url = NULL};
-    for (size_t i = 0; i < COUNT_OF(hosts); i++)
-        if (text_after(location, hosts[i][0]))
-            entry.url = text_format("https://%s/%s%s", hosts[i][1], location + 3,
-                                    text_ends_with(location, ".git") ? "" : ".git");
-    if (entry.url || text_ends_with(location, ".git")) {
-        entry.ref = tag ? text_copy(tag) : version ? text_format("v%s", version) : NULL;
-    } else {
-        entry.kind = DEPENDENCY_FILE;
-        entry.hash = declared_hash((char *[]){"URL_HASH", tag}, tag ? 2 : 0, "URL_HASH", "");
-    }
-    entry.url = entry.url ? entry.url : text_copy(location);
-    ARRAY_PUSH(found, entry);
-}
-
-static void read_repository(char **words, size_t count, bool is_cpm, struct dependencies *found)
-{
-    static const char *const forms[][2] = {
-        {"GIT_REPOSITORY", "%s"},
-        {"GITHUB_REPOSITORY", "https://github.com/%s.git"},
-        {"GITLAB_REPOSITORY", "https://gitlab.com/%s.git"},
-        {"BITBUCKET_REPOSITORY", "https://bitbucket.org/%s.git"},
-        {"SVN_REPOSITORY", "svn+%s"},
-        {"HG_REPOSITORY", "hg+%s"},
-    };
-    const char *tag = value_of(words, count, "GIT_TAG");
-    const char *version = is_cpm ? value_of(words, count, "VERSION") : NULL;
-    for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        const char *location = value_of(words, count, forms[i][0]);
-        if (location)
-            ARRAY_PUSH(found,
-                       (struct dependency){DEPENDENCY_GIT, text_format(forms[i][1], location),
-                                           .ref = tag       ? text_copy(tag)
-                                                  : version ? text_format("v%s", version)
-                                                            : NULL});
-    }
-}
-
-static void read_declaration(char **words, size_t count, bool is_cpm, struct dependencies *found)
-{
-    const char *shorthand = is_cpm && count == 1 ? words[0] : value_of(words, count, "URI");
-    if (shorthand)
-        read_shorthand(shorthand, found);
-    read_repository(words, count, is_cpm, found);
-    for (size_t i = 0; i < count; i++) {
-        if (!text_equal(words[i], "URL"))
-            continue;
-        SCOPED_STRINGS struct strings urls = {0};
-        while (i + 1 < count && !is_keyword(words[i + 1]))
-            list_split(&urls, words[++i], false);
-        /* After the first URL, an unknown variable may hold other options instead. */
-        for (size_t at = 0; at < urls.count; at++)
-            if (!at || !placeholder_is_whole(urls.items[at]))
-                ARRAY_PUSH(found, (struct dependency){
-                                      DEPENDENCY_FILE, text_copy(urls.items[at]),
-                                      .hash = declared_hash(words, count, "URL_HASH", "URL_MD5"),
-                                      .spare = at > 0});
-    }
-    read_commands(words, count, found);
-
-    /* If no origin is given, an unknown argument may hold it, unless it is named for logging. */
-    bool has_origin = found->count > 0;
-    bool local = false;
-    for (size_t i = 0; i < count; i++) {
-        has_origin |= text_equal(words[i], "DOWNLOAD_COMMAND") || text_equal(words[i], "URL");
-        local |= text_equal(words[i], "SOURCE_DIR");
-    }
-    for (size_t i = 1; !has_origin && i < count && !is_keyword(words[i]); i++)
-        if (placeholder_is_whole(words[i]) && !strstr(words[i], "_LOG_") &&
-            (!local || strcasestr(words[i], "download")))
-            ARRAY_PUSH(found, (struct dependency){DEPENDENCY_FILE, .url = text_copy(words[i])});
-}
-
-bool cmake_declares_dependency(const char *name)
-{
-    static const char *const names[] = {"externalproject_add",
-                                        "fetchcontent_declare",
-                                        "fetchcontent_populate",
-                                        "cpmaddpackage",
-                                        "cpmfindpackage",
-                                        "cpmdeclarepackage",
-                                        NULL};
-    return text_is_one_of(name, names);
-}
-
-static void read_words(const char *name, char **words, size_t count, struct dependencies *found)
-{
-    if (cmake_declares_dependency(name)) {
-        read_declaration(words, count, text_after(name, "cpm") != NULL, found);
-    } else if (!text_equal(name, "file")) {
-        read_commands(words, count, found);
-    } else if (count > 1) {
-        char *hash = declared_hash(words, count, "EXPECTED_HASH", "EXPECTED_MD5");
-        ARRAY_PUSH(found, (struct dependency){DEPENDENCY_FILE, text_copy(words[1]), .hash = hash});
-    }
-}
 
 /* Inside a function, reports the call site, because that identifies the dependency. */
 static char *current_location(const struct cmake *cmake)
@@ -252,17 +23,54 @@ static bool is_conditional(const struct cmake *cmake)
     return cmake->in_unreferenced || cmake->condition != ALWAYS;
 }
 
-void cmake_report_unresolved(struct cmake *cmake, const char *text, const char *reason)
+static void report(struct cmake *cmake, struct unresolved entry)
 {
     SCOPED char *source = current_location(cmake);
-    SCOPED char *shown = placeholder_display(text);
-    if (!cmake->silent)
-        source_tree_add_unresolved(cmake->tree, source, shown, reason, is_conditional(cmake));
+    SCOPED char *shown = placeholder_display(entry.text);
+    entry.source = source;
+    entry.text = shown;
+    entry.conditional = is_conditional(cmake);
+    entry.unused = entry.unused ? entry.unused : cmake->unused;
+    if (!cmake->silent && !cmake->marking_includes)
+        source_tree_add_unresolved(cmake->tree, &entry);
 }
 
-static void report_unknown(struct cmake *cmake, const struct dependency *entry,
-                           const char *placeholder)
+void cmake_report_unresolved(struct cmake *cmake, const char *text, const char *reason)
 {
+    report(cmake, (struct unresolved){.text = (char *)text, (char *)reason, .needs_run = true});
+}
+
+static const char *first_placeholder(const struct dependency *entry)
+{
+    const char *placeholder = placeholder_find(entry->url);
+    return placeholder || !entry->ref ? placeholder : placeholder_find(entry->ref);
+}
+
+/* Whether the tree tests that a variable has a value before it uses it, and never gives it one. */
+static bool needs_value_from_user(struct cmake *cmake, const struct dependency *entry, guard when)
+{
+    const char *start = first_placeholder(entry);
+    SCOPED char *placeholder =
+        start ? text_format("%.*s\2", (int)strcspn(start, "\2"), start) : NULL;
+    return placeholder && !strpbrk(placeholder, "#*") &&
+           guard_and(&cmake->guards, when, cmake_when_unset(cmake, placeholder)) == NEVER;
+}
+
+static const char *why_unknown_is_unused(struct cmake *cmake, const struct dependency *entry,
+                                         guard when)
+{
+    if (entry->spare_for)
+        return "it is only a spare URL";
+    if (needs_value_from_user(cmake, entry, when))
+        return "it is fetched only if that variable is set";
+    if (guard_and(&cmake->guards, when, cmake->default_options) == NEVER)
+        return "it is fetched only if an option is changed";
+    return entry->unused;
+}
+
+static void report_unknown(struct cmake *cmake, const struct dependency *entry, guard when)
+{
+    const char *placeholder = first_placeholder(entry);
     SCOPED char *text =
         text_format("%s%s%s", entry->url, entry->ref ? " " : "", entry->ref ? entry->ref : "");
     SCOPED char *name = text_slice(placeholder + 1, strcspn(placeholder + 1, "#\2"));
@@ -271,13 +79,17 @@ static void report_unknown(struct cmake *cmake, const struct dependency *entry,
                           : placeholder[1 + strlen(name)] == '#'
                               ? text_format("%s is known only when CMake runs", name)
                               : text_format("%s has no value", name);
-    cmake_report_unresolved(cmake, text, reason);
+    report(cmake, (struct unresolved){.text = text,
+                                      reason,
+                                      .unused = why_unknown_is_unused(cmake, entry, when),
+                                      entry->content});
 }
 
-static bool is_overridden(const struct dependency *entry)
+static bool is_overridden(struct cmake *cmake, const struct dependency *entry, guard when)
 {
     return strchr(entry->url, PLACEHOLDER_OVERRIDE) ||
-           (entry->ref && strchr(entry->ref, PLACEHOLDER_OVERRIDE));
+           (entry->ref && strchr(entry->ref, PLACEHOLDER_OVERRIDE)) ||
+           needs_value_from_user(cmake, entry, when);
 }
 
 /* A variant that needs a user's override is left out if the tree has a default of its own. */
@@ -285,22 +97,19 @@ static void add_dependencies(struct cmake *cmake, struct dependencies *found, co
 {
     SCOPED char *source = current_location(cmake);
     guard has_default = NEVER;
-    for (size_t i = 0; i < found->count; i++)
-        if (!is_overridden(&found->items[i]))
-            has_default = guard_or(&cmake->guards, has_default, guards[i]);
     guard overridden = NEVER;
-    for (size_t i = 0; i < found->count; i++)
-        if (is_overridden(&found->items[i]))
-            overridden = guard_or(&cmake->guards, overridden, guards[i]);
+    for (size_t i = 0; i < found->count; i++) {
+        guard *kind =
+            is_overridden(cmake, &found->items[i], guards[i]) ? &overridden : &has_default;
+        *kind = guard_or(&cmake->guards, *kind, guards[i]);
+    }
 
     for (size_t i = 0; i < found->count && !cmake_over_budget(cmake); i++) {
         struct dependency *entry = &found->items[i];
-        const char *placeholder = placeholder_find(entry->url);
-        placeholder = placeholder || !entry->ref ? placeholder : placeholder_find(entry->ref);
-        if (*entry->url == '/' || (is_overridden(entry) && has_default != NEVER))
+        if (*entry->url == '/' || (has_default != NEVER && is_overridden(cmake, entry, guards[i])))
             continue;
-        if (placeholder) {
-            report_unknown(cmake, entry, placeholder);
+        if (first_placeholder(entry)) {
+            report_unknown(cmake, entry, guards[i]);
             continue;
         }
         guard when = overridden;
@@ -309,10 +118,85 @@ static void add_dependencies(struct cmake *cmake, struct dependencies *found, co
             if (text_equal(found->items[at].url, entry->url) &&
                 text_equal(found->items[at].ref, entry->ref))
                 when = guard_or(&cmake->guards, when, guards[at]);
-        entry->conditional = cmake->in_unreferenced || entry->spare || when != ALWAYS;
-        entry->source = text_copy(source);
+        entry->conditional = cmake->in_unreferenced || entry->spare_for || when != ALWAYS;
+        entry->unused = entry->unused ? entry->unused : cmake->unused;
+        text_replace(&entry->source, source);
         source_tree_add_dependency(cmake->tree, entry);
     }
+}
+
+/* `words` are those of file(DOWNLOAD URL PATH). */
+static void add_target(struct cmake *cmake, char **words, const struct dependency *entry)
+{
+    SCOPED char *base = cmake_get_first(cmake, "CMAKE_CURRENT_BINARY_DIR");
+    SCOPED char *path = *words[2] == '/' || placeholder_find(words[2]) == words[2]
+                            ? text_copy(words[2])
+                            : text_format("%s/%s", base, words[2]);
+    SCOPED_BUFFER struct buffer pattern = {0};
+    for (const char *at = path; *at; at++) {
+        bool unknown = *at == PLACEHOLDER_UNKNOWN || *at == PLACEHOLDER_OVERRIDE;
+        buffer_add(&pattern, unknown ? "*" : at, 1);
+        if (unknown && strchr(at, PLACEHOLDER_END))
+            at = strchr(at, PLACEHOLDER_END);
+    }
+    source_tree_add_target(
+        cmake->tree,
+        &(struct download_target){pattern.data, placeholder_find(entry->url) ? NULL : entry->url,
+                                  entry->hash});
+}
+
+static bool has_word(char **words, size_t count, const char *word)
+{
+    return strings_contain(&(struct strings){words, count, 0}, word);
+}
+
+/* Returns the part of `when` in which the command's own URLs are used. */
+static guard run_content_command(struct cmake *cmake, char **words, size_t count,
+                                 const char *content, guard when)
+{
+    const char *name = cmake->command->name;
+    bool is_cpm = text_after(name, "cpm") && !text_equal(name, "cpmdeclarepackage");
+    guard used = content ? cmake_declare_content(cmake, content, when) : when;
+    if (content && is_cpm)
+        cmake_populate_content(cmake, content, when, text_equal(name, "cpmaddpackage"));
+    /* find_package() may populate it, or find it installed. */
+    if (content && has_word(words, count, "FIND_PACKAGE_ARGS"))
+        cmake_populate_content(cmake, content, NEVER, false);
+    if (count == 1 && text_equal(name, "fetchcontent_populate"))
+        cmake_populate_content(cmake, words[0], when, false);
+    return used;
+}
+
+static void read_variant(struct cmake *cmake, const struct candidate *packed,
+                         struct variants *variants)
+{
+    SCOPED_STRINGS struct strings words = {0};
+    struct dependencies some = {0};
+    cmake_unpack(packed->text, &words, NULL);
+    cmake->work += 300 * words.count;
+    SCOPED char *content = cmake_content_name(cmake->command->name, words.items, words.count);
+    guard when = run_content_command(cmake, words.items, words.count, content, packed->when);
+    if (when != NEVER)
+        cmake_read_fetches(cmake, words.items, words.count, &some);
+    if (text_equal(cmake->command->name, "file") && words.count > 2 && some.count)
+        add_target(cmake, words.items, &some.items[0]);
+    for (size_t i = 0; i < some.count; i++) {
+        some.items[i].content = text_copy(content);
+        ARRAY_PUSH(&variants->found, some.items[i]);
+        ARRAY_PUSH(&variants->guards, when);
+    }
+    free(some.items);
+}
+
+static void make_available(struct cmake *cmake, char **words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        cmake_populate_content(cmake, words[i], cmake->condition, true);
+}
+
+static bool runs_conan(const char *name)
+{
+    return text_equal(name, "conan_cmake_run") || text_equal(name, "conan_cmake_install");
 }
 
 static void set_outputs_unknown(struct cmake *cmake, const struct cmake_command *command)
@@ -331,7 +215,8 @@ bool cmake_is_fetch_command(const struct cmake_command *command)
     bool downloads = text_equal(command->name, "file") && command->arguments.count &&
                      text_equal(command->arguments.items[0].text, "DOWNLOAD");
     return downloads || text_is_one_of(command->name, runners) ||
-           cmake_declares_dependency(command->name);
+           cmake_declares_dependency(command->name) || runs_conan(command->name) ||
+           text_equal(command->name, "fetchcontent_makeavailable");
 }
 
 bool cmake_run_fetch_command(struct cmake *cmake)
@@ -340,27 +225,27 @@ bool cmake_run_fetch_command(struct cmake *cmake)
     if (!cmake_is_fetch_command(command))
         return false;
 
-    SCOPED_VALUE struct value packed = {0};
-    SCOPED guard *guards = NULL;
-    size_t capacity = 0;
-    struct dependencies found = {0};
-    if (!cmake->silent)
-        cmake_expand(cmake, keep_relevant, &packed);
-    for (size_t i = 0; i < packed.count; i++) {
-        SCOPED_STRINGS struct strings words = {0};
-        struct dependencies some = {0};
-        cmake_unpack(packed.items[i].text, &words, NULL);
-        cmake->work += 300 * words.count;
-        read_words(command->name, words.items, words.count, &some);
-        for (size_t at = 0; at < some.count; at++) {
-            guards = memory_grow(guards, &capacity, found.count + 1, sizeof(guard));
-            guards[found.count] = packed.items[i].when;
-            ARRAY_PUSH(&found, some.items[at]);
-        }
-        free(some.items);
+    if (text_equal(command->name, "fetchcontent_makeavailable")) {
+        if (!cmake->silent)
+            cmake_apply(cmake, NULL, make_available);
+        return true;
     }
-    add_dependencies(cmake, &found, guards);
-    dependencies_free(&found);
+    if (runs_conan(command->name)) {
+        cmake_report_unresolved(cmake, "",
+                                "a scan cannot see what Conan fetches; use `depmirror run`");
+        return true;
+    }
+
+    SCOPED_VALUE struct value packed = {0};
+    struct variants variants = {0};
+    if (!cmake->silent)
+        cmake_expand(cmake, cmake_keep_fetch_arguments, &packed);
+    for (size_t i = 0; i < packed.count; i++)
+        read_variant(cmake, &packed.items[i], &variants);
+    if (variants.guards.items)
+        add_dependencies(cmake, &variants.found, variants.guards.items);
+    dependencies_free(&variants.found);
+    free(variants.guards.items);
     set_outputs_unknown(cmake, command);
     return true;
 }

@@ -2,9 +2,13 @@
 #include "interpreter.h"
 
 #include "depmirror/base/fs.h"
+#include "depmirror/project/paths.h"
+#include <stdlib.h>
+#include <string.h>
 
 #define FILE_LIMIT (4 << 20)
 #define MARKING_DEPTH_LIMIT 100
+#define LEVELS_ABOVE 4
 
 struct cmake_file *cmake_load(struct cmake *cmake, const char *path)
 {
@@ -32,10 +36,30 @@ char *cmake_source_path(struct cmake *cmake, const char *path)
                                                           : text_format("%s/%s", base, path);
 }
 
-void cmake_enter_directory(struct cmake *cmake, const char *directory)
+void cmake_enter_directory(struct cmake *cmake, const char *directory, const char *binary)
 {
+    SCOPED char *outer_source = cmake_get_first(cmake, "CMAKE_CURRENT_SOURCE_DIR");
+    SCOPED char *outer_binary = cmake_get_first(cmake, "CMAKE_CURRENT_BINARY_DIR");
+    SCOPED char *real = path_resolve(outer_source);
+    const char *name = binary ? binary : path_within(directory, real);
+    SCOPED char *path = name && (*name == '/' || placeholder_find(name) == name)
+                            ? text_copy(name)
+                            : text_format("%s/%s", outer_binary, name ? name : "");
     cmake_set(cmake, "CMAKE_CURRENT_SOURCE_DIR", directory);
-    cmake_set(cmake, "CMAKE_CURRENT_BINARY_DIR", CMAKE_BUILD_DIRECTORY);
+    cmake_set(cmake, "CMAKE_CURRENT_BINARY_DIR", path);
+}
+
+/* A word in a build file may be the name of a file or a submodule that the build uses. */
+static void record_mentions(struct cmake *cmake, const struct cmake_file *file)
+{
+    for (size_t i = 0; i < file->script.count; i++) {
+        const struct cmake_command *command = &file->script.items[i];
+        SCOPED_STRINGS struct strings words = {0};
+        for (size_t at = 0; at < command->arguments.count; at++)
+            strings_split(&words, command->arguments.items[at].text, "/;= \t\n\"'${}");
+        for (size_t at = 0; at < words.count; at++)
+            table_set(&cmake->tree->mentions, words.items[at], cmake->tree);
+    }
 }
 
 /* The current file does not depend on any condition. */
@@ -56,6 +80,8 @@ static void mark_includes(struct cmake *cmake)
     bool marking_includes = cmake->marking_includes;
     if (file->includes_marked || cmake->depth > MARKING_DEPTH_LIMIT)
         return;
+    if (!cmake->in_unreferenced)
+        record_mentions(cmake, file);
     file->includes_marked = cmake->marking_includes = true;
     cmake->depth++;
     for (size_t i = 0; i < file->script.count; i++) {
@@ -109,6 +135,68 @@ void cmake_run_file(struct cmake *cmake, struct cmake_file *file)
     cmake->after_continue = outer.after_continue;
 }
 
+static void report_outside(struct cmake *cmake, const char *path)
+{
+    if (cmake->tree->is_dependency && !path_is_regular(path))
+        return;
+    SCOPED char *real = path_resolve(path);
+    SCOPED char *shown = path_relative(real, cmake->tree->root);
+    cmake_report_unresolved(cmake, shown,
+                            "it is outside the checkout, so it is not read; use `depmirror run`");
+}
+
+/* Whether the known end of a path names a file when it starts at a directory above the root. */
+static bool may_be_above(const struct cmake *cmake, const char *end)
+{
+    SCOPED char *directory = text_copy(cmake->tree->root);
+    for (int level = 0; level < LEVELS_ABOVE && strrchr(directory, '/') > directory; level++) {
+        *strrchr(directory, '/') = '\0';
+        SCOPED char *path = text_format("%s%s", directory, end);
+        if (!cmake->tree->is_dependency && *end == '/' && !text_equal(end, "/CMakeLists.txt") &&
+            path_is_regular(path))
+            return true;
+    }
+    return false;
+}
+
+static void note_unknown_path(struct cmake *cmake, const char *path)
+{
+    /* These lead into a fetched project, which has its own scan, or into CMake itself. */
+    if (strstr(path, "_SOURCE_DIR\2") || strstr(path, "_BINARY_DIR\2") ||
+        strstr(path, "CMAKE_ROOT\2") || text_after(path, SCAN_BUILD_DIRECTORY) ||
+        cmake->marking_includes)
+        return;
+    cmake->has_blind_include |= !cmake->in_unreferenced;
+    const char *end = strrchr(path, PLACEHOLDER_END);
+    if (end && may_be_above(cmake, end + 1))
+        cmake_report_unresolved(cmake, path,
+                                "it may be a file above the scanned directory, but its path is not "
+                                "known; use `depmirror run`");
+}
+
+/* Like cmake_load(), and reports a file that the build reads but the scan cannot. */
+static struct cmake_file *load_included(struct cmake *cmake, const char *path)
+{
+    struct cmake_file *file = cmake_load(cmake, path);
+    SCOPED char *inside = file ? NULL : source_tree_resolve(cmake->tree, path);
+    if (!file && !inside && path_is_regular(path))
+        report_outside(cmake, path);
+    return file;
+}
+
+/* For the path of an include() or add_subdirectory() that led to no file. */
+static void note_missing(struct cmake *cmake, const char *path, bool optional)
+{
+    if (placeholder_find(path)) {
+        note_unknown_path(cmake, path);
+        return;
+    }
+    SCOPED char *real = path_resolve(path);
+    if (!optional && cmake->condition == ALWAYS && !path_entry_exists(real) &&
+        !path_within(real, cmake->tree->boundary) && !text_after(path, SCAN_BUILD_DIRECTORY))
+        report_outside(cmake, path);
+}
+
 static struct cmake_file *find_module(struct cmake *cmake, const char *name)
 {
     SCOPED_VALUE struct value paths = {0};
@@ -119,9 +207,13 @@ static struct cmake_file *find_module(struct cmake *cmake, const char *name)
         for (size_t at = 0; at < directories.count && !cmake_over_budget(cmake); at++) {
             SCOPED char *relative = text_format("%s/%s.cmake", directories.items[at], name);
             SCOPED char *path = cmake_source_path(cmake, relative);
-            struct cmake_file *file = cmake_load(cmake, path);
+            struct cmake_file *file = load_included(cmake, path);
+            const char *end = strrchr(path, PLACEHOLDER_END);
             if (file)
                 return file;
+            if (end && !placeholder_is_for(directories.items[at], "CMAKE_MODULE_PATH") &&
+                may_be_above(cmake, end + 1))
+                note_unknown_path(cmake, path);
         }
     }
     return NULL;
@@ -131,20 +223,22 @@ static void run_include(struct cmake *cmake, char **words, size_t count)
 {
     SCOPED char *path = cmake_source_path(cmake, words[0]);
     struct cmake_file *file = *words[0] == '/' ? NULL : find_module(cmake, words[0]);
-    file = file ? file : cmake_load(cmake, path);
-    if (!file)
+    file = file ? file : load_included(cmake, path);
+    if (!file) {
+        note_missing(cmake, path, count > 1 && text_equal(words[1], "OPTIONAL"));
         return;
+    }
     file->referenced |= !file->running;
     cmake_run_file(cmake, file);
 }
 
-static void run_in_own_scope(struct cmake *cmake, struct cmake_file *file, bool is_directory)
+static void run_in_own_scope(struct cmake *cmake, struct cmake_file *file, const char *binary)
 {
     struct scope scope = {cmake->scope, .entry_condition = cmake->condition};
     SCOPED char *directory = fs_parent(file->path);
     cmake->scope = &scope;
-    if (is_directory)
-        cmake_enter_directory(cmake, directory);
+    if (!file->is_template)
+        cmake_enter_directory(cmake, directory, binary);
     file->referenced |= !file->running;
     cmake_run_file(cmake, file);
     cmake->scope = scope.parent;
@@ -155,9 +249,29 @@ static void run_add_subdirectory(struct cmake *cmake, char **words, size_t count
 {
     SCOPED char *relative = text_format("%s/CMakeLists.txt", words[0]);
     SCOPED char *path = cmake_source_path(cmake, relative);
-    struct cmake_file *file = cmake_load(cmake, path);
+    struct cmake_file *file = load_included(cmake, path);
+    bool has_binary =
+        count > 1 && !text_equal(words[1], "EXCLUDE_FROM_ALL") && !text_equal(words[1], "SYSTEM");
     if (file)
-        run_in_own_scope(cmake, file, true);
+        run_in_own_scope(cmake, file, has_binary ? words[1] : NULL);
+    else
+        note_missing(cmake, path, false);
+}
+
+/* A find module inside the root is read later, with the other files that nothing includes. */
+static void run_find_package(struct cmake *cmake, char **words, size_t count)
+{
+    SCOPED char *name = text_format("Find%s", words[0]);
+    struct cmake_file *file = placeholder_find(name) ? NULL : find_module(cmake, name);
+    if (!cmake->marking_includes && !cmake->silent && !placeholder_find(name)) {
+        /* OVERRIDE_FIND_PACKAGE makes this command populate the content. */
+        SCOPED char *content = text_copy(words[0]);
+        text_lower(content);
+        if (table_get(&cmake->declared, content))
+            cmake_populate_content(cmake, content, NEVER, false);
+    }
+    if (file && !path_within(file->path, cmake->tree->root))
+        cmake_run_file(cmake, file);
 }
 
 /* Older projects fetch by generating a small CMake project from a template, and building it. */
@@ -165,16 +279,17 @@ static void run_configure_file(struct cmake *cmake, char **words, size_t count)
 {
     SCOPED char *path = cmake_source_path(cmake, words[0]);
     bool is_project = count > 1 && text_ends_with(words[1], "CMakeLists.txt");
-    struct cmake_file *file = is_project ? cmake_load(cmake, path) : NULL;
+    struct cmake_file *file = is_project ? load_included(cmake, path) : NULL;
     if (!file || file->running)
         return;
     file->is_template = true;
-    run_in_own_scope(cmake, file, false);
+    run_in_own_scope(cmake, file, NULL);
 }
 
 const struct cmake_builtin cmake_file_builtins[] = {
     {"include", run_include},
     {"add_subdirectory", run_add_subdirectory},
     {"configure_file", run_configure_file},
+    {"find_package", run_find_package},
     {NULL, NULL},
 };

@@ -5,13 +5,10 @@
  */
 #pragma once
 
+#include "depmirror/project/cmake/syntax.h"
 #include "depmirror/project/source_tree.h"
 #include "regex.h"
-#include "syntax.h"
 #include "value.h"
-
-/* Any absolute path will do, since nothing is read from there. */
-#define CMAKE_BUILD_DIRECTORY "/<build>"
 
 struct scope {
     struct scope *parent;
@@ -49,6 +46,9 @@ struct cmake {
     struct table cache_defaults; /* the defaults of cache entries that -D could set */
     struct scope routine_names;  /* for each routine's name, its indexes in `routines` */
     ARRAY(struct routine *) routines;
+    struct table declared; /* for each content name, the guard under which it has a declaration */
+    guard default_options; /* every option has its default value */
+    unsigned events;       /* numbers the declarations and populations of contents */
 
     struct scope *scope;
     struct scope *cache;
@@ -63,10 +63,13 @@ struct cmake {
     guard after_break;
     guard after_continue;
 
-    bool silent;           /* this pass only collects `shared` variables */
-    bool in_unreferenced;  /* the build may never read the current file */
-    bool in_condition;     /* an if() or while() condition is being expanded */
-    bool marking_includes; /* includes are only being marked as `referenced` */
+    bool silent;               /* this pass only collects `shared` variables */
+    bool in_unreferenced;      /* the build may never read the current file */
+    bool in_condition;         /* an if() or while() condition is being expanded */
+    bool marking_includes;     /* includes are only being marked as `referenced` */
+    bool has_blind_include;    /* an include() or add_subdirectory() had a path that is not known */
+    bool has_blind_population; /* a content was populated whose name is not known */
+    const char *unused;        /* why the build probably never reads the current file; or NULL */
     unsigned depth;
     unsigned serial;
     size_t work;
@@ -107,7 +110,30 @@ void cmake_apply(struct cmake *cmake, cmake_filter *filter, cmake_handler *handl
 /* Returns the part of `cmake->condition` in which the current if() or while() is true. */
 guard cmake_evaluate_condition(struct cmake *cmake);
 
+/* The condition that the variable behind a placeholder has no value, as if() sees it. */
+guard cmake_when_unset(struct cmake *cmake, const char *placeholder);
+
 bool cmake_is_false(const char *text);
+
+/* platform.c */
+struct platform;
+void cmake_set_platform(struct cmake *cmake, const struct platform *platform);
+
+/* content.c: FetchContent and CPM use only the first declaration of a name. */
+/* Records a declaration. Returns the part of `when` in which CMake uses it for a download. */
+guard cmake_declare_content(struct cmake *cmake, const char *name, guard when);
+/* `added` says that CMake is sure to run the content's CMakeLists.txt. */
+void cmake_populate_content(struct cmake *cmake, const char *name, guard when, bool added);
+/* Marks what is declared but never populated as unused. */
+void cmake_finish_contents(struct cmake *cmake);
+
+/* declaration.c: reads the arguments of the commands that fetch. Texts may hold placeholders. */
+cmake_filter cmake_keep_fetch_arguments;
+/* Reads the current command. */
+void cmake_read_fetches(struct cmake *cmake, char **words, size_t count,
+                        struct dependencies *found);
+/* The content that a command declares, in lower case. NULL if there is none. */
+char *cmake_content_name(const char *command, char **words, size_t count);
 
 /* data.c and text.c: the commands that compute values. */
 extern const struct cmake_builtin cmake_data_builtins[];
@@ -118,6 +144,7 @@ extern const struct cmake_builtin cmake_text_builtins[];
 bool cmake_run_fetch_command(struct cmake *cmake);
 bool cmake_is_fetch_command(const struct cmake_command *command);
 bool cmake_declares_dependency(const char *name);
+/* For something that no -D can resolve. */
 void cmake_report_unresolved(struct cmake *cmake, const char *text, const char *reason);
 
 /* shell.c */
@@ -140,7 +167,8 @@ cmake_handler *cmake_find_builtin(const struct cmake_builtin *builtins, const ch
 /* NULL if there is no such file in the tree. */
 struct cmake_file *cmake_load(struct cmake *cmake, const char *path);
 void cmake_run_file(struct cmake *cmake, struct cmake_file *file);
-void cmake_enter_directory(struct cmake *cmake, const char *directory);
+/* A NULL `binary` stands for the directory that CMake would choose. */
+void cmake_enter_directory(struct cmake *cmake, const char *directory, const char *binary);
 /* Resolves `path` against the current source directory. */
 char *cmake_source_path(struct cmake *cmake, const char *path);
 extern const struct cmake_builtin cmake_file_builtins[];

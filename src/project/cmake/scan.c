@@ -3,6 +3,7 @@
 #include "depmirror/base/fs.h"
 #include "interpreter.h"
 
+#include "depmirror/project/paths.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,15 +18,16 @@ static void apply_definition(struct cmake *cmake, const char *definition)
     text_sanitize(text);
     cmake_assign(cmake, cmake->cache, name, text);
     table_set(&cmake->defined, name, cmake);
+    table_set(&cmake->tree->mentions, path_basename(text), cmake->tree);
 }
 
 static void begin_project(struct cmake *cmake, const char *directory)
 {
-    cmake_enter_directory(cmake, directory);
+    cmake_enter_directory(cmake, directory, SCAN_BUILD_DIRECTORY);
     cmake_set(cmake, "CMAKE_SOURCE_DIR", directory);
     cmake_set(cmake, "PROJECT_SOURCE_DIR", directory);
-    cmake_set(cmake, "CMAKE_BINARY_DIR", CMAKE_BUILD_DIRECTORY);
-    cmake_set(cmake, "PROJECT_BINARY_DIR", CMAKE_BUILD_DIRECTORY);
+    cmake_set(cmake, "CMAKE_BINARY_DIR", SCAN_BUILD_DIRECTORY);
+    cmake_set(cmake, "PROJECT_BINARY_DIR", SCAN_BUILD_DIRECTORY);
 }
 
 /*
@@ -81,6 +83,19 @@ static void reset_include_guards(struct cmake *cmake, const struct strings *path
     }
 }
 
+/* The build may read a file in ways that a scan does not follow, such as `cmake -P` or a glob. */
+static bool may_be_read(const struct cmake *cmake, const char *path)
+{
+    SCOPED char *directory = fs_parent(path);
+    const char *name = path_basename(is_project(path) ? directory : path);
+    SCOPED char *module =
+        text_slice(name, strlen(name) - (text_ends_with(name, ".cmake") ? strlen(".cmake") : 0));
+    return !cmake->in_unreferenced || cmake->has_blind_include || cmake_over_budget(cmake) ||
+           table_get(&cmake->tree->mentions, name) || table_get(&cmake->tree->mentions, module) ||
+           (!is_project(path) && (text_after(name, "Find") || strcasestr(name, "config.cmake") ||
+                                  strcasestr(path + strlen(cmake->tree->root), "toolchain")));
+}
+
 static void run_unreferenced(struct cmake *cmake, const struct strings *paths, bool projects,
                              struct table *setters)
 {
@@ -95,8 +110,13 @@ static void run_unreferenced(struct cmake *cmake, const struct strings *paths, b
         SCOPED char *directory = fs_parent(path);
         cmake->scope = &scope;
         cmake->cache = &cache;
-        if (projects)
-            (cmake->in_unreferenced ? cmake_enter_directory : begin_project)(cmake, directory);
+        if (projects && cmake->in_unreferenced)
+            cmake_enter_directory(cmake, directory, NULL);
+        else if (projects)
+            begin_project(cmake, directory);
+        /* It may be a project of its own, so other files' declarations do not override its own. */
+        table_free(&cmake->declared, free);
+        cmake->unused = may_be_read(cmake, path) ? NULL : "nothing is seen to include its file";
         cmake_run_file(cmake, file);
         if (setters)
             share_variables(cmake, file, setters);
@@ -128,13 +148,14 @@ static void cmake_free(struct cmake *cmake)
     free(cmake->routines.items);
     table_free(&cmake->files, release_file);
     table_free(&cmake->defined, NULL);
+    table_free(&cmake->declared, free);
     table_free(&cmake->cache_defaults, free);
     guards_free(&cmake->guards);
 }
 
 /* Runs the top CMakeLists.txt first, and then each file that no other file is seen to include. */
 void cmake_scan(struct source_tree *tree, const struct strings *paths,
-                const struct strings *definitions)
+                const struct strings *definitions, const struct platform *platform)
 {
     struct scope top = {.entry_condition = ALWAYS};
     struct scope cache = {.entry_condition = ALWAYS};
@@ -142,9 +163,12 @@ void cmake_scan(struct source_tree *tree, const struct strings *paths,
                           .scope = &top,
                           .cache = &cache,
                           .condition = ALWAYS,
+                          .default_options = ALWAYS,
                           .routine_names.entry_condition = ALWAYS,
                           .shared.entry_condition = ALWAYS};
     guards_init(&cmake.guards);
+    if (platform)
+        cmake_set_platform(&cmake, platform);
     for (size_t i = 0; i < definitions->count; i++)
         apply_definition(&cmake, definitions->items[i]);
     begin_project(&cmake, tree->root);
@@ -166,7 +190,10 @@ void cmake_scan(struct source_tree *tree, const struct strings *paths,
     cmake.silent = false;
     run_unreferenced(&cmake, paths, false, NULL);
     if (cmake_over_budget(&cmake))
-        source_tree_add_unresolved(tree, "CMakeLists.txt:1", "",
-                                   "the tree is too intricate to follow to its end", false);
+        source_tree_add_unresolved(
+            tree, &(struct unresolved){"CMakeLists.txt:1", "",
+                                       "the tree is too complex to follow to its end",
+                                       .needs_run = true});
+    cmake_finish_contents(&cmake);
     cmake_free(&cmake);
 }

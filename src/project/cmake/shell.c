@@ -71,9 +71,11 @@ static void read_git(char *const *words, size_t count, struct dependencies *foun
     SCOPED_STRINGS struct strings operands = {0};
     const char *branch = NULL;
     bool paths = false;
+    bool recursive = false;
     for (size_t i = 0; i < count && !paths; i++) {
         if (i + 1 < count && (text_equal(words[i], "-b") || text_equal(words[i], "--branch")))
             branch = words[i + 1];
+        recursive |= text_after(words[i], "--recurs") != NULL;
         if (text_after(words[i], "--branch="))
             branch = strchr(words[i], '=') + 1;
         paths =
@@ -93,11 +95,16 @@ static void read_git(char *const *words, size_t count, struct dependencies *foun
     bool fetches = text_equal(verb, "fetch") || text_equal(verb, "pull");
     if (text_equal(verb, "clone")) {
         add(found, DEPENDENCY_GIT, operands.items[at < operands.count ? at : 1], branch);
+        if (!recursive)
+            found->items[found->count - 1].submodules = CLONE_MAYBE_SUBMODULES;
     } else if (at < operands.count &&
                (fetches || text_equal(verb, "remote") || text_equal(verb, "submodule"))) {
         add(found, DEPENDENCY_GIT, operands.items[at], fetches ? operands.items[at + 1] : branch);
     } else if (last && last->kind == DEPENDENCY_GIT && !paths) {
         const char *ref = fetches ? operands.items[2] : operands.items[1];
+        if (text_equal(verb, "submodule") && text_equal(operands.items[1], "update") &&
+            operands.count == 2)
+            last->submodules = recursive ? CLONE_RECURSIVE : CLONE_ONE_LEVEL;
         bool moves = fetches || text_equal(verb, "checkout") || text_equal(verb, "reset");
         if (moves && ref && !text_ends_with(ref, "HEAD") && !text_equal(ref, ".") &&
             !looks_like_file(ref))

@@ -1,4 +1,4 @@
-#include "syntax.h"
+#include "depmirror/project/cmake/syntax.h"
 
 #include <ctype.h>
 #include <stdlib.h>

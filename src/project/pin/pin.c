@@ -6,84 +6,40 @@
 #include "depmirror/jobs/submodules.h"
 #include "depmirror/jobs/sync/item.h"
 
+#include "depmirror/project/git_settings.h"
+#include "depmirror/project/paths.h"
+#include "queue.h"
 #include <stdlib.h>
 #include <string.h>
 
 #define ROUND_LIMIT 16
 
-/* In its lists, `conditional` means that a failure is forgiven. */
 struct walker {
     struct pinning *pinning;
-    struct dependencies next;
-    struct table seen;
+    struct queue queue;
     struct table synced; /* of struct error, by sync's name for it; ERROR_NONE if it went well */
 };
 
-static bool first_time(struct walker *walker, const char *key, bool optional)
+/* `name` identifies the content of `directory`. */
+static bool scan_fetched(struct walker *walker, const struct pending *pending,
+                         const char *directory, const char *name, struct error *error)
 {
-    SCOPED char *required = text_format("required %s", key);
-    bool fresh = !table_get(&walker->seen, optional ? key : required);
-    table_set(&walker->seen, key, walker);
-    if (!optional)
-        table_set(&walker->seen, required, walker);
-    return fresh;
-}
-
-static void add_problem(struct pinning *pinning, const struct error *error, const char *source,
-                        bool fatal)
-{
-    struct error *copy = NEW(struct error);
-    *copy = *error;
-    ARRAY_PUSH(&pinning->problems, (struct pin_problem){copy, text_copy(source), fatal});
-}
-
-static void enqueue(struct walker *walker, const struct dependency *entry)
-{
-    SCOPED char *key = text_format("%d %s %s %s", entry->kind, entry->url,
-                                   entry->ref ? entry->ref : "", entry->hash ? entry->hash : "");
-    struct dependency copy;
-    if (!first_time(walker, key, entry->conditional || entry->spare))
-        return;
-    dependency_copy(&copy, entry);
-    ARRAY_PUSH(&walker->next, copy);
-}
-
-static char *source_within(const struct dependency *parent, const char *source)
-{
-    SCOPED char *url = parent ? dependency_display(parent) : NULL;
-    return parent ? text_format("%s in %s", source, url) : text_copy(source);
-}
-
-/* A fetched project's conditions mostly guard its tests and examples, which builds leave off. */
-static void take_scan(struct walker *walker, const struct scan *scan,
-                      const struct dependency *parent)
-{
-    for (size_t i = 0; i < scan->dependencies.count; i++) {
-        struct dependency entry = scan->dependencies.items[i];
-        SCOPED char *source = source_within(parent, entry.source);
-        entry.source = source;
-        entry.conditional = parent && (parent->conditional || entry.conditional);
-        enqueue(walker, &entry);
-    }
-    for (size_t i = 0; i < scan->unresolved.count; i++) {
-        const struct unresolved *entry = &scan->unresolved.items[i];
-        SCOPED char *source = source_within(parent, entry->source);
-        struct error error;
-        error_set(&error, ERROR_UNSUPPORTED, "%s", entry->reason);
-        error_what(&error, "cannot resolve %s", *entry->text ? entry->text : "what is fetched");
-        error_hint(&error, "pass -DNAME=VALUE, or record the build with `depmirror run`");
-        add_problem(walker->pinning, &error, source,
-                    !parent || !(parent->conditional || entry->conditional));
-    }
-}
-
-static bool scan_fetched(struct walker *walker, const struct dependency *entry,
-                         const char *directory, struct error *error)
-{
+    const struct dependency *entry = &pending->entry;
     CLEANUP(scan_free) struct scan scan = {0};
-    if (!scan_tree(&scan, directory, walker->pinning->definitions, error))
+    struct scan_options options = walker->pinning->options;
+    SCOPED char *top = path_resolve(directory);
+    SCOPED char *joined =
+        text_format("%s/%s", top, entry->subdirectory ? entry->subdirectory : ".");
+    SCOPED char *root = path_resolve(joined);
+    options.boundary = top;
+    options.url = entry->kind == DEPENDENCY_GIT ? entry->url : NULL;
+    /* A SOURCE_SUBDIR without build files is the usual way to fetch a project and not build it. */
+    if (!path_within(root, top) || !path_is_directory(root))
+        return true;
+    if (!scan_tree_with_options(&scan, root, &options, error))
         return false;
-    take_scan(walker, &scan, entry);
+    exclusions_apply(walker->pinning->exclusions, &scan);
+    queue_add_scan(&walker->queue, &scan, pending, name);
     return true;
 }
 
@@ -97,17 +53,29 @@ static char *make_scratch(const struct walker *walker, struct workdir *scratch, 
 
 struct submodule_parent {
     struct walker *walker;
-    const struct dependency *entry;
+    const struct pending *pending;
 };
 
-static void take_submodule(void *context, const char *url, const struct oid *commit)
+static void take_submodule(void *context, const struct submodule_link *link)
 {
     const struct submodule_parent *parent = context;
-    SCOPED char *source = source_within(parent->entry, ".gitmodules");
-    SCOPED char *copy = text_copy(url);
-    struct oid_text id = oid_text(commit);
-    enqueue(parent->walker, &(struct dependency){DEPENDENCY_GIT, copy, id.hex, .source = source,
-                                                 parent->entry->conditional});
+    const struct dependency *clone = &parent->pending->entry;
+    SCOPED_STRINGS struct strings wanted = {0};
+    strings_split(&wanted, clone->submodule_paths ? clone->submodule_paths : "", ";");
+    struct oid_text id = oid_text(&link->commit);
+    struct dependency entry = {
+        DEPENDENCY_GIT,
+        (char *)link->url,
+        id.hex,
+        .source = ".gitmodules",
+        .path = (char *)link->path,
+        .submodules = clone->submodules == CLONE_ONE_LEVEL ? CLONE_NO_SUBMODULES : CLONE_RECURSIVE};
+    if (clone->submodules == CLONE_MAYBE_SUBMODULES)
+        entry.unused = "the clone is not seen to fetch its submodules";
+    if (clone->submodules != CLONE_NO_SUBMODULES && !link->disabled &&
+        git_pathspecs_match(&wanted, link->path) &&
+        !exclusions_match(parent->walker->pinning->exclusions, &entry))
+        queue_add_submodule(&parent->walker->queue, parent->pending, &entry);
 }
 
 static bool fetch_lfs_objects(const struct repository *repository, const struct mirror *mirror,
@@ -119,9 +87,10 @@ static bool fetch_lfs_objects(const struct repository *repository, const struct 
     return fetched;
 }
 
-static bool visit_repository(struct walker *walker, const struct dependency *entry,
+static bool visit_repository(struct walker *walker, const struct pending *pending,
                              struct error *error)
 {
+    const struct dependency *entry = &pending->entry;
     SCOPED_REPO_NAME struct repo_name name = {0};
     SCOPED_REPOSITORY struct repository repository = {0};
     struct oid commit;
@@ -131,7 +100,7 @@ static bool visit_repository(struct walker *walker, const struct dependency *ent
     if (!pin_repository(walker->pinning, &repository, entry->ref, &commit, error))
         return false;
     SCOPED char *key = text_format("scanned %s %s", repository.key, oid_text(&commit).hex);
-    if (!first_time(walker, key, entry->conditional))
+    if (!queue_first_time(&walker->queue, key, pending))
         return true;
 
     SCOPED_OIDS struct oids commits = {0};
@@ -139,28 +108,29 @@ static bool visit_repository(struct walker *walker, const struct dependency *ent
     SCOPED char *directory = make_scratch(walker, &scratch, error);
     oids_add(&commits, &commit);
     if (!directory ||
-        !submodules_each(&repository, name.url, &commits, take_submodule,
-                         &(struct submodule_parent){walker, entry}, error) ||
+        !submodules_each_link(&repository, name.url, &commits, take_submodule,
+                              &(struct submodule_parent){walker, pending}, error) ||
         !pin_unpack_commit(&repository, &commit, directory, error) ||
-        !scan_fetched(walker, entry, directory, error))
+        !scan_fetched(walker, pending, directory, key, error))
         return error_what(error, "cannot scan %s", repository.display);
     return fetch_lfs_objects(&repository, walker->pinning->mirror, &commits, error);
 }
 
-static bool visit_file(struct walker *walker, const struct dependency *entry, struct error *error)
+static bool visit_file(struct walker *walker, const struct pending *pending, struct error *error)
 {
+    const struct dependency *entry = &pending->entry;
     SCOPED_STORED_FILE struct stored_file file = {0};
     if (!pin_file(walker->pinning, entry, &file, error))
         return false;
     SCOPED char *key = text_format("scanned %s", file.record.hash.hex);
-    if (!first_time(walker, key, entry->conditional))
+    if (!queue_first_time(&walker->queue, key, pending))
         return true;
     SCOPED_WORKDIR struct workdir scratch = {0};
     SCOPED char *directory = make_scratch(walker, &scratch, error);
     SCOPED char *url = dependency_display(entry);
     SCOPED char *top = NULL;
     return (directory && pin_unpack_archive(file.fd, directory, &top, error) &&
-            (!top || scan_fetched(walker, entry, top, error))) ||
+            (!top || scan_fetched(walker, pending, top, key, error))) ||
            error_what(error, "cannot scan %s", url);
 }
 
@@ -186,15 +156,17 @@ static char *sync_name(const struct walker *walker, const struct dependency *ent
     return text_format("%d %s", item.kind, url);
 }
 
-static bool sync_round(struct walker *walker, const struct dependencies *round, struct error *error)
+static bool sync_round(struct walker *walker, const struct pending_list *round, struct error *error)
 {
     CLEANUP(sync_items_free) struct sync_items items = {0};
     CLEANUP(sync_results_free) struct sync_results results = {0};
     for (size_t i = 0; i < round->count; i++) {
-        SCOPED char *name = sync_name(walker, &round->items[i]);
+        if (contents_is_overridden(&walker->queue.contents, &round->items[i].placement))
+            continue;
+        SCOPED char *name = sync_name(walker, &round->items[i].entry);
         /* Files that differ only in their query have one name. */
         if (!table_get(&walker->synced, name) || strchr(name, '?'))
-            ARRAY_PUSH(&items, item_for(walker, &round->items[i]));
+            ARRAY_PUSH(&items, item_for(walker, &round->items[i].entry));
     }
     if (!sync_run(walker->pinning->mirror, &items, walker->pinning->observe, &results, error))
         return false;
@@ -216,60 +188,48 @@ static const struct error *sync_failure(const struct walker *walker, const struc
     return outcome && outcome->kind != ERROR_NONE ? outcome : NULL;
 }
 
-/* Of several URLs for one file, the build needs only one. */
-static bool has_stand_in(const struct walker *walker, const struct dependencies *round,
-                         const struct dependency *entry)
+static void visit(struct walker *walker, const struct pending *pending)
 {
-    for (size_t i = 0; entry->kind == DEPENDENCY_FILE && i < round->count; i++) {
-        const struct dependency *other = &round->items[i];
-        bool same = entry->hash ? text_equal(other->hash, entry->hash)
-                                : text_equal(other->source, entry->source);
-        if (other->spare && same && !sync_failure(walker, other))
-            return true;
-    }
-    return entry->spare;
-}
-
-static void visit(struct walker *walker, const struct dependencies *round,
-                  const struct dependency *entry)
-{
+    const struct dependency *entry = &pending->entry;
     const struct error *failure = sync_failure(walker, entry);
     bool is_git = entry->kind == DEPENDENCY_GIT;
     struct error error;
-    if ((!failure || (!is_git && strchr(entry->url, '?'))) &&
-        (is_git ? visit_repository : visit_file)(walker, entry, &error))
+    if (contents_is_overridden(&walker->queue.contents, &pending->placement))
         return;
+    if ((!failure || (!is_git && strchr(entry->url, '?'))) &&
+        (is_git ? visit_repository : visit_file)(walker, pending, &error)) {
+        queue_note_success(&walker->queue, pending);
+        return;
+    }
     SCOPED char *url = dependency_display(entry);
     if (failure)
         error = *failure;
     error_what(&error, "cannot pin %s", url);
-    add_problem(walker->pinning, &error, entry->source,
-                !entry->conditional && !(failure && has_stand_in(walker, round, entry)));
+    queue_note_failure(&walker->queue, pending, &error);
 }
 
 bool pin_scan(struct pinning *pinning, const struct scan *scan, struct error *error)
 {
     struct walker walker = {.pinning = pinning};
     bool working = true;
-    take_scan(&walker, scan, NULL);
-    for (int count = 0; working && walker.next.count && count < ROUND_LIMIT; count++) {
-        CLEANUP(dependencies_free) struct dependencies round = walker.next;
-        walker.next = (struct dependencies){0};
+    queue_add_scan(&walker.queue, scan, NULL, "");
+    for (int count = 0; working && walker.queue.next.count && count < ROUND_LIMIT; count++) {
+        CLEANUP(pending_list_free) struct pending_list round = walker.queue.next;
+        walker.queue.next = (struct pending_list){0};
         working = sync_round(&walker, &round, error);
         for (size_t i = 0; working && i < round.count; i++)
-            visit(&walker, &round, &round.items[i]);
+            visit(&walker, &round.items[i]);
     }
-    for (size_t i = 0; i < walker.next.count; i++) {
-        const struct dependency *entry = &walker.next.items[i];
+    for (size_t i = 0; i < walker.queue.next.count; i++) {
+        const struct dependency *entry = &walker.queue.next.items[i].entry;
         SCOPED char *url = dependency_display(entry);
         struct error deep;
         error_set(&deep, ERROR_UNSUPPORTED, "it is more than %d dependencies deep", ROUND_LIMIT);
         error_what(&deep, "cannot pin %s", url);
         error_hint(&deep, "record the build with `depmirror run`");
-        add_problem(pinning, &deep, entry->source, !entry->conditional);
+        queue_note_failure(&walker.queue, &walker.queue.next.items[i], &deep);
     }
-    dependencies_free(&walker.next);
-    table_free(&walker.seen, NULL);
+    queue_finish(&walker.queue, pinning);
     table_free(&walker.synced, free);
     return working;
 }

@@ -100,11 +100,21 @@ static char *source_root(const char *directory)
     return text_copy(single && path_is_directory(single) ? single : directory);
 }
 
+static bool replace_file(struct writer *writer, const char *from, const char *to, const char *saved,
+                         struct error *error)
+{
+    if (!writer_back_up(writer, to, saved, error) || !writer_move(writer, from, to, error))
+        return false;
+    writer_restore_owner(to);
+    return true;
+}
+
 bool repair_archive(struct writer *writer, const struct finding *finding, struct error *error)
 {
     const struct external *external = finding->external;
     SCOPED char *temporary = writer_temporary_path(writer);
     SCOPED char *copy = text_format("%s/archive", temporary);
+    SCOPED char *second_copy = text_format("%s/copy", temporary);
     SCOPED char *unpacked = text_format("%s/files", temporary);
     SCOPED_FD int fd = path_open_file(external->archive);
     struct diagnosis ignored;
@@ -131,11 +141,24 @@ bool repair_archive(struct writer *writer, const struct finding *finding, struct
             return false;
         writer_restore_owner(external->source);
     }
-    if (intact)
-        return true;
-    if (!writer_back_up(writer, external->archive, saved, error) ||
-        !writer_move(writer, copy, external->archive, error))
+    if (!intact && !replace_file(writer, copy, external->archive, saved, error))
         return false;
-    writer_restore_owner(external->archive);
-    return true;
+    return !external->copy ||
+           (writer_may_write(writer, external->copy, error) && copy_out(fd, second_copy, error) &&
+            replace_file(writer, second_copy, external->copy, "copy", error));
+}
+
+bool repair_download(struct writer *writer, const struct finding *finding, struct error *error)
+{
+    SCOPED char *copy = writer_temporary_path(writer);
+    SCOPED char *saved = text_format("archive/%s", path_basename(finding->path));
+    char *url = finding->url;
+    const struct external wanted = {.urls = {&url, 1, 0}, .archive = finding->path, finding->hash};
+    struct stat old;
+    if (!fetch_archive(writer, &wanted, copy, error))
+        return false;
+    /* The build may have made it executable after the download. */
+    if (stat(finding->path, &old) == 0 && chmod(copy, old.st_mode & ACCESSPERMS) != 0)
+        return error_errno(error, "cannot write %s", copy);
+    return replace_file(writer, copy, finding->path, saved, error);
 }

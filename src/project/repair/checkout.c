@@ -1,5 +1,6 @@
 /*
- * Repairs a git checkout. It gets a new repository from the mirror, and the old one is backed up.
+ * Repairs a git checkout. It gets a new repository, with the old one's objects or the mirror's.
+ * The old one is backed up.
  * So the repair does not depend on how the old one is broken, and git never writes under a config
  * or hooks that came with the tree.
  */
@@ -10,16 +11,18 @@
 #include "depmirror/project/paths.h"
 #include "fetch.h"
 
+#include "own_objects.h"
+#include "work_tree.h"
 #include <stdlib.h>
 #include <string.h>
 
 #define SAVED_BRANCH "depmirror-saved"
-#define NAMED_EDITS 3
 
 struct rebuild {
     struct writer *writer;
     const struct finding *finding;
     const char *remote;
+    const char *url;       /* of the remote */
     char *destination;     /* where the repository belongs */
     struct checkout old;   /* its git_directory may be NULL */
     struct checkout fresh; /* in the temporary directory, until it is installed */
@@ -70,18 +73,51 @@ static void find_old(struct rebuild *rebuild)
     old->head = checkout_git_line(old, GIT_ARGS("rev-parse", "-q", "--verify", "HEAD"));
 }
 
-static bool create_repository(struct rebuild *rebuild, struct error *error)
+/* Discards the result of an earlier attempt. */
+static bool start_repository(struct rebuild *rebuild, struct error *error)
 {
     const struct checkout *fresh = &rebuild->fresh;
     SCOPED char *temporary = writer_temporary_path(rebuild->writer);
     SCOPED char *branches = text_format("+refs/heads/*:refs/remotes/%s/*", rebuild->remote);
+    fs_remove_tree(temporary);
+    checkout_free(&rebuild->fresh);
+    fetched_free(&rebuild->fetched);
+    rebuild->fetched = (struct fetched){0};
     rebuild->fresh =
         (struct checkout){text_copy(temporary), .git_directory = text_format("%s/.git", temporary)};
     return fs_make_directory(temporary, error) && run_git(fresh, GIT_ARGS("init", "-q"), error) &&
-           set_config(fresh, "remote", rebuild->remote, "url", rebuild->finding->url, error) &&
-           set_config(fresh, "remote", rebuild->remote, "fetch", branches, error) &&
-           fetch_repository(&rebuild->fetched, rebuild->writer->mirror, rebuild->finding->url,
-                            rebuild->finding->ref, fresh, rebuild->remote, error);
+           set_config(fresh, "remote", rebuild->remote, "url", rebuild->url, error) &&
+           set_config(fresh, "remote", rebuild->remote, "fetch", branches, error);
+}
+
+static bool fetch_from_mirror(struct rebuild *rebuild, const char *url, struct error *error)
+{
+    return start_repository(rebuild, error) &&
+           fetch_repository(&rebuild->fetched, rebuild->writer->mirror, url, rebuild->finding->ref,
+                            &rebuild->fresh, rebuild->remote, error);
+}
+
+/* Tries the tree's own objects, the remote's URL, and then a submodule's other URL. */
+static bool create_repository(struct rebuild *rebuild, struct error *error)
+{
+    const struct finding *finding = rebuild->finding;
+    if (!start_repository(rebuild, error))
+        return false;
+    if (own_objects_fetch(&rebuild->fetched, rebuild->writer->mirror, finding, &rebuild->old,
+                          &rebuild->fresh, rebuild->remote)) {
+        writer_note(rebuild->writer, "its own repository had the commit, so nothing was fetched");
+        return true;
+    }
+    if (fetch_from_mirror(rebuild, rebuild->url, error))
+        return true;
+    const char *other = finding->url_changed ? finding->url : finding->declared_url;
+    if (!other || !fetch_from_mirror(rebuild, other, IGNORE_ERROR))
+        return false;
+    if (!finding->url_changed)
+        writer_note(rebuild->writer,
+                    "the commit came from the URL in .gitmodules, because the one in git's config "
+                    "failed; `git submodule sync` changes the config");
+    return true;
 }
 
 static bool is_complete(const struct checkout *checkout, const char *commit)
@@ -251,16 +287,20 @@ static void register_with_parent(const struct rebuild *rebuild)
     SCOPED char *section = text_format("submodule.%s", finding->module);
     SCOPED char *key = text_format("%s.url", section);
     SCOPED_GITCONFIG struct gitconfig settings = {0};
+    SCOPED char *shown = check_display_url(rebuild->url);
     struct error error;
+    if (finding->url_changed)
+        writer_note(rebuild->writer, "its URL is now %s, as in .gitmodules", shown);
     gitconfig_read_file(&settings, config);
-    if (gitconfig_last_value(&settings, section, "url"))
+    if (gitconfig_last_value(&settings, section, "url") && !finding->url_changed)
         return;
     if (writer_may_write(rebuild->writer, config, &error) &&
-        run_git(&rebuild->fresh, GIT_ARGS("config", "--file", config, "--", key, finding->url),
+        run_git(&rebuild->fresh, GIT_ARGS("config", "--file", config, "--", key, rebuild->url),
                 &error))
         writer_restore_owner(config);
     else
-        writer_note(rebuild->writer, "run `git submodule init` to register it: %s", error.cause);
+        writer_note(rebuild->writer, "run `git submodule %s` to register it: %s",
+                    finding->url_changed ? "sync" : "init", error.cause);
 }
 
 /* Also moves modules/, which holds the repositories of nested submodules, to the new repository. */
@@ -283,123 +323,12 @@ static bool install(struct rebuild *rebuild, struct error *error)
            link_work_tree(rebuild, &rebuild->fresh, error);
 }
 
-struct edit_list {
-    size_t count;
-    struct buffer names;
-};
-
-static void edit_list_add(struct edit_list *list, const char *name)
-{
-    if (list->count++ < NAMED_EDITS)
-        buffer_format(&list->names, "%s%s", list->count > 1 ? ", " : "", name);
-}
-
-static void edit_list_note(struct edit_list *list, struct writer *writer, const char *outcome)
-{
-    if (list->count > NAMED_EDITS)
-        buffer_format(&list->names, " and %zu more", list->count - NAMED_EDITS);
-    if (list->count)
-        writer_note(writer, "local edits %s: %s", outcome, list->names.data);
-    buffer_free(&list->names);
-}
-
-static bool load_index(const struct checkout *checkout, const char *commit, struct error *error)
-{
-    return run_git(checkout, GIT_ARGS("read-tree", commit), error) &&
-           run_git(checkout, GIT_ARGS("update-index", "-q", "--ignore-submodules", "--refresh"),
-                   error);
-}
-
-/* Whether a modified file is another commit's version or a truncated copy, not a user's edit. */
-static bool is_leftover(const struct checkout *checkout, const char *commit, const char *name)
-{
-    SCOPED char *path = text_format("%s/%s", checkout->path, name);
-    SCOPED char *object = text_format("%s:%s", commit, name);
-    struct stat status;
-    if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return false;
-    if (!status.st_size) /* there may be thousands, and each git query starts a process */
-        return true;
-    SCOPED char *id = checkout_git_line(checkout, GIT_ARGS("hash-object", "--", name));
-    if (id && run_git(checkout, GIT_ARGS("cat-file", "-e", id), NULL))
-        return true;
-    SCOPED_BUFFER struct buffer blob = {0};
-    SCOPED_BUFFER struct buffer present = {0};
-    checkout_git(checkout, GIT_ARGS("cat-file", "blob", object), NULL, &blob, NULL);
-    return fs_read(path, blob.length, &present, IGNORE_ERROR) &&
-           memcmp(buffer_text(&blob), buffer_text(&present), present.length) == 0;
-}
-
-static bool back_up_file(struct writer *writer, const struct checkout *checkout, const char *name,
-                         struct error *error)
-{
-    SCOPED char *path = text_format("%s/%s", checkout->path, name);
-    SCOPED char *saved = text_format("files/%s", name);
-    SCOPED char *parent = fs_parent(path);
-    SCOPED char *real = path_resolve(parent);
-    return !path_is_safe_relative(name) || !text_equal(real, parent) ||
-           writer_back_up(writer, path, saved, error);
-}
-
-static bool back_up_conflicts(struct writer *writer, const struct checkout *checkout,
-                              const char *commit, const char *base, struct error *error)
-{
-    SCOPED_STRINGS struct strings edited = {0};
-    SCOPED_STRINGS struct strings changed = {0};
-    if (!load_index(checkout, base ? base : commit, error) ||
-        !checkout_git_records(
-            checkout,
-            GIT_ARGS("diff-files", "-z", "--name-only", "--diff-filter=MT", "--ignore-submodules"),
-            &edited, error) ||
-        (base && !checkout_git_records(checkout,
-                                       GIT_ARGS("diff-tree", "-r", "-z", "--name-only",
-                                                "--ignore-submodules", base, commit),
-                                       &changed, error)))
-        return false;
-
-    struct table replaced = {0};
-    struct edit_list kept = {0};
-    struct edit_list moved = {0};
-    for (size_t i = 0; i < changed.count; i++)
-        table_set(&replaced, changed.items[i], writer);
-    for (size_t i = 0; i < edited.count; i++) {
-        const char *name = edited.items[i];
-        if (!base && is_leftover(checkout, commit, name))
-            strings_add(&changed, name);
-        else
-            edit_list_add(table_get(&replaced, name) ? &moved : &kept, name);
-    }
-    table_free(&replaced, NULL);
-    edit_list_note(&kept, writer, "stay in place");
-    edit_list_note(&moved, writer, "are set aside, since the right commit changes their files");
-
-    for (size_t i = 0; i < changed.count; i++)
-        if (!back_up_file(writer, checkout, changed.items[i], error))
-            return false;
-    return true;
-}
-
-/*
- * Gives `checkout` the files of `commit`, and ignores its index. `base` is the commit that the
- * present files came from, or NULL if that is not known. git only creates files here: any file that
- * it would overwrite is backed up first.
- */
-static bool check_out_files(struct writer *writer, const struct checkout *checkout,
-                            const char *commit, const char *base, struct error *error)
-{
-    SCOPED_BUFFER struct buffer absent = {0};
-    return back_up_conflicts(writer, checkout, commit, base, error) &&
-           load_index(checkout, commit, error) &&
-           checkout_git(checkout, GIT_ARGS("ls-files", "-z", "--deleted"), NULL, &absent, error) &&
-           checkout_git(checkout, GIT_ARGS("checkout-index", "-u", "-z", "--stdin"), &absent, NULL,
-                        error);
-}
-
 bool repair_checkout(struct writer *writer, const struct finding *finding, struct error *error)
 {
     CLEANUP(rebuild_free)
     struct rebuild rebuild = {writer, finding,
                               finding->external ? finding->external->remote : "origin",
+                              finding->url_changed ? finding->declared_url : finding->url,
                               .destination = repair_git_directory(writer, finding)};
     find_old(&rebuild);
     if (finding->diagnosis.fault == FAULT_LOCKED)
@@ -407,6 +336,8 @@ bool repair_checkout(struct writer *writer, const struct finding *finding, struc
     writer->files_kept = only_link_is_broken(&rebuild);
     if (writer->files_kept)
         return link_work_tree(&rebuild, &rebuild.old, error) && unlock(&rebuild, error);
+    if (own_objects_restore_files(writer, finding))
+        return true;
     if (!create_repository(&rebuild, error))
         return false;
     const char *base = copy_local_work(&rebuild);
@@ -423,8 +354,8 @@ bool repair_checkout(struct writer *writer, const struct finding *finding, struc
 
     /* The files of an unfinished checkout may be truncated, whatever HEAD says. */
     bool finished = finding->diagnosis.fault != FAULT_HALF_CLONED;
-    bool done = check_out_files(writer, &rebuild.fresh, rebuild.fetched.commit,
-                                finished ? base : NULL, error);
+    bool done = work_tree_check_out(writer, &rebuild.fresh, rebuild.fetched.commit,
+                                    finished ? base : NULL, error);
     if (!finding->external)
         register_with_parent(&rebuild);
     writer_restore_owner(finding->path);

@@ -14,6 +14,7 @@
 #define WANTED_REF "refs/wanted"
 #define SHALLOW_REFS "refs/shallow/"
 #define REACH_LIMIT 10000000
+#define SHORTEST_ID 7
 
 void fetched_free(struct fetched *fetched)
 {
@@ -251,6 +252,33 @@ bool fetch_repository(struct fetched *fetched, const struct mirror *mirror, cons
         error_set(&failure, ERROR_UPSTREAM, "the mirror has no %s of it", ref);
     *error = failure;
     return add_hint(upstream, error);
+}
+
+bool fetch_lock_allows(const struct mirror *mirror, const char *url, const char *ref,
+                       const char *remote, const char *commit)
+{
+    SCOPED char *upstream = upstream_url(mirror, url);
+    SCOPED_REPO_NAME struct repo_name name = {0};
+    if (strlen(ref) >= SHORTEST_ID && text_after_nocase(commit, ref))
+        return true;
+    const struct repo_pins *pins = repo_name_parse(&name, upstream, IGNORE_ERROR)
+                                       ? lock_find_repo(&mirror->lock, &name)
+                                       : NULL;
+    SCOPED char *prefix = text_format("%s/", remote);
+    SCOPED char *tag = text_format("refs/tags/%s", ref);
+    SCOPED char *branch =
+        text_format("refs/heads/%s", text_after(ref, prefix) ? text_after(ref, prefix) : ref);
+    bool pinned = false;
+    for (size_t i = 0; pins && i < pins->refs.count; i++) {
+        const struct ref_pin *pin = &pins->refs.items[i];
+        if (!text_equal(pin->name, tag) && !text_equal(pin->name, branch) &&
+            !(text_ends_with(ref, "HEAD") && text_equal(pin->name, pins->head)))
+            continue;
+        if (!text_equal(oid_text(&pin->commit).hex, commit))
+            return false;
+        pinned = true;
+    }
+    return pinned || !mirror->config->lock.frozen;
 }
 
 bool fetch_file(struct stored_file *file, const struct mirror *mirror, const char *url, bool fill,

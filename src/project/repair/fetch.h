@@ -15,6 +15,9 @@ void fetched_free(struct fetched *fetched);
 bool fetch_repository(struct fetched *fetched, const struct mirror *mirror, const char *url,
                       const char *ref, const struct checkout *clone, const char *remote,
                       struct error *error);
+/* Whether the lock and --frozen let `ref` stand for `commit`. */
+bool fetch_lock_allows(const struct mirror *mirror, const char *url, const char *ref,
+                       const char *remote, const char *commit);
 /* `fill` says whether the mirror is brought up to date first. */
 bool fetch_file(struct stored_file *file, const struct mirror *mirror, const char *url, bool fill,
                 struct error *error);

@@ -4,6 +4,7 @@
 #include "depmirror/project/paths.h"
 #include "writer.h"
 
+#include "own_objects.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -43,10 +44,12 @@ static bool is_patched(const struct check *check, const char *path, bool done)
 static void force_reconfigure(const struct writer *writer, const struct external *external)
 {
     const char *subbuild = strstr(external->stamp_directory, "-subbuild/");
-    if (!subbuild)
+    if (!subbuild && !external->direct)
         return;
     SCOPED char *directory =
-        text_slice(external->stamp_directory, (size_t)(subbuild - external->stamp_directory));
+        external->direct
+            ? text_copy(external->stamp_directory)
+            : text_slice(external->stamp_directory, (size_t)(subbuild - external->stamp_directory));
     for (char *slash; (slash = strrchr(directory, '/'));) {
         *slash = '\0';
         SCOPED char *cache = text_format("%s/CMakeCache.txt", directory);
@@ -87,6 +90,26 @@ static bool reconfigure_builds(struct writer *writer, const struct check *check,
     return found;
 }
 
+/* Sets `found` if the step had a stamp. A dry run only looks. */
+static bool remove_stamps(const struct writer *writer, const struct external *external,
+                          const char *step, bool *found, struct error *error)
+{
+    SCOPED_STRINGS struct strings stamps = {0};
+    external_stamps(external, step, &stamps);
+    for (size_t i = 0; i < stamps.count; i++) {
+        const char *stamp = stamps.items[i];
+        SCOPED char *directory = fs_parent(stamp);
+        if (!path_entry_exists(stamp))
+            continue;
+        *found = true;
+        if (!writer_may_write(writer, directory, error))
+            return false;
+        if (writer->mirror && unlink(stamp) != 0)
+            return error_errno(error, "cannot remove %s", stamp);
+    }
+    return true;
+}
+
 /* Without `all`, keeps the update and patch stamps, because the rest of the source is patched. */
 static bool clear_stamps(struct writer *writer, const struct external *external, bool all,
                          struct error *error)
@@ -103,13 +126,13 @@ static bool clear_stamps(struct writer *writer, const struct external *external,
                                         "done"};
     SCOPED_BUFFER struct buffer cleared = {0};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        SCOPED char *stamp = external_stamp(external, steps[i]);
+        bool found = false;
         if (!all && (strstr(steps[i], "update") || strstr(steps[i], "patch")))
             continue;
-        if (writer->mirror ? unlink(stamp) == 0 : access(stamp, F_OK) == 0)
+        if (!remove_stamps(writer, external, steps[i], &found, error))
+            return false;
+        if (found)
             buffer_format(&cleared, "%s%s", cleared.length ? ", " : "", steps[i]);
-        else if (errno != ENOENT)
-            return error_errno(error, "cannot remove %s", stamp);
     }
     if (cleared.length)
         writer_note(writer, "the build will repeat these steps of %s: %s", external->name,
@@ -125,10 +148,14 @@ static bool stamp_as_downloaded(const struct writer *writer, const struct extern
 {
     SCOPED char *info_path = external_stamp(external, "gitinfo.txt");
     SCOPED char *last_run = external_stamp(external, "gitclone-lastrun.txt");
-    SCOPED char *download = external_stamp(external, "download");
+    SCOPED_STRINGS struct strings downloads = {0};
     SCOPED char *info = external->kind == EXTERNAL_GIT ? path_read(info_path) : NULL;
-    return (!info || writer_write(writer, last_run, info, error)) &&
-           writer_write(writer, download, "", error);
+    bool written = !info || writer_write(writer, last_run, info, error);
+    external_stamps(external, "download", &downloads);
+    /* A multi-config generator uses only the stamps of its configurations. */
+    for (size_t i = downloads.count > 1; written && i < downloads.count; i++)
+        written = writer_write(writer, downloads.items[i], "", error);
+    return written;
 }
 
 static bool update_stamps(struct writer *writer, const struct check *check, const char *path,
@@ -187,12 +214,11 @@ static bool check_preconditions(const struct writer *writer, const struct check 
 static bool reset_download(struct writer *writer, const struct external *external,
                            struct error *error)
 {
-    static const char *const steps[] = {"download", "mkdir"};
-    for (size_t i = 0; writer->mirror && i < COUNT_OF(steps); i++) {
-        SCOPED char *stamp = external_stamp(external, steps[i]);
-        if (unlink(stamp) != 0 && errno != ENOENT)
-            return error_errno(error, "cannot remove %s", stamp);
-    }
+    static const char *const steps[] = {"download", "gitclone-lastrun.txt", "hgclone-lastrun.txt",
+                                        "mkdir"};
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        if (!remove_stamps(writer, external, steps[i], &(bool){false}, error))
+            return false;
     return clear_stamps(writer, external, true, error);
 }
 
@@ -200,19 +226,22 @@ static bool reset_download(struct writer *writer, const struct external *externa
 static bool leave_to_build(struct writer *writer, const struct check *check,
                            const struct finding *finding, struct error *error)
 {
+    if (finding->diagnosis.fault == FAULT_UNREADABLE)
+        return check_preconditions(writer, check, finding, error);
     const struct external *external = finding->external;
     const char *name = path_basename(finding->path);
     bool is_source = external && text_equal(external->source, finding->path);
     SCOPED char *parent = fs_parent(finding->path);
-    if (is_source && !external->command) {
+    if (is_source && !external->command && !external_has_known_method(external)) {
         error_set(error, ERROR_UNSUPPORTED, "the build does not say where its files come from");
         return error_hint(error, "repair a directory that holds the source too, or put them back");
     }
-    if ((!is_source && !writer_may_write(writer, parent, error)) ||
+    bool moves = !is_source || finding->is_clone;
+    if ((moves && !writer_may_write(writer, parent, error)) ||
         (external && !writer_may_write(writer, external->stamp_directory, error)))
         return false;
-    SCOPED char *saved = text_format("archive/%s", name);
-    bool done = (is_source || !writer->mirror ||
+    SCOPED char *saved = finding->is_clone ? text_copy("files") : text_format("archive/%s", name);
+    bool done = (!moves || !writer->mirror ||
                  (writer_begin(writer, name, error) &&
                   writer_back_up(writer, finding->path, saved, error))) &&
                 (!external || reset_download(writer, external, error));
@@ -226,11 +255,31 @@ static bool leave_to_build(struct writer *writer, const struct check *check,
     return done;
 }
 
+/* Returns false if the build must fetch it after all. */
+static bool repair_without_build(struct writer *writer, const struct check *check,
+                                 const struct finding *finding)
+{
+    struct error error;
+    if (!writer->mirror || !(finding->replaceable || finding->is_clone) ||
+        !writer_may_write(writer, finding->path, &error))
+        return false;
+    bool done = writer_begin(writer, path_basename(finding->path), &error) &&
+                (finding->is_clone ? own_objects_restore_files(writer, finding)
+                                   : repair_download(writer, finding, &error));
+    writer_finish(writer);
+    if (done)
+        reconfigure_builds(writer, check, finding->path);
+    else if (finding->replaceable)
+        writer_note(writer, "the mirror cannot supply it: %s", error.cause);
+    return done;
+}
+
 static bool apply_repair(struct writer *writer, const struct check *check,
                          const struct finding *finding, struct error *error)
 {
     if (finding->refetch)
-        return leave_to_build(writer, check, finding, error);
+        return repair_without_build(writer, check, finding) ||
+               leave_to_build(writer, check, finding, error);
     writer->files_kept = finding->diagnosis.fault == FAULT_LOCKED;
     writer->pristine = !writer->files_kept && is_patched(check, finding->path, false);
     if (!check_preconditions(writer, check, finding, error))
@@ -297,27 +346,27 @@ static void repair_owner(struct repair *repair, const struct check *check,
 }
 
 bool repair_tree(const struct mirror *mirror, const struct lock *lock, const char *directory,
-                 repair_observer *observe, void *context, struct error *error)
+                 repair_observer *observe, void *context, struct check *last, struct error *error)
 {
     struct repair repair = {mirror, observe, .context = context};
     bool readable = true;
     bool again = true;
     for (unsigned round = 0; again && readable; round++) {
-        CLEANUP(check_free) struct check check = {0};
+        check_free(last);
         size_t before = repair.repaired.count;
-        readable = check_tree(&check, directory, lock, error) &&
+        readable = check_tree(last, directory, lock, error) &&
                    (round < ROUND_LIMIT ||
                     error_set(error, ERROR_LOCAL, "the submodules of %s are nested too deeply",
                               directory));
-        for (size_t i = 0; readable && i < check.findings.count; i++) {
-            const struct finding *finding = &check.findings.items[i];
+        for (size_t i = 0; readable && i < last->findings.count; i++) {
+            const struct finding *finding = &last->findings.items[i];
             if (strings_contain(&repair.failed, finding->path))
                 continue;
             if (finding->owner && finding->diagnosis.fault != FAULT_LOCKED &&
-                is_patched(&check, finding->owner->source, true))
-                repair_owner(&repair, &check, finding);
+                is_patched(last, finding->owner->source, true))
+                repair_owner(&repair, last, finding);
             else
-                repair_and_report(&repair, &check, finding);
+                repair_and_report(&repair, last, finding);
         }
         again = mirror && repair.repaired.count > before;
     }

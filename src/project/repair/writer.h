@@ -39,5 +39,7 @@ void writer_finish(struct writer *writer);
 /* checkout.c and archive.c. Each prepares the new content before it touches the old. */
 bool repair_checkout(struct writer *writer, const struct finding *finding, struct error *error);
 bool repair_archive(struct writer *writer, const struct finding *finding, struct error *error);
+/* Replaces one file that file(DOWNLOAD) wrote. */
+bool repair_download(struct writer *writer, const struct finding *finding, struct error *error);
 /* The path at which the repaired checkout's git directory belongs. */
 char *repair_git_directory(const struct writer *writer, const struct finding *finding);

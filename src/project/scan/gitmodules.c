@@ -9,6 +9,7 @@
 #include "depmirror/jobs/submodules.h"
 #include "depmirror/project/paths.h"
 
+#include "depmirror/project/git_settings.h"
 #include <git2.h>
 #include <string.h>
 
@@ -24,7 +25,9 @@ struct module_reader {
     git_index *index;
     struct buffer text; /* of its .gitmodules */
     struct gitconfig modules;
+    struct gitconfig config;
     unsigned depth;
+    const char *unused; /* why the build probably never fetches this checkout; or NULL */
 };
 
 /* Allows a path outside the tree, where a worktree or a submodule may keep its git directory. */
@@ -47,21 +50,21 @@ static char *follow_pointer_file(const char *directory, const char *name, const 
     return fs_absolute(text.data + strlen(prefix), directory);
 }
 
-static char *origin_url(const char *git_directory)
+static void read_config(struct gitconfig *config, const char *git_directory)
 {
     SCOPED char *common = follow_pointer_file(git_directory, "commondir", "", "");
     SCOPED char *path = regular_file(common, "config");
     SCOPED_BUFFER struct buffer text = {0};
+    if (path && fs_read(path, CONFIG_LIMIT, &text, IGNORE_ERROR))
+        gitconfig_read_text(config, &text, IGNORE_ERROR);
+}
+
+char *gitmodules_remote_url(const char *directory)
+{
+    SCOPED char *git_directory = follow_pointer_file(directory, ".git", "gitdir: ", "/.git");
     SCOPED_GITCONFIG struct gitconfig config = {0};
-    if (!path || !fs_read(path, CONFIG_LIMIT, &text, IGNORE_ERROR) ||
-        !gitconfig_read_text(&config, &text, IGNORE_ERROR))
-        return NULL;
-    const char *url = gitconfig_get(&config, "remote.origin", "url");
-    for (size_t i = 0; !url && i < config.keys.count; i++)
-        if (text_after(config.keys.items[i], "remote.") &&
-            text_ends_with(config.keys.items[i], ".url"))
-            url = table_get(&config.values, config.keys.items[i]);
-    return text_copy(url);
+    read_config(&config, git_directory);
+    return text_copy(git_settings_remote_url(&config, git_directory));
 }
 
 /* `git submodule update` uses the index. HEAD is the fallback if libgit2 cannot read the index. */
@@ -103,13 +106,39 @@ static char *url_location(const struct module_reader *reader, const char *sectio
 static bool read_gitmodules(struct module_reader *reader, struct strings *directories,
                             struct error *error);
 
+/* Above the root, a submodule counts only if the root's build files name it. */
+static bool is_out_of_reach(const struct module_reader *reader, const char *path)
+{
+    const struct source_tree *tree = reader->tree;
+    SCOPED char *place = text_format("%s/%s", reader->directory, path);
+    return !reader->depth && !path_within(place, tree->root) &&
+           !table_get(&tree->mentions, path_basename(place));
+}
+
+/* `git submodule update` uses the URL in the config, and a new clone the one in .gitmodules. */
+static void add_submodule(const struct module_reader *reader, const char *section,
+                          struct dependency entry)
+{
+    const char *configured = gitconfig_get(&reader->config, section, "url");
+    SCOPED_REPO_NAME struct repo_name first = {0};
+    SCOPED_REPO_NAME struct repo_name second = {0};
+    source_tree_add_dependency(reader->tree, &entry);
+    if (!configured || !repo_name_parse(&second, configured, IGNORE_ERROR) ||
+        (repo_name_parse(&first, entry.url, IGNORE_ERROR) && text_equal(first.name, second.name)))
+        return;
+    entry.spare_for = entry.url;
+    entry.url = (char *)configured;
+    entry.conditional = true;
+    source_tree_add_dependency(reader->tree, &entry);
+}
+
 static bool read_submodule(const struct module_reader *reader, const char *section,
                            struct strings *directories, struct error *error)
 {
     const char *path = gitconfig_get(&reader->modules, section, "path");
     const char *given = gitconfig_get(&reader->modules, section, "url");
     const char *branch = gitconfig_get(&reader->modules, section, "branch");
-    if (!path || !given)
+    if (!path || !given || is_out_of_reach(reader, path))
         return true;
     SCOPED char *source = url_location(reader, section, given);
     SCOPED_REPO_NAME struct repo_name parent = {0};
@@ -120,23 +149,28 @@ static bool read_submodule(const struct module_reader *reader, const char *secti
                            : NULL;
     SCOPED char *commit = recorded_commit(reader, path);
     SCOPED char *ref = text_copy(commit || text_equal(branch, ".") ? commit : branch);
-    /* git skips a submodule that has no commit in the index. */
-    bool unused = text_equal(gitconfig_get(&reader->modules, section, "update"), "none") ||
-                  (!commit && reader->index && git_index_entrycount(reader->index));
+    const char *unused = reader->unused;
+    if (git_settings_skip_submodule(&reader->config, &reader->modules, section, path))
+        unused = "git's settings turn this submodule off";
+    else if (!commit && reader->index && git_index_entrycount(reader->index))
+        unused = "git's index has no commit for this submodule";
     if (url)
-        source_tree_add_dependency(
-            reader->tree, &(struct dependency){DEPENDENCY_GIT, url, ref, .source = source, unused});
+        add_submodule(reader, section,
+                      (struct dependency){DEPENDENCY_GIT, url, ref, .source = source,
+                                          unused != NULL, .unused = unused, .path = (char *)path});
     else
-        source_tree_add_unresolved(reader->tree, source, given,
-                                   "it is relative, and the checkout has no remote that it fits",
-                                   unused);
+        source_tree_add_unresolved(
+            reader->tree,
+            &(struct unresolved){source, (char *)given,
+                                 "it is relative, and the checkout has no remote that it fits",
+                                 unused != NULL, unused, .needs_run = true});
 
     SCOPED char *place = text_format("%s/%s", reader->directory, path);
     SCOPED char *real = source_tree_resolve(reader->tree, place);
     if (!real || strlen(real) <= strlen(reader->directory) || strings_contain(directories, real))
         return true;
     strings_add(directories, real);
-    struct module_reader inner = {reader->tree, real, url, .depth = reader->depth + 1};
+    struct module_reader inner = {reader->tree, real, url, .depth = reader->depth + 1, unused};
     return inner.depth > NESTING_LIMIT || read_gitmodules(&inner, directories, error);
 }
 
@@ -151,12 +185,15 @@ static bool read_gitmodules(struct module_reader *reader, struct strings *direct
     struct gitconfig *modules = &reader->modules;
     bool present = source_tree_load(reader->tree, path, CONFIG_LIMIT, &reader->text);
     bool read = !present || gitconfig_read_text(modules, &reader->text, error);
-    SCOPED char *origin = present && !reader->url ? origin_url(git_directory) : NULL;
-    reader->url = origin ? origin : reader->url;
+    if (present)
+        read_config(&reader->config, git_directory);
+    if (present && !reader->url)
+        reader->url = git_settings_remote_url(&reader->config, git_directory);
     reader->git_directory = git_directory;
     if (present && (modules->malformed || modules->keys.count > 4 * SUBMODULE_LIMIT))
-        source_tree_add_unresolved(reader->tree, source, "", "the file is malformed or too long",
-                                   false);
+        source_tree_add_unresolved(
+            reader->tree, &(struct unresolved){source, "", "the file is malformed or too long",
+                                               .needs_run = true});
     if (present && index && git_index_open(&reader->index, index) != 0)
         reader->index = NULL;
     for (size_t i = 0; read && i < MIN(modules->keys.count, 4 * SUBMODULE_LIMIT); i++) {
@@ -168,15 +205,29 @@ static bool read_gitmodules(struct module_reader *reader, struct strings *direct
     }
     git_index_free(reader->index);
     gitconfig_free(modules);
+    gitconfig_free(&reader->config);
     buffer_free(&reader->text);
+    return read;
+}
+
+static bool scan_checkout(struct source_tree *tree, const char *directory,
+                          struct strings *directories, struct error *error)
+{
+    INVARIANT(git_libgit2_init() > 0);
+    bool read =
+        read_gitmodules(&(struct module_reader){tree, .directory = directory}, directories, error);
+    git_libgit2_shutdown();
     return read;
 }
 
 bool gitmodules_scan(struct source_tree *tree, struct strings *directories, struct error *error)
 {
-    INVARIANT(git_libgit2_init() > 0);
-    bool read =
-        read_gitmodules(&(struct module_reader){tree, .directory = tree->root}, directories, error);
-    git_libgit2_shutdown();
-    return read;
+    return scan_checkout(tree, tree->root, directories, error);
+}
+
+bool gitmodules_scan_above(struct source_tree *tree, struct error *error)
+{
+    SCOPED_STRINGS struct strings directories = {0};
+    return text_equal(tree->boundary, tree->root) ||
+           scan_checkout(tree, tree->boundary, &directories, error);
 }

@@ -51,8 +51,9 @@ static void add(struct wrap *wrap, const char *key, struct dependency entry)
     entry.url = url->value;
     entry.source = source;
     if (entry.kind == DEPENDENCY_GIT && !text_equal(wrap->kind, "git]"))
-        source_tree_add_unresolved(wrap->tree, source, url->value, "only git can be mirrored",
-                                   false);
+        source_tree_add_unresolved(wrap->tree, &(struct unresolved){source, url->value,
+                                                                    "only git can be mirrored",
+                                                                    .needs_run = true});
     else
         source_tree_add_dependency(wrap->tree, &entry);
 }
@@ -66,9 +67,11 @@ static void add_archive(struct wrap *wrap, const char *role)
     SCOPED char *hash = digits ? text_format("sha256:%s", digits->value) : NULL;
     if (hash)
         text_lower(hash);
+    struct setting *first = table_get(&wrap->settings, url_key);
     add(wrap, url_key, (struct dependency){DEPENDENCY_FILE, .hash = hash});
     add(wrap, fallback_key,
-        (struct dependency){DEPENDENCY_FILE, .hash = hash, .conditional = true, .spare = true});
+        (struct dependency){DEPENDENCY_FILE, .hash = hash, .conditional = true,
+                            .spare_for = first ? first->value : NULL});
 }
 
 void meson_scan_wrap(struct source_tree *tree, const char *path)
@@ -82,10 +85,15 @@ void meson_scan_wrap(struct source_tree *tree, const char *path)
     if (!lines_each("line", buffer_text(&content), content.length, false, read_line, &wrap,
                     &error) &&
         wrap.kind)
-        source_tree_add_unresolved(tree, source, "", error.cause, false);
+        source_tree_add_unresolved(
+            tree, &(struct unresolved){source, "", error.cause, .needs_run = true});
     struct setting *revision = table_get(&wrap.settings, "revision");
     bool named = revision && strcasecmp(revision->value, "head") != 0;
-    add(&wrap, "url", (struct dependency){DEPENDENCY_GIT, .ref = named ? revision->value : NULL});
+    const struct setting *recursive = table_get(&wrap.settings, "clone-recursive");
+    bool has_submodules = recursive && strcasecmp(recursive->value, "true") == 0;
+    add(&wrap, "url",
+        (struct dependency){DEPENDENCY_GIT, .ref = named ? revision->value : NULL,
+                            .submodules = has_submodules ? CLONE_RECURSIVE : CLONE_NO_SUBMODULES});
     add_archive(&wrap, "source");
     add_archive(&wrap, "patch");
     table_free(&wrap.settings, free);

@@ -4,6 +4,7 @@
 #include "depmirror/project/cmake/scan.h"
 #include "readers.h"
 
+#include "depmirror/project/paths.h"
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +48,8 @@ static void walk(struct source_tree *tree, const char *directory, const struct s
             strings_add(cmake_files, path);
         } else if (text_ends_with(name, ".wrap")) {
             meson_scan_wrap(tree, path);
+        } else if (!tree->is_dependency) {
+            other_tools_scan_file(tree, path);
         }
     }
     for (size_t i = 0; i < subdirectories.count && depth < WALK_DEPTH_LIMIT; i++)
@@ -58,7 +61,7 @@ static int compare_dependencies(const void *left, const void *right)
     const struct dependency *a = left;
     const struct dependency *b = right;
     int order = strverscmp(a->source, b->source);
-    order = order ? order : a->spare - b->spare;
+    order = order ? order : !b->spare_for - !a->spare_for;
     order = order ? order : strcmp(a->url, b->url);
     order = order ? order : strcmp(a->ref ? a->ref : "", b->ref ? b->ref : "");
     order = order ? order : strcmp(a->hash ? a->hash : "", b->hash ? b->hash : "");
@@ -92,24 +95,89 @@ static bool check_input(const char *directory, const struct strings *definitions
     return error_hint(error, "name the top directory of a source tree");
 }
 
+struct platforms {
+    ARRAY_MEMBERS(struct platform);
+};
+
+static void platforms_free(struct platforms *platforms)
+{
+    free(platforms->items);
+}
+
+/* Leaves the list empty for all platforms. */
+static bool parse_platforms(struct platforms *platforms, const struct strings *given,
+                            struct error *error)
+{
+    SCOPED_STRINGS struct strings names = {0};
+    for (size_t i = 0; given && i < given->count; i++)
+        strings_split(&names, given->items[i], ", ");
+    bool all = false;
+    for (size_t i = 0; i < names.count; i++) {
+        struct platform platform;
+        if (strcasecmp(names.items[i], "all") == 0)
+            all = true;
+        else if (platform_parse(&platform, names.items[i], error))
+            ARRAY_PUSH(platforms, platform);
+        else
+            return false;
+    }
+    platforms->count = all ? 0 : platforms->count;
+    return true;
+}
+
+/* The top of the git checkout that `root` is in; else `root`. */
+static char *find_boundary(const char *root)
+{
+    SCOPED char *directory = text_copy(root);
+    for (; *directory; *strrchr(directory, '/') = '\0')
+        if (has_entry(directory, "/.git"))
+            return text_copy(directory);
+    return text_copy(root);
+}
+
 bool scan_tree(struct scan *scan, const char *directory, const struct strings *definitions,
                struct error *error)
 {
+    return scan_tree_with_options(scan, directory,
+                                  &(struct scan_options){.definitions = definitions}, error);
+}
+
+bool scan_tree_with_options(struct scan *scan, const char *directory,
+                            const struct scan_options *options, struct error *error)
+{
     *scan = (struct scan){0};
-    if (!check_input(directory, definitions, error))
+    const struct strings none = {0};
+    const struct strings *definitions = options->definitions ? options->definitions : &none;
+    CLEANUP(platforms_free) struct platforms platforms = {0};
+    if (!check_input(directory, definitions, error) ||
+        !parse_platforms(&platforms, options->platforms, error))
         return error_what(error, "cannot scan %s", directory);
     SCOPED char *root = realpath(directory, NULL);
     if (!root)
         return error_errno(error, "cannot scan %s", directory);
 
-    struct source_tree tree = {root, .scan = scan};
+    SCOPED char *boundary =
+        options->boundary ? path_resolve(options->boundary) : find_boundary(root);
+    SCOPED char *url =
+        options->boundary ? text_copy(options->url) : gitmodules_remote_url(boundary);
+    struct source_tree tree = {root, scan, boundary, url,
+                               .is_dependency = options->boundary != NULL};
     SCOPED_STRINGS struct strings submodules = {0};
     SCOPED_STRINGS struct strings cmake_files = {0};
     bool scanned = gitmodules_scan(&tree, &submodules, error);
     if (scanned) {
         walk(&tree, root, &submodules, 0, &cmake_files);
-        cmake_scan(&tree, &cmake_files, definitions);
+        for (size_t i = 0; i < MAX(platforms.count, 1); i++)
+            cmake_scan(&tree, &cmake_files, definitions,
+                       platforms.count ? &platforms.items[i] : NULL);
+        scanned = gitmodules_scan_above(&tree, error);
     }
+    /* What is certain on one platform says nothing about the next. */
+    for (size_t i = 0; platforms.count > 1 && i < scan->contents.count; i++)
+        scan->contents.items[i] = (struct content){
+            scan->contents.items[i].name, .populated_at = scan->contents.items[i].populated_at,
+            scan->contents.items[i].always_populated};
+    table_free(&tree.mentions, NULL);
     table_free(&tree.indexes, free);
     if (scan->dependencies.count)
         qsort(scan->dependencies.items, scan->dependencies.count, sizeof(struct dependency),
@@ -123,11 +191,17 @@ bool scan_tree(struct scan *scan, const char *directory, const struct strings *d
 void scan_free(struct scan *scan)
 {
     dependencies_free(&scan->dependencies);
-    for (size_t i = 0; i < scan->unresolved.count; i++) {
-        free(scan->unresolved.items[i].source);
-        free(scan->unresolved.items[i].text);
-        free(scan->unresolved.items[i].reason);
-    }
+    for (size_t i = 0; i < scan->unresolved.count; i++)
+        unresolved_free(&scan->unresolved.items[i]);
     free(scan->unresolved.items);
+    for (size_t i = 0; i < scan->contents.count; i++)
+        free(scan->contents.items[i].name);
+    free(scan->contents.items);
+    for (size_t i = 0; i < scan->targets.count; i++) {
+        free(scan->targets.items[i].path);
+        free(scan->targets.items[i].url);
+        free(scan->targets.items[i].hash);
+    }
+    free(scan->targets.items);
     *scan = (struct scan){0};
 }

@@ -3,21 +3,24 @@
 
 #include "depmirror/jobs/sync/sync.h"
 #include "depmirror/lock/draft.h"
+#include "depmirror/project/scan/exclusions.h"
 #include "depmirror/project/scan/scan.h"
 
 struct pin_problem {
     struct error *error;
     char *source;
-    bool fatal; /* if false, the build probably works without the dependency */
+    bool fatal;         /* if false, the build probably works without the dependency */
+    const char *excuse; /* why it probably does; or NULL */
 };
 
 /*
- * The caller sets the first five fields. `pins` starts with the pins to keep, as in `mirror`'s
+ * The caller sets the first six fields. `pins` starts with the pins to keep, as in `mirror`'s
  * lock.
  */
 struct pinning {
     const struct mirror *mirror;
-    const struct strings *definitions;
+    struct scan_options options;
+    struct exclusions *exclusions;
     sync_observer *observe;
     struct draft pins;
     struct lock before; /* the lock before --update; its branches are pinned again */

@@ -15,7 +15,8 @@ typedef void repair_observer(void *context, const struct repair_outcome *outcome
 
 /*
  * Calls `observe` for each broken dependency, including those that appear only after their parent
- * is repaired. A NULL `mirror` means a dry run. Fails only if the tree cannot be checked.
+ * is repaired. A NULL `mirror` means a dry run. Fails only if the tree cannot be checked. `last`
+ * gets the last check; free it in any case.
  */
 bool repair_tree(const struct mirror *mirror, const struct lock *lock, const char *directory,
-                 repair_observer *observe, void *context, struct error *error);
+                 repair_observer *observe, void *context, struct check *last, struct error *error);
