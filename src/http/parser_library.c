@@ -7,21 +7,37 @@ void library_start(struct library *library, const library_callbacks *callbacks, 
     *library = (struct library){.callbacks = callbacks};
     llhttp_init(&library->state, HTTP_REQUEST, callbacks);
     library->state.data = context;
-    /* RFC 9112 allows a bare LF in the head, but not in chunks. Hand-written requests have it. */
-    llhttp_set_lenient_optional_cr_before_lf(&library->state, 1);
+}
+
+/*
+ * RFC 9112 allows a bare LF in the head, and hand-written requests have it. llhttp's own option
+ * for that misreads the request line in 9.2. So we stop before such an LF, and then supply the CR.
+ * Returns how many bytes to parse now.
+ */
+static size_t mend_line_ends(struct library *library, const char *data, size_t length)
+{
+    if (data[0] == '\n' && !library->after_cr)
+        llhttp_execute(&library->state, "\r", 1);
+    size_t count = 1;
+    while (count < length && (data[count] != '\n' || data[count - 1] == '\r'))
+        count++;
+    library->after_cr = data[count - 1] == '\r';
+    return count;
 }
 
 size_t library_parse(struct library *library, const char *data, size_t length, const char **fault)
 {
     llhttp_t *state = &library->state;
     size_t skipped = library->read_ahead;
-    library->head_just_ended = false;
+    bool in_head = !library->head_done;
+    if (in_head)
+        length = mend_line_ends(library, data, length);
     llhttp_errno_t status = llhttp_execute(state, data + skipped, length - skipped);
     size_t used = status == HPE_OK ? length : (size_t)(llhttp_get_error_pos(state) - data);
     *fault = status == HPE_OK || status == HPE_PAUSED ? NULL : llhttp_get_error_reason(state);
     if (status == HPE_PAUSED)
         llhttp_resume(state);
-    library->read_ahead = library->head_just_ended;
+    library->read_ahead = in_head && library->head_done;
     return *fault ? 0 : used - library->read_ahead;
 }
 
@@ -32,8 +48,7 @@ int library_pause(struct library *library)
 
 bool library_end_head(struct library *library)
 {
-    library->head_just_ended = true;
-    llhttp_set_lenient_optional_cr_before_lf(&library->state, 0);
+    library->head_done = true;
     return llhttp_should_keep_alive(&library->state);
 }
 

@@ -20,7 +20,10 @@ typedef http_parser_settings library_callbacks;
 struct library {
     library_state state; /* Callbacks get a pointer to it. */
     const library_callbacks *callbacks;
-    bool head_just_ended;
+
+    /* For llhttp: */
+    bool head_done;
+    bool after_cr;
     size_t read_ahead; /* The library has parsed this many of the bytes that are reported unused. */
 };
 
