@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support import KIB, Authority, Client, noise, pin_file
-from support.sandbox import run_tool
+from support.certificates import issue
 
 TOKEN = "Sixteen-or-more.Characters"
 CLOSED = {"serve.loopback": "off", "serve.token": ["another-clients-token", TOKEN]}
@@ -191,10 +191,10 @@ def test_a_listener_certificate_that_cannot_work_stops_the_start(
 
 def make_intermediate(sandbox, algorithm):
     root = Authority(sandbox.path("root")).certificate
-    both = root.with_name("both.pem")
-    run_tool("openssl", "req", "-x509", "-config", "/dev/null", "-nodes", "-newkey", algorithm,
-             "-subj", "/CN=Team CA", "-CA", root, "-CAkey", root.with_name("ca.key"), "-days", "9",
-             "-addext", "basicConstraints=critical,CA:TRUE", "-keyout", both, "-out", both)
+    both, key = root.with_name("both.pem"), root.with_name("team.key")
+    issue(both, key, "/CN=Team CA", "basicConstraints=critical,CA:TRUE", issuer=root,
+          algorithm=algorithm)
+    both.write_text(key.read_text() + both.read_text())
     return root, both
 
 
@@ -235,9 +235,8 @@ def test_a_limited_ca_is_good_for_its_hosts_and_for_no_other(
 
     for name in ("DNS:bank.test", "IP:192.0.2.1", "IP:2001:db8::1"):
         forged = sandbox.path("forged")
-        run_tool("openssl", "req", "-x509", "-config", "/dev/null", "-nodes", "-newkey", "ed25519",
-                 "-subj", "/O=x", "-CA", server.ca, "-CAkey", server.ca.with_name("ca.key"),
-                 "-addext", f"subjectAltName={name}", "-keyout", "/dev/null", "-out", forged)
+        issue(forged, sandbox.path("key"), "/O=x", f"subjectAltName={name}", issuer=server.ca,
+              algorithm="ed25519")
         assert "subtree violation" in Client(sandbox).fail(
             "openssl", "verify", "-CAfile", server.ca, forged)
 

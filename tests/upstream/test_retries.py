@@ -1,5 +1,7 @@
 """What is tried again, what is not, and what a dead host costs."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Callable
 
