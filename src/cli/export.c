@@ -5,6 +5,7 @@
 
 #include "depmirror/jobs/bundle/bundle.h"
 
+#include "unconfirmed.h"
 #include <stdio.h>
 
 static void print_report(const struct mirror *mirror, const char *path,
@@ -21,6 +22,7 @@ static void print_report(const struct mirror *mirror, const char *path,
     for (size_t i = 0; i < report->omitted.count; i++)
         fprintf(stderr, "warning: %s is private, and is left out; --private includes it\n",
                 report->omitted.items[i]);
+    unconfirmed_warn(mirror, mirror->lock_path);
     printf("wrote %s: %s, for %s and %s\n", path, text_size(fs_tree_size(path)).text,
            text_count(mirror->lock.repos.count, "repository", "repositories").text,
            text_count(mirror->lock.files.count, "file", "files").text);
@@ -36,8 +38,10 @@ enum exit_status command_export(const struct invocation *invocation)
     CLEANUP(export_report_free) struct export_report report = {0};
     struct error error;
     const char *path = invocation_operand(invocation, "FILE", &error);
+    bool opened = path && mirror_open(&mirror, &config, 0, &error);
+    mirror.uses_adopted = true;
     bool exported =
-        path && mirror_open(&mirror, &config, 0, &error) &&
+        opened &&
         export_run(&mirror, path, (struct export_options){invocation->since, invocation->private},
                    output_sync_observer(), &report, &error);
     output_status_line(NULL);

@@ -11,11 +11,12 @@ static json_t *common_json(const struct inventory_entry *entry)
     json_t *locks = json_array();
     for (size_t i = 0; i < entry->locks.count; i++)
         json_array_append_new(locks, json_text(entry->locks.items[i]));
-    return json_pack("{so sI so sI sI so sb sb}", "url", json_text(entry->url), "size",
+    return json_pack("{so sI so sI sI so sb sb sb sb}", "url", json_text(entry->url), "size",
                      (json_int_t)entry->size, "age",
                      entry->age < 0 ? json_null() : json_integer(entry->age / 1000), "idle",
                      (json_int_t)(entry->idle / 1000), "pins", (json_int_t)entry->pins, "locks",
-                     locks, "configured", entry->configured, "private", entry->is_private);
+                     locks, "configured", entry->configured, "private", entry->is_private,
+                     "adopted", entry->is_adopted, "shared", entry->is_shared);
 }
 
 static void print_json(const struct inventory *inventory)
@@ -52,11 +53,14 @@ static uint64_t print_rows(const struct inventory_entries *entries, const char *
         const struct inventory_entry *entry = &entries->items[i];
         SCOPED char *url = text_copy(entry->url);
         text_sanitize(url);
-        printf("%-4s  %10s  %5s  %5s  %4zu  %s%s%s%s\n", kind, text_size(entry->size).text,
+        printf("%-4s  %10s  %5s  %5s  %4zu  %s%s%s%s%s\n", kind, text_size(entry->size).text,
                entry->age < 0 ? "-" : text_duration(MAX(entry->age, 1000)).text,
                text_duration(MAX(entry->idle, 1000)).text, entry->pins, url,
                entry->path && !entry->complete ? "  (partial)" : "",
-               entry->configured ? "  (configured)" : "", entry->is_private ? "  (private)" : "");
+               entry->configured ? "  (configured)" : "", entry->is_private ? "  (private)" : "",
+               !entry->is_adopted ? ""
+               : entry->is_shared ? "  (adopted, public)"
+                                  : "  (adopted)");
         total += entry->size;
     }
     return total;
@@ -87,9 +91,7 @@ enum exit_status command_status(const struct invocation *invocation)
     log_enable(LOG_WARNINGS);
     if (!store_open_to_read(&store, invocation->config.store.data, &error))
         return output_failure(&error);
-    if (!invocation->private)
-        inventory_take(&inventory, &store, &invocation->config);
-    else if (!inventory_take_all(&inventory, &store, &invocation->config, &error))
+    if (!inventory_take_all(&inventory, &store, invocation->private, &invocation->config, &error))
         return output_failure(&error);
     if (invocation->json)
         print_json(&inventory);

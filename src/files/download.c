@@ -340,6 +340,7 @@ struct flight *download_join_on(const struct file_request *request,
         .polled_at = clock_now(),
     };
     file_request_copy(&download->request, request);
+    download->request.policy.without_adopted = true;
     /* An untrusted pin must not join a download that uses another client's signed URL. */
     SCOPED char *flight_key = text_format(
         "%d %d %d %s %s", request->must_download, policy_wants_refusal(&request->policy),

@@ -29,6 +29,7 @@
 #include "lookup.h"
 #include "own_request.h"
 
+#include "depmirror/mirror/adopted.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -97,8 +98,9 @@ static bool is_worth_following(struct flight *flight, const struct file_record *
         return false;
     bool changed = new->status && (new->status != expired->status ||
                                    (new->size >= 0 && new->size != expired->size) ||
-                                   !text_equal(conditional_validator(&new->headers),
-                                               conditional_validator(&expired->headers)));
+                                   (expired->checked != FILE_RECORD_UNCONFIRMED &&
+                                    !text_equal(conditional_validator(&new->headers),
+                                                conditional_validator(&expired->headers))));
     return changed || error_set(error, ERROR_TRANSIENT, "upstream is slow to send it again");
 }
 
@@ -178,8 +180,11 @@ static void use_stale_copy(struct stored_file *stored, const struct file_request
 {
     stored_file_update_from_bucket(stored, request);
     SCOPED char *display = url_display(&request->url);
-    log_warning("serving the mirror's copy of %s, which is %s old: %s", display,
-                text_duration(clock_age(stored->record.checked)).text, failure->cause);
+    if (stored->record.checked == FILE_RECORD_UNCONFIRMED)
+        log_warning("serving the adopted copy of %s: %s", display, failure->cause);
+    else
+        log_warning("serving the mirror's copy of %s, which is %s old: %s", display,
+                    text_duration(clock_age(stored->record.checked)).text, failure->cause);
 }
 
 static bool find_stale(struct stored_file *stored, const struct exchange *exchange,
@@ -212,6 +217,10 @@ bool file_serve_stale(struct exchange *exchange, struct file_request *request)
 
 void file_refuse(struct exchange *exchange, const struct file_request *request, struct error *error)
 {
+    SCOPED_STORED_FILE struct stored_file adopted = {0};
+    if (!policy_uses_adopted(&request->policy) && error->kind != ERROR_FORBIDDEN &&
+        stored_file_find_adopted(&adopted, request))
+        mirror_explain_unconfirmed(error);
     if (file_has_private_copy(request))
         incidents_withhold(true);
     response_note_failure(request, error);

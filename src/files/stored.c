@@ -6,6 +6,7 @@
 #include "depmirror/files/kind.h"
 #include "depmirror/store/blob.h"
 
+#include "depmirror/mirror/adopted.h"
 #include <string.h>
 
 /* The latest answer is under the request's key. An answer with Vary is also under its variant. */
@@ -76,8 +77,8 @@ static bool find_record(struct file_record *record, const struct store *store,
            file_request_matches(request, record);
 }
 
-bool stored_file_find(struct stored_file *file, const struct store *store,
-                      const struct file_request *request)
+static bool find_in(struct stored_file *file, const struct store *store,
+                    const struct file_request *request)
 {
     *file = (struct stored_file){.fd = -1};
     const struct file_record *record = &file->record;
@@ -96,6 +97,33 @@ bool stored_file_find(struct stored_file *file, const struct store *store,
     return found;
 }
 
+/* A file on the disk has no request headers, so it answers every request for its URL. */
+bool stored_file_find_adopted(struct stored_file *file, const struct file_request *request)
+{
+    const struct mirror *adopted = mirror_adopted(request->policy.mirror, false, IGNORE_ERROR);
+    *file = (struct stored_file){.fd = -1};
+    if (!adopted || request->head_only)
+        return false;
+    SCOPED char *url = request->pin ? NULL : url_unsigned(&request->url);
+    struct file_request plain = {.cache_key = url, .pin = request->pin};
+    file->is_adopted = find_in(file, &adopted->store, &plain);
+    cache_deps_mark_uncacheable(&file->deps);
+    return file->is_adopted;
+}
+
+bool stored_file_find(struct stored_file *file, const struct store *store,
+                      const struct file_request *request)
+{
+    bool found = find_in(file, store, request);
+    struct stored_file adopted;
+    if ((found && file->record.status == 200) || !policy_uses_adopted(&request->policy) ||
+        store != file_request_store(request) || !stored_file_find_adopted(&adopted, request))
+        return found;
+    stored_file_free(file);
+    *file = adopted;
+    return true;
+}
+
 bool stored_file_find_pin(struct stored_file *file, const struct store *store,
                           const struct file_pin *pin)
 {
@@ -105,7 +133,7 @@ bool stored_file_find_pin(struct stored_file *file, const struct store *store,
 void stored_file_update_from_bucket(struct stored_file *file, const struct file_request *request)
 {
     const struct store *store = file_request_store(request);
-    if (!may_restore(store, request) || request->pin ||
+    if (!may_restore(store, request) || request->pin || file->is_adopted ||
         (request->rules.immutable && file->record.status == 200))
         return;
     SCOPED char *path = stored_file_record_path(store, request, file->record.variant);

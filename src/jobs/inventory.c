@@ -10,12 +10,14 @@
 #include "depmirror/store/repository.h"
 #include "depmirror/store/usage.h"
 
+#include "depmirror/store/adopted.h"
 #include <stdlib.h>
 #include <string.h>
 
 struct builder {
     struct inventory *inventory;
     const struct store *store;
+    const struct store *public;
     struct usage usage;
     struct known_locks locks;
     struct table configured; /* repositories by name, files by URL */
@@ -42,15 +44,20 @@ static void add_repository(struct builder *builder, const char *url)
     if (!repo_name_parse(&name, url, IGNORE_ERROR))
         return;
     repository_init(&repository, store, &name);
-    if (!repository_load_view(&repository, &view, IGNORE_ERROR))
+    if (!repository_load_view(&repository, &view, IGNORE_ERROR) ||
+        (store->is_adopted &&
+         adopted_repository_is_confirmed(store, builder->public, repository.key)))
         return;
+    bool is_adopted = store->is_adopted || view.source == VIEW_ADOPTED;
     struct inventory_entry entry = {
         .url = text_copy(repository.display),
         .size = fs_tree_size(repository.bare) + fs_tree_size(repository.staging),
-        .age = view.checked ? clock_age(view.checked) : -1,
+        .age = view.checked && !is_adopted ? clock_age(view.checked) : -1,
         .idle = idle_time(builder, repository.key, repository_created_at(&repository)),
         .configured = table_get(&builder->configured, name.name) != NULL,
         .is_private = store->is_private,
+        .is_adopted = is_adopted,
+        .is_shared = store == builder->public,
         .path = text_copy(repository.bare),
         .complete = view_is_complete(&view),
     };
@@ -74,15 +81,21 @@ static void add_file(void *context, const struct file_record *record)
         return;
     SCOPED char *blob = blob_path(builder->store, &record->hash);
     int64_t arrived = fs_modified(blob);
-    if (!arrived)
+    SCOPED_FILE_RECORD struct file_record confirmed = {0};
+    if (!arrived ||
+        (builder->store->is_adopted &&
+         file_record_load_version(&confirmed, builder->public, record->url, &record->hash, NULL)))
         return;
+    bool is_adopted = record->checked == FILE_RECORD_UNCONFIRMED;
     struct inventory_entry entry = {
         .url = url_display(&url),
         .size = (uint64_t)record->size,
-        .age = clock_age(record->checked),
+        .age = is_adopted ? -1 : clock_age(record->checked),
         .idle = idle_time(builder, record->hash.hex, arrived),
         .configured = table_get(&builder->configured, record->url) != NULL,
         .is_private = builder->store->is_private,
+        .is_adopted = is_adopted,
+        .is_shared = builder->store == builder->public,
         .hash = record->hash,
     };
     for (size_t i = 0; i < builder->locks.count; i++) {
@@ -147,6 +160,7 @@ static int compare(const void *left, const void *right)
     const struct inventory_entry *b = right;
     int order = strcmp(a->url, b->url);
     order = order ? order : a->is_private - b->is_private;
+    order = order ? order : b->is_shared - a->is_shared;
     order = order ? order : strcmp(a->hash.hex, b->hash.hex);
     return order ? order : (a->age > b->age) - (a->age < b->age);
 }
@@ -167,8 +181,8 @@ static void sort_and_merge(struct inventory_entries *entries)
     struct inventory_entry *last = entries->items;
     for (size_t i = 1; i < entries->count; i++) {
         struct inventory_entry *entry = &entries->items[i];
-        if (entry->is_private == last->is_private && text_equal(entry->url, last->url) &&
-            text_equal(entry->hash.hex, last->hash.hex))
+        if (entry->is_private == last->is_private && entry->is_shared == last->is_shared &&
+            text_equal(entry->url, last->url) && text_equal(entry->hash.hex, last->hash.hex))
             entry_free(entry);
         else
             *++last = *entry;
@@ -194,15 +208,18 @@ static void add_store(struct builder *builder, const struct store *store)
 }
 
 static void build(struct inventory *inventory, const struct store *store,
-                  const struct store *private, const struct config *config)
+                  const struct store *private, const struct store *adopted,
+                  const struct config *config)
 {
     *inventory = (struct inventory){0};
-    struct builder builder = {inventory, .store = store};
+    struct builder builder = {inventory, .store = store, .public = store};
     add_locks(&builder, config);
     add_configured(&builder.configured, config);
     add_store(&builder, store);
     if (private)
         add_store(&builder, private);
+    if (adopted)
+        add_store(&builder, adopted);
     known_locks_free(&builder.locks);
     table_free(&builder.configured, NULL);
     sort_and_merge(&inventory->repositories);
@@ -212,17 +229,19 @@ static void build(struct inventory *inventory, const struct store *store,
 void inventory_take(struct inventory *inventory, const struct store *store,
                     const struct config *config)
 {
-    build(inventory, store, NULL, config);
+    build(inventory, store, NULL, NULL, config);
 }
 
-bool inventory_take_all(struct inventory *inventory, const struct store *store,
+bool inventory_take_all(struct inventory *inventory, const struct store *store, bool with_private,
                         const struct config *config, struct error *error)
 {
     CLEANUP(store_close) struct store private = {0};
-    bool exists = store_has_private(store);
-    if (exists && !store_open_private(&private, store, false, error))
+    CLEANUP(store_close) struct store adopted = {0};
+    if ((with_private && store_has_private(store) &&
+         !store_open_private(&private, store, false, error)) ||
+        (adopted_store_exists(store) && !adopted_store_open(&adopted, store, false, error)))
         return false;
-    build(inventory, store, exists ? &private : NULL, config);
+    build(inventory, store, private.root ? &private : NULL, adopted.root ? &adopted : NULL, config);
     return true;
 }
 

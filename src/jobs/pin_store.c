@@ -2,6 +2,7 @@
 
 #include "depmirror/files/stored.h"
 #include "depmirror/git/update/update.h"
+#include "depmirror/mirror/adopted.h"
 
 /* Counts 1 for the repository, and 1 for each pin that can be checked out. */
 static size_t count_held(const struct mirror *mirror, const struct repo_pins *pins)
@@ -37,6 +38,28 @@ const struct mirror *pin_store_for_file(const struct mirror *mirror, const struc
 {
     const struct mirror *private = mirror_private(mirror, false, IGNORE_ERROR);
     return private && has_file(private, pin) && !has_file(mirror, pin) ? private : mirror;
+}
+
+bool pin_store_find_file(struct stored_file *file, const struct mirror *mirror,
+                         const struct file_pin *pin)
+{
+    const struct file_request request = {policy_default(mirror), .pin = pin};
+    return stored_file_find_pin(file, &mirror->store, pin) ||
+           (policy_uses_adopted(&request.policy) && stored_file_find_adopted(file, &request));
+}
+
+/* It reads only records, so that it need not hash each file of a large lock. */
+bool pin_store_is_file_unconfirmed(const struct mirror *mirror, const struct file_pin *pin)
+{
+    const struct mirror *places[] = {mirror, mirror_private(mirror, false, IGNORE_ERROR),
+                                     mirror_adopted(mirror, false, IGNORE_ERROR)};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        SCOPED_FILE_RECORD struct file_record record = {0};
+        if (places[i] &&
+            file_record_load_version(&record, &places[i]->store, pin->url, &pin->hash, NULL))
+            return record.checked == FILE_RECORD_UNCONFIRMED;
+    }
+    return false;
 }
 
 const struct ref_pin *pin_store_find_mismatch(struct objects *objects, const struct repo_pins *pins)

@@ -6,6 +6,7 @@
 #include "depmirror/store/outbox.h"
 #include "depmirror/store/reserve.h"
 
+#include "depmirror/store/adopted.h"
 #include <curl/curl.h>
 #include <openssl/err.h>
 #include <openssl/x509_vfy.h>
@@ -64,7 +65,8 @@ struct mirror mirror_derive(const struct mirror *base, const struct lock *lock,
                            .parent = base->parent,
                            .own_port = base->own_port,
                            .name = base->name,
-                           .successor = base->successor};
+                           .successor = base->successor,
+                           .uses_adopted = base->uses_adopted};
 }
 
 const struct mirror *mirror_private(const struct mirror *mirror, bool create, struct error *error)
@@ -89,17 +91,29 @@ const struct mirror *mirror_private(const struct mirror *mirror, bool create, st
     return mirror->private;
 }
 
+static void close_inner(struct mirror *inner)
+{
+    if (inner) {
+        mirror_close_derived(inner);
+        store_close(&inner->store);
+    }
+    free(inner);
+}
+
 void mirror_close_derived(struct mirror *mirror)
 {
-    if (mirror->private)
-        store_close(&mirror->private->store);
-    free(mirror->private);
+    close_inner(mirror->private);
+    close_inner(mirror->adopted);
     mirror->private = NULL;
+    mirror->adopted = NULL;
 }
 
 void mirror_close(struct mirror *mirror)
 {
+    bool may_have_confirmed = mirror->adopted != NULL;
     mirror_close_derived(mirror);
+    if (may_have_confirmed)
+        adopted_remove_confirmed(&mirror->store);
     parent_proxy_free(&mirror->parent);
     lock_free(&mirror->lock);
     store_close(&mirror->store);

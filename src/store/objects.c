@@ -29,7 +29,7 @@ struct pack {
 struct objects {
     git_odb *complete;
     git_odb *staged;
-    int lock;
+    ARRAY(int) locks;
     ARRAY(struct pack) packs;
 };
 
@@ -116,38 +116,50 @@ int objects_exclude_readers(const struct repository *repository, struct error *e
                : -1;
 }
 
-static struct objects *new_objects(const struct repository *repository, struct error *error)
+static struct objects *new_objects(void)
+{
+    struct objects *objects = NEW(struct objects);
+    *objects = (struct objects){new_database(), .staged = new_database()};
+    return objects;
+}
+
+static bool lock_for_reading(struct objects *objects, const struct repository *repository,
+                             struct error *error)
 {
     struct error failure;
     int lock = fs_lock_directory(repository->staging, LOCK_SH, &failure);
     if (lock < 0 && errno != ENOENT) {
         *error = failure;
-        return NULL;
+        return false;
     }
-    struct objects *objects = NEW(struct objects);
-    *objects = (struct objects){new_database(), new_database(), .lock = lock};
-    return objects;
+    ARRAY_PUSH(&objects->locks, lock);
+    return true;
+}
+
+static void unlock(struct objects *objects)
+{
+    while (objects->locks.count)
+        fs_close(&objects->locks.items[--objects->locks.count]);
 }
 
 struct objects *objects_open(const struct repository *repository, struct error *error)
 {
-    struct objects *objects = new_objects(repository, error);
-    if (!objects)
-        return NULL;
-    if (!add_packs(objects, objects->staged, repository->staging, error) ||
-        !add_packs(objects, objects->complete, repository->objects, error))
-        objects_close(&objects);
+    struct objects *objects = new_objects();
+    for (; objects && repository; repository = repository->alternate)
+        if (!lock_for_reading(objects, repository, error) ||
+            !add_packs(objects, objects->staged, repository->staging, error) ||
+            !add_packs(objects, objects->complete, repository->objects, error))
+            objects_close(&objects);
     return objects;
 }
 
 struct objects *objects_open_for_fsck(const struct repository *repository, struct error *error)
 {
-    struct objects *objects = new_objects(repository, error);
-    if (!objects)
-        return NULL;
-    bool opened = add_packs(objects, objects->staged, repository->objects, error) &&
+    struct objects *objects = new_objects();
+    bool opened = lock_for_reading(objects, repository, error) &&
+                  add_packs(objects, objects->staged, repository->objects, error) &&
                   objects_open_all_packs(objects, error);
-    fs_close(&objects->lock);
+    unlock(objects);
     if (!opened)
         objects_close(&objects);
     return objects;
@@ -183,7 +195,8 @@ void objects_close(struct objects **objects)
         return;
     git_odb_free((*objects)->complete);
     git_odb_free((*objects)->staged);
-    fs_close(&(*objects)->lock);
+    unlock(*objects);
+    free((*objects)->locks.items);
     for (size_t i = 0; i < (*objects)->packs.count; i++)
         free((*objects)->packs.items[i].index);
     free((*objects)->packs.items);

@@ -29,7 +29,7 @@ static _Atomic int64_t paused_until;
 
 char *pack_cache_directory(const struct repository *repository)
 {
-    return store_path(repository->store, "packs/%s", repository->key);
+    return store_path(repository_scratch_store(repository), "packs/%s", repository->key);
 }
 
 static char *path_of(const struct repository *repository, const struct sha256 *key)
@@ -103,12 +103,13 @@ bool pack_draft_open(struct pack_draft *draft, const struct repository *reposito
                      struct error *error)
 {
     *draft = (struct pack_draft){0};
-    if (repository->store->read_only)
+    if (repository_scratch_store(repository)->read_only)
         return error_set(error, ERROR_LOCAL, "the mirror is read-only");
     uint64_t size = fs_tree_size(repository->objects) + fs_tree_size(repository->staging);
-    if (clock_now() < paused_until || reserve_room(repository->store) < 2 * size + SPARE_SPACE)
+    if (clock_now() < paused_until ||
+        reserve_room(repository_scratch_store(repository)) < 2 * size + SPARE_SPACE)
         return error_set(error, ERROR_DISK_FULL, "the disk is too full to keep the answer");
-    if (!workdir_scratch(&draft->workdir, repository->store, error))
+    if (!workdir_scratch(&draft->workdir, repository_scratch_store(repository), error))
         return false;
     SCOPED char *path = workdir_path(&draft->workdir, DRAFT_NAME);
     draft->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -206,7 +207,7 @@ static void make_room(const struct store *store, uint64_t added, uint64_t limit)
 bool pack_draft_publish(struct pack_draft *draft, const struct repository *repository,
                         const struct sha256 *key, uint64_t limit, struct error *error)
 {
-    if (draft->length > MIN(limit, free_space(repository->store)) / 2)
+    if (draft->length > MIN(limit, free_space(repository_scratch_store(repository))) / 2)
         return true; /* It would evict all other responses. */
     struct sha256 hash = digest_result(draft->digest);
     SCOPED char *from = workdir_path(&draft->workdir, DRAFT_NAME);
@@ -216,6 +217,6 @@ bool pack_draft_publish(struct pack_draft *draft, const struct repository *repos
     if (!publish_move(from, to, error))
         return false;
     hash_check_remember(draft->fd, &hash);
-    make_room(repository->store, MAX(draft->length, 4096), limit);
+    make_room(repository_scratch_store(repository), MAX(draft->length, 4096), limit);
     return true;
 }

@@ -55,6 +55,10 @@ void repository_init(struct repository *repository, const struct store *store,
         .staging = store_path(store, "staging/%s", key),
     };
     repo_name_copy(&repository->name, name);
+    if (store->adopted) {
+        repository->alternate = repository->adopted = NEW(struct repository);
+        repository_init(repository->adopted, store->adopted, name);
+    }
 }
 
 bool repository_init_from_key(struct repository *repository, const struct store *store,
@@ -75,10 +79,15 @@ bool repository_init_from_key(struct repository *repository, const struct store 
 void repository_mark_in_use(struct repository *repository)
 {
     repository->in_use = in_use_mark(repository->store, repository->name.name);
+    if (repository->adopted)
+        repository_mark_in_use(repository->adopted);
 }
 
 void repository_free(struct repository *repository)
 {
+    if (repository->adopted)
+        repository_free(repository->adopted);
+    free(repository->adopted);
     in_use_release(&repository->in_use);
     repo_name_free(&repository->name);
     free(repository->display);
@@ -102,16 +111,34 @@ int64_t repository_created_at(const struct repository *repository)
     return staged ? staged : fs_modified(path);
 }
 
+int64_t repository_modified_at(const struct repository *repository)
+{
+    SCOPED char *path = repository_view_path(repository);
+    return fs_modified(path);
+}
+
 bool repository_exists(const struct repository *repository)
 {
     SCOPED char *path = repository_view_path(repository);
-    return fs_exists(path);
+    return fs_exists(path) || repository_is_adopted(repository);
+}
+
+bool repository_is_adopted(const struct repository *repository)
+{
+    return repository->adopted && repository_exists(repository->adopted);
+}
+
+const struct store *repository_scratch_store(const struct repository *repository)
+{
+    return repository->adopted ? repository->adopted->store : repository->store;
 }
 
 void repository_add_view_dep(const struct repository *repository, struct cache_deps *deps)
 {
     SCOPED char *path = repository_view_path(repository);
     cache_deps_add_file(deps, path);
+    if (repository->adopted)
+        cache_deps_mark_uncacheable(deps);
 }
 
 static bool load_view(const char *path, struct view *view, struct error *error)
@@ -127,7 +154,13 @@ bool repository_load_view(const struct repository *repository, struct view *view
                           struct error *error)
 {
     SCOPED char *path = repository_view_path(repository);
-    return load_view(path, view, error);
+    SCOPED_VIEW struct view adopted = {0};
+    if (!load_view(path, view, error) ||
+        (repository->adopted && !repository_load_view(repository->adopted, &adopted, error)))
+        return false;
+    if (adopted.url)
+        view_overlay_adopted(view, &adopted);
+    return true;
 }
 
 static char *head_text(const struct view *view, uint32_t depth)
@@ -219,6 +252,7 @@ static bool create_empty(const struct repository *repository, struct error *erro
 bool repository_publish(const struct repository *repository, const struct view *view,
                         struct error *error)
 {
+    INVARIANT(!repository->alternate);
     bool has_bare;
     if (!fs_probe(repository->bare, &has_bare, error) ||
         (!has_bare && view_is_complete(view) && !create_empty(repository, error)))
@@ -255,19 +289,26 @@ static void link_staged_packs(const char *directory, const struct repository *re
     }
 }
 
+/* Search staging first: a pack leaves it only after its objects are in the bare repository. */
+static void list_object_directories(const struct repository *repository, struct buffer *lines)
+{
+    for (; repository; repository = repository->alternate) {
+        if (fs_exists(repository->staging))
+            buffer_format(lines, "%s\n", repository->staging);
+        if (fs_exists(repository->objects))
+            buffer_format(lines, "%s\n", repository->objects);
+    }
+}
+
 static bool init_git_directory(const char *directory, const struct repository *repository,
                                const struct view *view, struct error *error)
 {
     const struct view no_refs = {0};
     const struct view *shown = view ? view : &no_refs;
-    /* Search staging first: a pack leaves it only after its objects are in the bare repository. */
     SCOPED_BUFFER struct buffer alternates = {0};
-    if (fs_exists(repository->staging))
-        buffer_format(&alternates, "%s\n", repository->staging);
     if (view && !fs_exists(repository->objects))
         link_staged_packs(directory, repository);
-    if (fs_exists(repository->objects))
-        buffer_format(&alternates, "%s\n", repository->objects);
+    list_object_directories(repository, &alternates);
 
     SCOPED_BUFFER struct buffer packed = {0};
     view_refs_format_packed(&shown->refs, 1, &packed);
@@ -283,7 +324,7 @@ bool repository_workspace(const struct repository *repository, const struct view
                           struct workdir *workspace, struct strings *environment,
                           struct error *error)
 {
-    bool ready = workdir_scratch(workspace, repository->store, error) &&
+    bool ready = workdir_scratch(workspace, repository_scratch_store(repository), error) &&
                  init_git_directory(workspace->path, repository, view, error);
     if (!ready && view) { /* Serving must work even if the disk is full. */
         workdir_remove(workspace);

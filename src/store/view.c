@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char *const source_names[] = {
+    [VIEW_COPY] = "copy", [VIEW_COPY_IN_OUTAGE] = "stranded", [VIEW_ADOPTED] = "adopted"};
+
 void view_refs_add(struct view_refs *refs, const struct view_ref *ref)
 {
     struct view_ref copy = *ref;
@@ -152,7 +155,7 @@ void view_format(const struct view *view, struct buffer *text)
     if (view_date(view) != view->checked)
         buffer_format(text, "checked-upstream %" PRId64 "\n", view->as_of);
     if (view->source)
-        buffer_format(text, "source %s\n", view->source == VIEW_COPY ? "copy" : "stranded");
+        buffer_format(text, "source %s\n", source_names[view->source]);
     if (view->head)
         buffer_format(text, "head %s\n", view->head);
     format_refs("ref", &view->refs, text);
@@ -194,7 +197,10 @@ static bool read_field(struct view *view, const char *word, char *rest)
     if (text_equal(word, "checked-upstream"))
         return read_time(&view->as_of, rest);
     if (text_equal(word, "source")) {
-        view->source = text_equal(rest, "stranded") ? VIEW_COPY_IN_OUTAGE : VIEW_COPY;
+        view->source = VIEW_COPY;
+        for (size_t i = VIEW_COPY; i < COUNT_OF(source_names); i++)
+            if (text_equal(rest, source_names[i]))
+                view->source = (enum view_source)i;
         return true;
     }
     if (!text_equal(word, "url") && !text_equal(word, "head"))

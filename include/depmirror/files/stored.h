@@ -11,14 +11,20 @@
 struct stored_file {
     struct file_record record;
     int fd;                 /* The content; -1 for an answer to HEAD. */
+    bool is_adopted;        /* It is from the adopted store, and upstream has not confirmed it. */
     struct cache_deps deps; /* While these are valid, the same look-up finds the same file. */
 };
 
 #define SCOPED_STORED_FILE CLEANUP(stored_file_free)
 
-/* Finds the pinned content if the request has a pin, and else the latest answer. */
+/*
+ * Finds the pinned content if the request has a pin, and else the latest answer. If the request's
+ * own store has no content, and its policy allows that, finds an adopted file.
+ */
 bool stored_file_find(struct stored_file *file, const struct store *store,
                       const struct file_request *request);
+/* Finds the adopted file for a request, whatever its policy allows. */
+bool stored_file_find_adopted(struct stored_file *file, const struct file_request *request);
 /* Finds pinned content on the disk, without asking the bucket. */
 bool stored_file_find_pin(struct stored_file *file, const struct store *store,
                           const struct file_pin *pin);

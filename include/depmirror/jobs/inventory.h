@@ -14,6 +14,8 @@ struct inventory_entry {
     size_t pins;          /* the largest number of pins in one of those locks */
     bool configured;      /* by sync.git or sync.file */
     bool is_private;
+    bool is_adopted; /* from the disk, and upstream has not confirmed it */
+    bool is_shared;  /* `serve` may give it to any client */
 
     /* Of a repository: */
     char *path;
@@ -42,7 +44,7 @@ struct inventory {
 /* Lists the public store. Reads every record, so it is slow in a large store. */
 void inventory_take(struct inventory *inventory, const struct store *store,
                     const struct config *config);
-/* Lists the private store too. Free the inventory even on failure. */
-bool inventory_take_all(struct inventory *inventory, const struct store *store,
+/* Lists this user's adopted store too, and if asked the private one. Always free the inventory. */
+bool inventory_take_all(struct inventory *inventory, const struct store *store, bool with_private,
                         const struct config *config, struct error *error);
 void inventory_free(struct inventory *inventory);

@@ -3,7 +3,7 @@
  * may do with them is in mirror/policy.h.
  *
  * A process opens one mirror. The others are derived from it, and differ only in the lock (named
- * locks, and no lock for fleet nodes) or in the store (the private one).
+ * locks, and no lock for fleet nodes) or in the store (the private and the adopted one).
  */
 #pragma once
 
@@ -23,6 +23,10 @@ struct mirror {
     struct node_name name;
     const struct mirror *_Atomic successor; /* Set by a reload. */
     struct mirror *_Atomic private;         /* Read it through mirror_private(). */
+    /* The process is a user's own command, and no server, so it may use what that user adopted. */
+    bool uses_adopted;
+    struct mirror *_Atomic adopted; /* Read these two through mirror/adopted.h. */
+    struct store overlay;
 };
 
 /* Close the mirror whether or not this succeeds. */

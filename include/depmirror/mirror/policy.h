@@ -25,6 +25,7 @@ struct policy {
     /* The public store may send the credentials, because they unlock nothing; see git/fill/fill.h.
      */
     bool lends_credentials;
+    bool without_adopted; /* See policy_uses_adopted() in mirror/adopted.h. */
     char user_agent[160]; /* The client's; empty for a job. */
 
     /* These come from another depmirror's request headers; see http/hop.h. */

@@ -17,6 +17,8 @@
 #define FILE_RECORDS_LATEST "records/files"
 #define FILE_RECORDS_VERSIONS "records/versions"
 #define FILE_RECORD_LIMIT (1 << 20)
+/* The `checked` of an adopted file. It is earlier than any real date. */
+#define FILE_RECORD_UNCONFIRMED 1
 
 struct file_record {
     char *url;       /* without signature parameters */

@@ -27,6 +27,9 @@ struct repository {
     char *objects; /* in the bare repository */
     char *staging; /* an object directory too */
     struct in_use in_use;
+    struct repository *adopted; /* In an overlay: its part in the adopted store. Else NULL. */
+    /* Borrowed, or NULL. Its objects, and those of its own alternate, can be read here too. */
+    const struct repository *alternate;
 };
 
 #define SCOPED_REPOSITORY CLEANUP(repository_free)
@@ -44,7 +47,13 @@ void repository_free(struct repository *repository);
 char *repository_view_path(const struct repository *repository);
 /* Returns when the repository's first objects were stored, by clock_wall(). */
 int64_t repository_created_at(const struct repository *repository);
+/* Returns when its view last changed, by clock_wall(). */
+int64_t repository_modified_at(const struct repository *repository);
 bool repository_exists(const struct repository *repository);
+/* Whether it is of an overlay, and the adopted store has it; see adopted.h. */
+bool repository_is_adopted(const struct repository *repository);
+/* The store for files that are made from its objects. For an overlay, that is the adopted one. */
+const struct store *repository_scratch_store(const struct repository *repository);
 /* Adds the view's file to `deps`. Call it before loading the view. */
 void repository_add_view_dep(const struct repository *repository, struct cache_deps *deps);
 /* If the repository does not exist, succeeds with a zeroed view. */

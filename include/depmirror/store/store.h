@@ -18,8 +18,10 @@ struct store {
     /* Keep all in-use marks until store_close(), for pins that no saved lock has yet. */
     bool keep_in_use;
     bool is_private;
-    uint64_t reserve; /* See reserve.h. 0 for none. */
-    char *outbox;     /* See outbox.h. NULL unless there is a bucket to save to. */
+    bool is_adopted;             /* See adopted.h. */
+    const struct store *adopted; /* Set only in an overlay; see adopted.h. */
+    uint64_t reserve;            /* See reserve.h. 0 for none. */
+    char *outbox;                /* See outbox.h. NULL unless there is a bucket to save to. */
 };
 
 /* Creates the store if needed, and removes abandoned work. Refuses an unknown format. A store that

@@ -30,6 +30,7 @@ enum view_source {
     VIEW_UPSTREAM,
     VIEW_COPY,           /* An import, a fallback source, or a mirror that runs with --offline. */
     VIEW_COPY_IN_OUTAGE, /* A mirror that cannot reach upstream. */
+    VIEW_ADOPTED,        /* Clones on the disk. */
 };
 
 /* A zeroed view is that of a repository that was never listed. */
@@ -42,6 +43,7 @@ struct view {
     enum view_source source;
     struct view_refs refs;
     struct view_refs kept; /* Old tips and commits fetched by hash. Each is named by its id. */
+    bool is_only_adopted;  /* In an overlay: the refs were never listed. It is not stored. */
 };
 
 #define SCOPED_VIEW CLEANUP(view_free)
@@ -69,6 +71,16 @@ void view_list_tips(const struct view *view, struct view_refs *tips);
 uint32_t view_tip_depth(const struct view_refs *tips, const struct oid *oid);
 bool view_refs_have_content(const struct view_refs *refs);
 
+/* Whether upstream has listed the refs of `view` since those of `adopted` were taken. */
+bool view_replaces_adopted(const struct view *view, const struct view *adopted);
+/*
+ * Adds the adopted refs that `view` lacks, unless it replaces them. A ref of `view` wins, except
+ * for a branch whose tip cannot be served. The adopted tips are always kept.
+ */
+void view_overlay_adopted(struct view *view, const struct view *adopted);
+
+/* Whether `refs` has that name, or one that git cannot have beside it, such as "a" and "a/b". */
+bool view_refs_clash(const struct view_refs *refs, const char *name);
 /* Copies `ref`. Sort before the next look-up. */
 void view_refs_add(struct view_refs *refs, const struct view_ref *ref);
 /* Sorts by name. Of several refs with one name, keeps the one with the deepest history. */

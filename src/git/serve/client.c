@@ -7,6 +7,7 @@
 #include "depmirror/git/fill/fill.h"
 #include "depmirror/git/protocol/advertise.h"
 #include "depmirror/git/serve/auth.h"
+#include "depmirror/git/update/adopted.h"
 #include "depmirror/git/update/indexing.h"
 #include "depmirror/http/credentials.h"
 #include "depmirror/http/replay.h"
@@ -37,9 +38,11 @@ bool git_client_load(struct git_client *client, struct error *error)
     if (client->exchange && fill_has_deferred(&client->repository))
         exchange_note_progress(client->exchange, &(struct progress_report){.phase = PHASE_WORKING});
     indexing_await(&client->repository, true);
+    update_overlay_adopted(&client->repository, client->policy);
     if (!text_equal(own.key, client->repository.key))
         repository_add_view_dep(&client->repository, &client->deps);
-    if (!repository_exists(&client->repository) || policy_is_private(client->policy))
+    if (!repository_exists(&client->repository) || policy_is_private(client->policy) ||
+        client->repository.adopted)
         cache_deps_mark_uncacheable(&client->deps);
     client->pins = lock_find_repo(&client->policy->mirror->lock, &client->name);
     return repository_load_view(&client->repository, &client->view, error);
@@ -144,7 +147,7 @@ bool git_client_wants_refusal(const struct git_client *client)
 static struct policy policy_for_refresh(const struct git_client *client)
 {
     struct policy policy = *client->policy;
-    policy.no_fallback = !client->view.checked &&
+    policy.no_fallback = (!client->view.checked || client->view.is_only_adopted) &&
                          (credentials_have_named(&policy.credentials) || policy.no_fallback ||
                           git_has_private_copy(policy.mirror, &client->name));
     policy.forward_refusal = git_client_wants_refusal(client);

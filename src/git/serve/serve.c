@@ -29,6 +29,7 @@
 #include "relay.h"
 #include "upload_pack.h"
 
+#include "depmirror/git/update/adopted.h"
 #include <string.h>
 
 #define REFS_PATH "/info/refs"
@@ -94,6 +95,7 @@ static enum auth_result refuse(struct call *call, struct error *error)
         error->reply_status = 401;
     else if (error->upstream_status == 401)
         error->reply_status = 403;
+    update_explain_unconfirmed(call->policy, &client->name, error);
     mirror_explain_failure(call->display, error);
     record_failure(client, is_command ? &call->request : NULL, error);
     if (!call->reached_command || error->reply_status == 401 || error->reply_status == 413)

@@ -68,7 +68,7 @@ struct pack_stream *streaming_offer(const struct git_client *client,
                     request->depth != DEPTH_FULL && (request->v2 || !request->depth);
     if (!is_plain || !request->sideband || !request->ofs_delta ||
         (request->include_tag && !shows_upstreams_tags(client)) ||
-        (client->policy->frozen && !wants_only_pins(client, request)))
+        (client->policy->frozen && !wants_only_pins(client, request)) || client->repository.adopted)
         return NULL;
     bool may_defer =
         listing_confirms_pins(client) && !policy_is_private(client->policy) && indexing_has_room();

@@ -7,6 +7,7 @@
 #include "depmirror/git/fill/fill.h"
 #include "depmirror/upstream/admission.h"
 
+#include "depmirror/git/fill/adopted.h"
 #include "depmirror/git/update/indexing.h"
 #include <stdlib.h>
 #include <string.h>
@@ -151,7 +152,7 @@ static void fetch_tips_singly(struct fill *fill, const struct update *update,
     for (size_t i = 0; i < MIN(need->wants.count, SINGLE_TIP_LIMIT); i++) {
         CLEANUP(need_free) struct need one = {.depth = need->depth};
         oids_add(&one.wants, &need->wants.items[i]);
-        fill_need(fill, &one, IGNORE_ERROR);
+        fill_need_using_adopted(fill, &one, IGNORE_ERROR);
     }
     fill_finish(fill, listing, &update->scope, IGNORE_ERROR);
 }
@@ -165,7 +166,7 @@ static bool fetch_missing_tips(struct fill *fill, const struct update *update,
             return false;
         if (!need.wants.count)
             return true;
-        if (!fill_need(fill, &need, error)) {
+        if (!fill_need_using_adopted(fill, &need, error)) {
             if (error->transient == TRANSIENT_TOO_LARGE && need.wants.count > 1 &&
                 view_is_complete(fill->view))
                 fetch_tips_singly(fill, update, listing, &need);
@@ -202,7 +203,7 @@ static void fetch_tags(struct fill *fill, const struct view_refs *refs)
     walk_end(walk);
     const struct need *needs[] = {&live, &pinned};
     for (size_t i = 0; i < COUNT_OF(needs); i++)
-        if (needs[i]->wants.count && !fill_need(fill, needs[i], &error))
+        if (needs[i]->wants.count && !fill_need_using_adopted(fill, needs[i], &error))
             log_warning("cannot fetch some tags of %s: %s", fill->repository->display, error.cause);
 }
 
@@ -257,10 +258,11 @@ static bool run(const struct policy *policy, const struct repo_name *name,
     struct capabilities parent = fill.remote.capabilities;
     if (listing.url)
         text_replace(&repository.name.url, listing.url);
-    if (!fetch_missing_tips(&fill, update, &listing, error))
+    if (!fill_adopted_tips(&fill, &listing, error) ||
+        !fetch_missing_tips(&fill, update, &listing, error))
         return false;
     fill.stream = update->stream;
-    if (update->need.wants.count && !fill_need(&fill, &update->need, error))
+    if (update->need.wants.count && !fill_need_using_adopted(&fill, &update->need, error))
         return false;
     if (update->stream && update->stream->deferred)
         return true;

@@ -12,6 +12,7 @@
 #include "depmirror/store/workdir.h"
 #include "protection.h"
 
+#include "depmirror/store/adopted.h"
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -25,6 +26,7 @@ struct run {
     struct gc *gc;
     struct in_use exclusive;
     struct store private; /* not open if there is none */
+    struct store adopted; /* likewise */
     struct catalog catalog;
     struct protection protection;
     bool has_protection;
@@ -40,6 +42,7 @@ static void run_free(struct run *run)
     strings_free(&run->gone[false]);
     strings_free(&run->gone[true]);
     store_close(&run->private);
+    store_close(&run->adopted);
     in_use_release(&run->exclusive);
 }
 
@@ -74,6 +77,9 @@ static int compare_eviction_order(const void *left, const void *right)
     const struct catalog_entry *b = right;
     if (a->kind != b->kind && !(is_content(a->kind) && is_content(b->kind)))
         return a->kind < b->kind ? -1 : 1;
+    /* Upstream may never be able to replace adopted content. */
+    if (a->store->is_adopted != b->store->is_adopted)
+        return a->store->is_adopted ? 1 : -1;
     if (a->used != b->used)
         return a->used < b->used ? -1 : 1;
     return strcmp(a->key, b->key);
@@ -101,9 +107,10 @@ static bool update_protection(struct run *run, struct error *error)
     if (run->has_protection && protection_is_current(&run->protection, gc->store))
         return true;
     protection_free(&run->protection);
+    const struct store *stores[] = {gc->store, run->private.root ? &run->private : NULL,
+                                    run->adopted.root ? &run->adopted : NULL};
     run->has_protection =
-        protection_find(&run->protection, gc->store, run->private.root ? &run->private : NULL,
-                        gc->config, &run->catalog, error);
+        protection_find(&run->protection, stores, gc->config, &run->catalog, error);
     return run->has_protection;
 }
 
@@ -126,7 +133,7 @@ static bool is_pending(const struct run *run, const char *record)
 
 static bool is_unsaved(const struct run *run, const struct catalog_entry *entry)
 {
-    if (entry->store->is_private)
+    if (entry->store != run->gc->store)
         return false;
     for (size_t i = 0; i < entry->records.count; i++)
         if (is_pending(run, entry->records.items[i].path))
@@ -146,7 +153,7 @@ static void record_removal(struct run *run, const struct catalog_entry *entry)
     gc->size -= entry->size;
     gc->free_space += entry->size;
     gc->freed += entry->size;
-    if (is_content(entry->kind))
+    if (is_content(entry->kind) && !entry->store->is_adopted)
         strings_add(&run->gone[entry->store->is_private], entry->key);
     gc->observe(gc->context, &(struct gc_removal){entry->kind, name, entry->size,
                                                   MAX(clock_wall() - entry->used, 0)});
@@ -210,6 +217,10 @@ void gc_remove_expired(const struct store *store)
     /* store_open_private() removes its abandoned work directories. */
     if (store_open_private(&private, store, false, IGNORE_ERROR))
         quarantine_expire(&private);
+    CLEANUP(store_close) struct store adopted = {0};
+    if (adopted_store_exists(store) && adopted_store_open(&adopted, store, false, IGNORE_ERROR))
+        quarantine_expire(&adopted);
+    adopted_remove_confirmed(store);
 }
 
 static bool evict_entries(struct run *run, struct error *error)
@@ -221,6 +232,10 @@ static bool evict_entries(struct run *run, struct error *error)
     if (store_has_private(gc->store) &&
         !(store_open_private(&run->private, gc->store, false, error) &&
           catalog_extend(catalog, &run->private, gc->progress, error)))
+        return false;
+    if (adopted_store_exists(gc->store) &&
+        !(adopted_store_open(&run->adopted, gc->store, false, error) &&
+          catalog_extend(catalog, &run->adopted, gc->progress, error)))
         return false;
     gc->size = catalog->size;
     gc->free_space = fs_free_space(gc->store->root, UNKNOWN_SPACE);
@@ -245,7 +260,7 @@ bool gc_run(struct gc *gc, struct error *error)
         usage_forget(store, &run.gone[false]);
     if (!gc->dry_run && run.gone[true].count)
         usage_forget(&run.private, &run.gone[true]);
-    gc->error_is_private = !done && run.private.root;
+    gc->error_is_private = !done && (run.private.root || run.adopted.root);
     if (!done)
         return error_what(error, "cannot delete old content in %s", store->root);
     return !needs_room(gc) || explain_shortfall(gc, error);

@@ -19,7 +19,7 @@ struct pending {
 
 struct search {
     struct protection *protection;
-    const struct store *stores[2]; /* the second may be NULL */
+    const struct store *stores[3]; /* all but the first may be NULL */
     bool has_lfs_objects;          /* if false, no tree needs to be read for pointers */
     ARRAY(struct pending) queue;
 };
@@ -98,9 +98,10 @@ static bool scan_queue(struct search *search, struct error *error)
     bool all = true;
     while (search->queue.count) {
         CLEANUP(pending_free) struct pending pending = search->queue.items[--search->queue.count];
-        for (size_t i = 0; all && i < COUNT_OF(search->stores) && search->stores[i]; i++)
-            all = scan_repository(search, search->stores[i], &pending, true, error) &&
-                  scan_repository(search, search->stores[i], &pending, false, error);
+        for (size_t i = 0; all && i < COUNT_OF(search->stores); i++)
+            all = !search->stores[i] ||
+                  (scan_repository(search, search->stores[i], &pending, true, error) &&
+                   scan_repository(search, search->stores[i], &pending, false, error));
     }
     free(search->queue.items);
     return all;
@@ -166,11 +167,12 @@ static bool is_lfs_object(const struct catalog_entry *entry)
     return false;
 }
 
-bool protection_find(struct protection *protection, const struct store *store,
-                     const struct store *private, const struct config *config,
-                     const struct catalog *catalog, struct error *error)
+bool protection_find(struct protection *protection, const struct store *const stores[3],
+                     const struct config *config, const struct catalog *catalog,
+                     struct error *error)
 {
-    struct search search = {protection, .stores = {store, private}};
+    const struct store *store = stores[0];
+    struct search search = {protection, .stores = {store, stores[1], stores[2]}};
     SCOPED_KNOWN_LOCKS struct known_locks locks = {0};
     *protection = (struct protection){0};
     if (!lock_record_list(store, &protection->lock_records, error) ||

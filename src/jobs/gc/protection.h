@@ -14,10 +14,11 @@ struct protection {
     struct strings lock_records; /* the records that it was built from */
 };
 
-/* Fails if a lock record or a repository is unreadable. Always free it. `private` may be NULL. */
-bool protection_find(struct protection *protection, const struct store *store,
-                     const struct store *private, const struct config *config,
-                     const struct catalog *catalog, struct error *error);
+/* Fails if a lock record or a repository is unreadable. Always free it. `stores` has the public
+ * store, and then up to two others or NULL. */
+bool protection_find(struct protection *protection, const struct store *const stores[3],
+                     const struct config *config, const struct catalog *catalog,
+                     struct error *error);
 /* Returns false if the lock records have changed since protection_find(). */
 bool protection_is_current(const struct protection *protection, const struct store *store);
 bool protection_covers(const struct protection *protection, const struct catalog_entry *entry);

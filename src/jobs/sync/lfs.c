@@ -8,6 +8,7 @@
 #include "depmirror/packages/packages.h"
 #include "depmirror/store/grants.h"
 
+#include "depmirror/git/update/adopted.h"
 #include <stdlib.h>
 
 /* LFS objects are often small, so round trips take most of the time. */
@@ -109,7 +110,9 @@ static bool find_pointers(struct lfs_pointers *pointers, const struct mirror *mi
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_VIEW struct view view = {0};
     SCOPED_OIDS struct oids tips = {0};
+    const struct policy policy = policy_default(mirror);
     update_resolve(&repository, mirror, name);
+    update_overlay_adopted(&repository, &policy);
     if (head_too && !repository_load_view(&repository, &view, error))
         return false;
     const struct view_ref *head = view_refs_find(&view.refs, "HEAD");

@@ -7,6 +7,7 @@
 #include "depmirror/packages/packages.h"
 #include "depmirror/store/repository.h"
 
+#include "depmirror/mirror/adopted.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,6 +81,23 @@ static bool add_private_repositories(struct sync_items *items, const struct mirr
     return true;
 }
 
+/* A sync confirms these. They may be private or gone, so the items are optional. */
+static bool add_adopted(struct sync_items *items, const struct mirror *mirror, struct error *error)
+{
+    const struct mirror *adopted = mirror_adopted(mirror, false, IGNORE_ERROR);
+    SCOPED_STRINGS struct strings urls = {0};
+    size_t first = items->count;
+    if (!adopted)
+        return true;
+    bool listed = repository_list(&adopted->store, &urls, error) &&
+                  file_record_each(&adopted->store, choose_file,
+                                   &(struct chooser){policy_default(mirror), items}, error);
+    add_items(items, SYNC_GIT, &urls);
+    for (size_t i = first; i < items->count; i++)
+        items->items[i].optional = items->items[i].may_be_private = true;
+    return listed;
+}
+
 bool sync_choose(const struct mirror *mirror, const struct strings *urls, struct sync_items *items,
                  struct error *error)
 {
@@ -105,7 +123,8 @@ bool sync_choose(const struct mirror *mirror, const struct strings *urls, struct
     add_items(items, SYNC_FILE, &config->sync.file);
     struct chooser chooser = {policy_default(mirror), items};
     return (listed && add_private_repositories(items, mirror, error) &&
-            file_record_each(&mirror->store, choose_file, &chooser, error)) ||
+            file_record_each(&mirror->store, choose_file, &chooser, error) &&
+            add_adopted(items, mirror, error)) ||
            error_hint(error, STORE_REPAIR_HINT) ||
            error_what(error, "cannot list what is mirrored");
 }
@@ -182,7 +201,9 @@ static void work_on_next(struct worker *worker)
 
     struct sync_items found = {0};
     struct error error;
-    bool synced = sync_private_run(&run->policy, &item, &worker->progress, &found, &error);
+    struct policy policy = run->policy;
+    policy.no_fallback = item.may_be_private;
+    bool synced = sync_private_run(&policy, &item, &worker->progress, &found, &error);
     struct sync_result result = make_result(&item, synced, &error);
 
     pthread_mutex_lock(&run->mutex);

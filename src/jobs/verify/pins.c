@@ -2,6 +2,7 @@
 #include "depmirror/jobs/verify/verify.h"
 
 #include "depmirror/files/stored.h"
+#include "depmirror/git/update/adopted.h"
 #include "depmirror/git/update/update.h"
 #include "depmirror/jobs/pin_store.h"
 #include "depmirror/jobs/sync/item.h"
@@ -48,7 +49,9 @@ static bool holds_pins(const struct mirror *mirror, const struct repo_pins *pins
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_WALK struct walk walk = {0};
     SCOPED_OIDS struct oids targets = {0};
+    const struct policy policy = policy_default(mirror);
     update_resolve(&repository, mirror, &pins->repo);
+    update_overlay_adopted(&repository, &policy);
     repo_pins_targets(pins, &targets);
     if (!walk_begin(&walk, &repository, error))
         return false;
@@ -64,7 +67,7 @@ static bool holds_pins(const struct mirror *mirror, const struct repo_pins *pins
 static bool holds_file(const struct mirror *mirror, const struct file_pin *pin, struct error *error)
 {
     SCOPED_STORED_FILE struct stored_file file = {0};
-    return stored_file_find_pin(&file, &mirror->store, pin) ||
+    return pin_store_find_file(&file, mirror, pin) ||
            error_set(error, ERROR_LOCAL, "the mirror lacks sha256:%s", pin->hash.hex);
 }
 
@@ -80,7 +83,9 @@ static bool holds_lfs_objects(const struct mirror *mirror, const struct mirror *
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_LFS_POINTERS struct lfs_pointers pointers = {0};
     SCOPED_OIDS struct oids targets = {0};
+    const struct policy policy = policy_default(source);
     update_resolve(&repository, source, &pins->repo);
+    update_overlay_adopted(&repository, &policy);
     if (mirror->config->sync.lfs != LFS_OFF)
         repo_pins_targets(pins, &targets);
     if (!lfs_pointers_find(&pointers, &repository, &targets, error))
@@ -98,6 +103,14 @@ static bool holds(const struct mirror *mirror, struct subject subject, struct er
     const struct mirror *source = pin_store_for_repository(mirror, subject.repository);
     return holds_pins(source, subject.repository, error) &&
            holds_lfs_objects(mirror, source, subject.repository, error);
+}
+
+static bool holds_with_adopted(const struct mirror *mirror, struct subject subject)
+{
+    CLEANUP(mirror_close_derived)
+    struct mirror own = mirror_derive(mirror, &mirror->lock, mirror->lock_path);
+    own.uses_adopted = true;
+    return holds(&own, subject, IGNORE_ERROR);
 }
 
 /* A remembered lock may never have been synced, so a missing pin of it is only a note. */
@@ -119,6 +132,12 @@ static void verify_pin(struct verification *verification, const struct policy *p
     SCOPED char *remedy = text_format("run `depmirror sync --lock %s`", word);
     struct problem problem = {"pin", url, lock->source == LOCK_NAMED ? PROBLEM_OPEN : PROBLEM_NOTE,
                               cause, missing.kind == ERROR_INPUT ? "correct the lock" : remedy};
+    SCOPED char *adopted = text_format(
+        "its content is adopted, and upstream has not confirmed it, for %s", lock->path);
+    if (missing.kind != ERROR_INPUT && holds_with_adopted(policy->mirror, subject)) {
+        problem.state = PROBLEM_NOTE;
+        problem.cause = adopted;
+    }
     if (!verification->repair || problem.state == PROBLEM_NOTE || missing.kind == ERROR_INPUT) {
         verify_report(verification, &problem);
         return;

@@ -4,6 +4,8 @@
 #include "depmirror/store/pack_cache.h"
 #include "depmirror/store/usage.h"
 
+#include "depmirror/mirror/adopted.h"
+#include "depmirror/store/adopted.h"
 #include <string.h>
 
 void verify_report(struct verification *verification, const struct problem *problem)
@@ -34,6 +36,8 @@ void verify_report_repair(struct verification *verification, struct problem prob
         remedy = text_format("it cannot be fetched again: %s; `depmirror import` can restore it "
                              "from an export",
                              failure->cause);
+    else if (failure && verification->policy.mirror->store.is_adopted)
+        remedy = text_copy("it was adopted from the disk; run `depmirror adopt PATH` again");
     else if (failure && failure->kind == ERROR_OFFLINE &&
              verification->policy.mirror->store.is_private)
         remedy = text_copy("it must be fetched again, which needs credentials; fetch it with them, "
@@ -90,27 +94,37 @@ static bool verify_store(struct verification *verification, struct error *error)
            fs_each_file(cached_packs, verify_cached_pack, verification, error);
 }
 
-/* Runs offline. Without credentials, upstream's refusal would look like deleted content. */
-static bool verify_private_store(struct verification *verification, struct error *error)
+/*
+ * Runs offline. Without credentials, upstream's refusal would look like deleted content. And what
+ * comes from upstream does not belong in the adopted store. `inner` is NULL if it did not open.
+ */
+static bool verify_inner_store(struct verification *verification, const struct mirror *inner,
+                               struct error *error)
 {
     const struct policy public = verification->policy;
-    if (!store_has_private(&public.mirror->store))
-        return true;
-    const struct mirror *private = mirror_private(public.mirror, false, error);
-    if (!private)
+    if (!inner)
         return false;
-    verification->policy.mirror = private;
+    verification->policy.mirror = inner;
     verification->policy.offline = true;
     bool ok = verify_store(verification, error);
     verification->policy = public;
     return ok;
 }
 
+static bool verify_inner_stores(struct verification *verification, struct error *error)
+{
+    const struct mirror *mirror = verification->policy.mirror;
+    return (!store_has_private(&mirror->store) ||
+            verify_inner_store(verification, mirror_private(mirror, false, error), error)) &&
+           (!adopted_store_exists(&mirror->store) ||
+            verify_inner_store(verification, mirror_adopted(mirror, false, error), error));
+}
+
 bool verify_run(struct verification *verification, const struct known_locks *named,
                 struct error *error)
 {
     verification->progress = progress_new();
-    bool ok = verify_store(verification, error) && verify_private_store(verification, error) &&
+    bool ok = verify_store(verification, error) && verify_inner_stores(verification, error) &&
               verify_pins(verification, named, error);
     progress_destroy(&verification->progress);
     return ok ||

@@ -4,6 +4,7 @@
 #include "depmirror/packages/lfs/name.h"
 #include "depmirror/packages/lfs/pointers.h"
 
+#include "depmirror/git/update/adopted.h"
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,7 +98,9 @@ static bool is_pinned_by(const struct mirror *mirror, const struct repo_pins *pi
 {
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_OIDS struct oids commits = {0};
+    const struct policy policy = policy_default(mirror);
     update_resolve(&repository, mirror, &pins->repo);
+    update_overlay_adopted(&repository, &policy);
     repo_pins_targets(pins, &commits);
     if (!commits.count || !repository_exists(&repository))
         return false;

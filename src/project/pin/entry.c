@@ -8,6 +8,7 @@
 #include "depmirror/store/objects.h"
 #include "depmirror/upstream/transfer.h"
 
+#include "depmirror/git/update/adopted.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,14 +82,20 @@ static bool update(struct resolver *resolver, const struct update *update, struc
     return updated;
 }
 
+/* An adopted commit is pinned even if upstream cannot confirm it, or complete its history. */
 static bool fetch_commit(struct resolver *resolver, const struct oid *commit, struct error *error)
 {
-    struct objects *objects = objects_open(resolver->repository, error);
-    bool held = objects && objects_find(objects, commit) == OBJECT_COMPLETE;
-    objects_close(&objects);
+    const struct repository *repository = resolver->repository;
+    SCOPED_WALK struct walk walk = {0};
+    bool opened = walk_begin(&walk, repository, error);
+    bool held =
+        opened && !repository->adopted && objects_find(walk.objects, commit) == OBJECT_COMPLETE;
+    bool is_adopted = opened && (repository->adopted || resolver->view.source == VIEW_ADOPTED) &&
+                      walk_holds(&walk, commit, 1, NULL);
+    walk_end(&walk);
     SCOPED_UPDATE struct update wanted = {.need.depth = DEPTH_FULL};
     oids_add(&wanted.need.wants, commit);
-    return held || update(resolver, &wanted, error) ||
+    return held || update(resolver, &wanted, error) || is_adopted ||
            error_prefix(error, "commit %s", oid_text(commit).hex);
 }
 
@@ -288,4 +295,26 @@ bool pin_file(struct pinning *pinning, const struct dependency *dependency,
             break;
     }
     return error_set(error, ERROR_LOCAL, "it is not in the mirror");
+}
+
+bool pin_is_adopted(const struct mirror *mirror, const struct dependency *dependency)
+{
+    const struct policy policy = policy_default(mirror);
+    SCOPED_URL struct url url = {0};
+    SCOPED_REPO_NAME struct repo_name name = {0};
+    if (dependency->kind == DEPENDENCY_FILE && url_parse(&url, dependency->url, IGNORE_ERROR)) {
+        SCOPED_FILE_REQUEST struct file_request request = {0};
+        SCOPED_STORED_FILE struct stored_file file = {0};
+        file_request_init(&request, &policy, &url, &(struct headers){0});
+        return stored_file_find(&file, &mirror->store, &request) &&
+               file.record.checked == FILE_RECORD_UNCONFIRMED;
+    }
+    SCOPED_REPOSITORY struct repository repository = {0};
+    SCOPED_VIEW struct view view = {0};
+    if (!repo_name_parse(&name, dependency->url, IGNORE_ERROR))
+        return false;
+    update_resolve(&repository, mirror, &name);
+    update_overlay_adopted(&repository, &policy);
+    return repository.adopted ||
+           (repository_load_view(&repository, &view, IGNORE_ERROR) && view.source == VIEW_ADOPTED);
 }

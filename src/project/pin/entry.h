@@ -8,6 +8,8 @@
 /* Pins HEAD, the default branch, all tags, and `ref` if given. `commit` gets the one to build. */
 bool pin_repository(struct pinning *pinning, const struct repository *repository, const char *ref,
                     struct oid *commit, struct error *error);
+/* Whether the dependency is adopted, so that it can be pinned although its sync has failed. */
+bool pin_is_adopted(const struct mirror *mirror, const struct dependency *dependency);
 /* Pins a stored file, after it checks the hash that the build declares. */
 bool pin_file(struct pinning *pinning, const struct dependency *dependency,
               struct stored_file *file, struct error *error);
