@@ -17,11 +17,12 @@ struct failure_group {
     struct strings entries;
 };
 
-/* Returns the URL that ends a text such as "cannot fetch URL", or NULL. */
-static const char *final_url(const char *what)
+/* Returns the end of "cannot fetch URL" or "cannot repair PATH". NULL for another text. */
+static const char *entry_in(const char *what)
 {
+    const char *path = text_after(what, "cannot repair ");
     const char *space = strrchr(what, ' ');
-    return space && strstr(space, "://") ? space + 1 : NULL;
+    return path ? path : space && strstr(space, "://") ? space + 1 : NULL;
 }
 
 static void hide_url(char *text, const char *url)
@@ -53,16 +54,17 @@ static void add_without_durations(struct buffer *key, const char *text)
 void failures_add(struct failures *failures, const struct error *error, const char *source)
 {
     struct error shared = *error;
-    const char *url = final_url(error->what);
-    if (url) {
-        shared.what[url - error->what - 1] = '\0';
-        hide_url(shared.cause, url);
-        hide_url(shared.hint, url);
+    const char *name = entry_in(error->what);
+    if (name)
+        shared.what[name - error->what - 1] = '\0';
+    if (name && strstr(name, "://")) {
+        hide_url(shared.cause, name);
+        hide_url(shared.hint, name);
     }
     SCOPED char *block = error_block(&shared);
     SCOPED_BUFFER struct buffer key = {0};
     add_without_durations(&key, block);
-    struct failure_group *group = url ? table_get(&failures->groups_by_cause, key.data) : NULL;
+    struct failure_group *group = name ? table_get(&failures->groups_by_cause, key.data) : NULL;
     if (!group) {
         group = NEW(struct failure_group);
         group->first = *error;
@@ -71,10 +73,10 @@ void failures_add(struct failures *failures, const struct error *error, const ch
             error_prefix(&group->first, "%s", source);
         ARRAY_PUSH(&failures->groups, group);
     }
-    if (!url)
+    if (!name)
         return;
     table_set(&failures->groups_by_cause, key.data, group);
-    char *entry = source ? text_format("%s (%s)", url, source) : text_copy(url);
+    char *entry = source ? text_format("%s (%s)", name, source) : text_copy(name);
     text_sanitize(entry);
     strings_add_owned(&group->entries, entry);
 }
@@ -85,7 +87,8 @@ static void print_shared(const struct failure_group *group, bool may_cut)
     size_t named = may_cut && count > OUTAGE_NAMES + 1 ? OUTAGE_NAMES : count;
     SCOPED char *block = error_block(&group->shared);
     int first_line = (int)strcspn(block, "\n");
-    fprintf(stderr, "%.*s these %zu URLs:\n", first_line, block, count);
+    fprintf(stderr, "%.*s these %zu %s:\n", first_line, block, count,
+            strstr(group->entries.items[0], "://") ? "URLs" : "dependencies");
     for (size_t i = 0; i < named; i++)
         fprintf(stderr, "    %s\n", group->entries.items[i]);
     if (named < count)

@@ -4,6 +4,7 @@
 #include "depmirror/project/pin/pinning.h"
 #include "depmirror/store/lock_record.h"
 
+#include "failures.h"
 #include <stdio.h>
 
 struct lock_run {
@@ -84,6 +85,7 @@ static enum exit_status report(const struct lock_run *lock_run, const char *path
 {
     const struct pinning *pinning = &lock_run->pinning;
     size_t failed = 0;
+    SCOPED_FAILURES struct failures failures = {.has_json = true};
     for (size_t i = 0; i < pinning->problems.count; i++) {
         const struct pin_problem *problem = &pinning->problems.items[i];
         struct error error = *problem->error;
@@ -94,10 +96,11 @@ static enum exit_status report(const struct lock_run *lock_run, const char *path
         text_sanitize(line);
         failed += problem->fatal;
         if (problem->fatal)
-            output_failure(&error);
+            failures_add(&failures, problem->error, problem->source);
         else
             fprintf(stderr, "warning: optional, so skipped: %s\n", line);
     }
+    failures_print(&failures);
     exclusions_warn_of_unmatched(pinning->exclusions);
     if (failed)
         fprintf(stderr, "note: if your build does not fetch what failed, pass --platform host, "

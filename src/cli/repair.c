@@ -3,9 +3,11 @@
 
 #include "depmirror/project/repair/repair.h"
 
+#include "failures.h"
 #include <stdio.h>
 
 struct repair_report {
+    struct failures failures;
     bool dry_run;
     size_t repaired;
     size_t failed;
@@ -43,7 +45,7 @@ static void observe(void *context, const struct repair_outcome *outcome)
         fflush(stdout);
     }
     if (outcome->error)
-        output_failure(outcome->error);
+        failures_add(&report->failures, outcome->error, NULL);
 }
 
 enum exit_status command_repair(const struct invocation *invocation)
@@ -69,6 +71,8 @@ enum exit_status command_repair(const struct invocation *invocation)
     CLEANUP(check_free) struct check last = {0};
     bool checked = repair_tree(report.dry_run ? NULL : &mirror, &mirror.lock, directory, observe,
                                &report, &last, &error);
+    failures_print(&report.failures);
+    failures_free(&report.failures);
     json_t *json = invocation->json ? json_pack("{sb so so}", "dry_run", report.dry_run, "repaired",
                                                 report.repaired_list, "failed", report.failed_list)
                                     : NULL;
