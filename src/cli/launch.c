@@ -26,7 +26,8 @@ enum {
 };
 
 /* The script ends each "NAME=VALUE", and each name to unset, with a NUL. */
-bool launch_set_environment(const struct server *server, const char *scratch, struct error *error)
+bool launch_set_environment(const struct server *server, const char *scratch, const char *program,
+                            struct error *error)
 {
     /* CMake writes the CA's path into a build tree, so it has to outlast this run. */
     const struct store *store = &server->mirror->store;
@@ -34,7 +35,7 @@ bool launch_set_environment(const struct server *server, const char *scratch, st
     SCOPED char *ca_directory = store->read_only ? text_copy("") : store_path(store, "ca/clients");
     SCOPED char *script = client_setup_script(&(struct contact){.url = server->listener->url},
                                               authority_pem(server->authority), CLIENT_SETUP_RUN);
-    const char *program = "";
+
     const char *recording = server->mirror->config->lock.frozen ? "" : "recording";
     const char *arguments[] = {"/bin/sh", "-c",    script,    "sh", ca_directory,
                                scratch,   program, recording, NULL};

@@ -9,7 +9,8 @@
 
 /* Sets the command's environment in this process. `scratch` must outlive the command. `program` is
  * the command's first word. */
-bool launch_set_environment(const struct server *server, const char *scratch, struct error *error);
+bool launch_set_environment(const struct server *server, const char *scratch, const char *program,
+                            struct error *error);
 
 /* Block signals around work that would leave files behind if it were interrupted. */
 void launch_hold_signals(sigset_t *before);

@@ -5,15 +5,17 @@
 #include "depmirror/cli/output.h"
 #include "depmirror/cli/remote_helper.h"
 #include "depmirror/git/graph/walk.h"
+#include "depmirror/git/update/indexing.h"
 #include "depmirror/project/scan/scan.h"
 #include "depmirror/recorder/recording.h"
 #include "depmirror/server/bypass_server.h"
 #include "depmirror/server/frontend.h"
 #include "depmirror/server/link_server.h"
 #include "depmirror/store/lock_record.h"
+#include "failures.h"
 #include "launch.h"
+#include "warm_caches.h"
 
-#include "depmirror/git/update/indexing.h"
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,12 +36,14 @@ struct session {
     struct server server;
     struct frontend frontend;
     struct workdir scratch;
+    struct warm_caches warm_caches;
     struct link_server link_server; /* closed without --link */
     struct channel_server helpers; /* answers git's remote helpers: to link, or else to bypass us */
 };
 
 static void session_free(struct session *session)
 {
+    warm_caches_free(&session->warm_caches);
     channel_server_close(&session->helpers);
     link_server_close(&session->link_server);
     workdir_remove(&session->scratch);
@@ -148,7 +152,10 @@ static bool open_session(struct session *session, struct error *error)
         !server_open(&session->server, &session->mirror, &session->listener, error))
         return false;
     open_bypass_server(session);
-    return launch_set_environment(&session->server, session->scratch.path, error) &&
+    if (!config->lock.frozen)
+        warm_caches_watch(&session->warm_caches, &invocation->command);
+    return launch_set_environment(&session->server, session->scratch.path,
+                                  invocation->command.items[0], error) &&
            open_link_server(session, error);
 }
 
@@ -165,6 +172,7 @@ static size_t print_summary(struct journal *journal)
 {
     size_t counts[PASSED_THROUGH + 1] = {0};
     size_t failed = 0;
+    SCOPED_FAILURES struct failures failures = {0};
     strings_sort(&journal->subjects);
     for (size_t i = 0; i < journal->subjects.count; i++) {
         const struct journal_entry *entry =
@@ -177,7 +185,7 @@ static size_t print_summary(struct journal *journal)
                       ref)
                 : NULL;
         if (failure)
-            output_failure(failure);
+            failures_add(&failures, failure, NULL);
         else if (entry->unpinned)
             print_warning(strchr(entry->subject, ' ') + 1,
                           "set a cookie that the build then used, so it is not pinned");
@@ -195,6 +203,7 @@ static size_t print_summary(struct journal *journal)
         failed += failure != NULL;
         counts[failure ? FROM_NOWHERE : entry->provenance]++;
     }
+    failures_print(&failures);
     fprintf(stderr, "depmirror: %zu from the mirror, %zu from upstream, %zu failed\n",
             counts[FROM_MIRROR], counts[FROM_UPSTREAM], failed);
     return failed;
@@ -352,6 +361,7 @@ static int finish(struct session *session, int status)
                  recording_save(&session->recording, status == 0, &changed, &error);
     if (!invocation->config.lock.frozen || status != 0)
         warn_of_gaps(&session->mirror, &invocation->command, status != 0);
+    warm_caches_warn(&session->warm_caches);
     if (invocation->link)
         print_link_summary(&session->link_server);
     size_t failed = print_summary(&session->recording.journal);

@@ -179,7 +179,7 @@ depmirror_warn_of_own_proxies() {
             while ((from = index(text, "<!--")) && (size = index(substr(text, from), "-->")))
                 text = substr(text, 1, from - 1) substr(text, from + size + 2)
             printf "%s", text }' "$file" | grep -Eq "$pattern" &&
-            note "warning: $file names a proxy, so that client goes round depmirror; remove it there"
+            note "warning: $file names a proxy, so that client bypasses depmirror; remove it there"
     done <<'FILES'
 .m2/settings.xml <proxy>
 .gradle/gradle.properties ^ *systemProp\.https?\.proxyHost *[=:] *[^[:space:]]
