@@ -2,6 +2,7 @@
 #include "depmirror/base/bundled_tools.h"
 #include "depmirror/base/version.h"
 #include "depmirror/cli/bypass_helper.h"
+#include "depmirror/cli/help.h"
 #include "depmirror/cli/output.h"
 #include "depmirror/cli/remote_helper.h"
 
@@ -12,49 +13,29 @@
 #include <unistd.h>
 
 static const struct cli_command commands[] = {
-    {"serve", "serve [--listen HOST:PORT]", "run the proxy in the foreground", TAKES_LISTEN,
-     command_serve},
-    {"run", "run -- COMMAND...", "run a command behind a private proxy, and pin what it fetches",
-     TAKES_COMMAND | TAKES_UPDATE, command_run},
-    {"env", "env [--proxy URL]", "print the shell exports for a client: eval \"$(depmirror env)\"",
-     TAKES_PROXY, command_env},
-    {"setup", "setup git [--undo]", "write, or remove, git's insteadOf rules",
-     TAKES_PROXY | TAKES_UNDO | TAKES_OPERANDS, command_setup},
-    {"sync", "sync [URL...]", "fill and refresh the mirror; made for cron",
-     TAKES_JSON | TAKES_OPERANDS, command_sync},
-    {"scan", "scan DIR", "list what a source tree will fetch",
-     TAKES_JSON | TAKES_OPERANDS | TAKES_DEFINITIONS, command_scan},
-    {"lock", "lock DIR", "scan a source tree, then mirror and pin what it fetches",
-     TAKES_JSON | TAKES_OPERANDS | TAKES_DEFINITIONS | TAKES_UPDATE, command_lock},
-    {"check", "check DIR", "name the missing and broken dependencies of a tree",
-     TAKES_JSON | TAKES_OPERANDS, command_check},
-    {"repair", "repair DIR", "mend a tree's broken dependencies from the mirror",
-     TAKES_JSON | TAKES_OPERANDS | TAKES_DRY_RUN, command_repair},
-    {"export", "export FILE", "write the lock and all that it needs to one tar archive",
+    {"run", "run a command, and record what it fetches", TAKES_COMMAND | TAKES_UPDATE, command_run},
+    {"export", "write a lock and its content to one archive",
      TAKES_OPERANDS | TAKES_SINCE | TAKES_PRIVATE, command_export},
-    {"import", "import FILE", "verify an export, and take it into the mirror", TAKES_OPERANDS,
-     command_import},
-    {"sbom", "sbom", "print the lock as CycloneDX", TAKES_JSON, command_sbom},
-    {"status", "status", "list what is mirrored, with its size, age, last use and pins",
-     TAKES_JSON | TAKES_PRIVATE, command_status},
-    {"verify", "verify [--repair]", "check every repository, file and pin in the mirror",
-     TAKES_JSON | TAKES_REPAIR, command_verify},
-    {"gc", "gc [--dry-run]", "keep the mirror within store.quota and store.floor",
+    {"import", "add an exported archive to the mirror", TAKES_OPERANDS, command_import},
+    {"sbom", "print the lock as a bill of materials", TAKES_JSON, command_sbom},
+    {"check", "find the missing and broken dependencies in a tree",
+     TAKES_JSON | TAKES_OPERANDS | TAKES_STRICT_CHECK, command_check},
+    {"repair", "restore those dependencies", TAKES_JSON | TAKES_OPERANDS | TAKES_DRY_RUN,
+     command_repair},
+    {"scan", "list what a source tree will fetch", TAKES_JSON | TAKES_OPERANDS | TAKES_DEFINITIONS,
+     command_scan},
+    {"lock", "mirror and pin what a source tree will fetch, without building it",
+     TAKES_JSON | TAKES_OPERANDS | TAKES_DEFINITIONS | TAKES_UPDATE, command_lock},
+    {"serve", "run the server", TAKES_LISTEN, command_serve},
+    {"env", "print the settings that make a shell use the server", TAKES_PROXY, command_env},
+    {"setup", "make git use the server", TAKES_PROXY | TAKES_UNDO | TAKES_OPERANDS, command_setup},
+    {"doctor", "find out why a client does not work", TAKES_PROXY | TAKES_JSON, command_doctor},
+    {"sync", "fill and refresh the mirror", TAKES_JSON | TAKES_OPERANDS, command_sync},
+    {"status", "list what is in the mirror", TAKES_JSON | TAKES_PRIVATE, command_status},
+    {"verify", "check the mirror for damage", TAKES_JSON | TAKES_REPAIR, command_verify},
+    {"gc", "delete old content to limit the mirror's size",
      TAKES_JSON | TAKES_DRY_RUN | TAKES_FORGET, command_gc},
-    {"doctor", "doctor [--proxy URL]",
-     "check the server, the clients and this machine, and print the fixes",
-     TAKES_PROXY | TAKES_JSON, command_doctor},
 };
-
-static void print_usage(FILE *stream)
-{
-    fputs("usage: depmirror COMMAND [OPTION...]\n\n"
-          "A mirror and proxy for a build's git repositories and downloads.\n\n",
-          stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  %-27s %s\n", commands[i].synopsis, commands[i].summary);
-    fputs("\n`depmirror COMMAND --help` lists a command's options.\n", stream);
-}
 
 static enum exit_status run_command(const struct cli_command *command, char **words)
 {
@@ -64,8 +45,7 @@ static enum exit_status run_command(const struct cli_command *command, char **wo
         return output_failure(&error);
     if (!invocation.help)
         return command->run(&invocation);
-    printf("usage: depmirror %s [OPTION...]\n\n%s\n\n", command->synopsis, command->summary);
-    invocation_print_options(command);
+    help_print_command(command);
     return EXIT_OK;
 }
 
@@ -73,11 +53,13 @@ static enum exit_status dispatch(char **words)
 {
     const char *name = words[0];
     if (!name) {
-        print_usage(stderr);
+        help_print_overview(stderr, commands, COUNT_OF(commands));
         return EXIT_USAGE;
     }
+    if (text_equal(name, "help") && words[1] && *words[1] != '-' && !text_equal(words[1], "help"))
+        return dispatch((char *[]){words[1], "--help", NULL});
     if (text_equal(name, "--help") || text_equal(name, "-h") || text_equal(name, "help")) {
-        print_usage(stdout);
+        help_print_overview(stdout, commands, COUNT_OF(commands));
         return EXIT_OK;
     }
     if (text_equal(name, "--version")) {
@@ -90,7 +72,7 @@ static enum exit_status dispatch(char **words)
 
     struct error error;
     error_set(&error, ERROR_INPUT, "there is no command '%s'", name);
-    error_hint(&error, "%s`depmirror --help` lists them",
+    error_hint(&error, "%s`depmirror --help` lists the commands",
                *name == '-' ? "the command comes first; " : "");
     return output_failure(&error);
 }

@@ -31,44 +31,44 @@ struct option {
 
 /* clang-format off */
 static const struct option options[] = {
-    {"--listen", "HOST:PORT", TAKES_LISTEN, "where to listen; 127.0.0.1:8417 by default",
+    {"--listen", "HOST:PORT", TAKES_LISTEN, "listen on this address (default: 127.0.0.1:8417)",
      KEY("serve.listen")},
     {"--docker", NULL, TAKES_LISTEN, "also serve this machine's Docker and Podman containers",
      KEY("serve.docker")},
-    {"--proxy", "URL", TAKES_PROXY, "where clients reach depmirror; from serve.listen by default",
+    {"--proxy", "URL", TAKES_PROXY, "the server's address (default: from serve.listen)",
      MEMBER(OPTION_TEXT, proxy)},
-    {"--undo", NULL, TAKES_UNDO, "remove the rules again", MEMBER(OPTION_FLAG, undo)},
-    {"--update", NULL, TAKES_UPDATE, "pin anew what is fetched; --update=URL for only that, repeatable",
+    {"--undo", NULL, TAKES_UNDO, "remove the rules", MEMBER(OPTION_FLAG, undo)},
+    {"--update", NULL, TAKES_UPDATE, "replace the existing pins; use --update=URL for only one dependency",
      MEMBER(OPTION_FLAG, update)},
-    {"--link", NULL, TAKES_COMMAND, "with --frozen, make full clones out of hard links",
+    {"--link", NULL, TAKES_COMMAND, "with --frozen, make full clones faster by using hard links",
      MEMBER(OPTION_FLAG, link)},
-    {"--isolate", NULL, TAKES_COMMAND, "let the command reach nothing but depmirror",
+    {"--isolate", NULL, TAKES_COMMAND, "block all network access except through depmirror",
      MEMBER(OPTION_FLAG, isolate)},
-    {"--strict", NULL, TAKES_COMMAND, "fail if any fetch never succeeded", MEMBER(OPTION_FLAG, strict)},
+    {"--strict", NULL, TAKES_COMMAND, "exit with 1 if a fetch failed, even if the command succeeded", MEMBER(OPTION_FLAG, strict)},
     {"-D", "NAME=VALUE", TAKES_DEFINITIONS, "set a CMake variable; repeatable",
      MEMBER(OPTION_LIST, definitions)},
-    {"--platform", "NAME", TAKES_DEFINITIONS, "only what a build for it fetches: host, or as in linux-aarch64; repeatable",
+    {"--platform", "NAME", TAKES_DEFINITIONS, "only what this platform needs: host, linux-aarch64 and so on; repeatable",
      MEMBER(OPTION_LIST, platforms)},
-    {"--exclude", "PATTERN", TAKES_DEFINITIONS, "leave out these URLs, files or names, as in '*.zip'; repeatable",
+    {"--exclude", "PATTERN", TAKES_DEFINITIONS, "skip matching URLs, files or names, such as '*.zip'; repeatable",
      MEMBER(OPTION_LIST, excludes)},
-    {"--strict", NULL, TAKES_STRICT_CHECK, "also fail if something cannot be judged, or if nothing is found",
+    {"--strict", NULL, TAKES_STRICT_CHECK, "also fail if a dependency cannot be checked, or if none is found",
      MEMBER(OPTION_FLAG, strict)},
-    {"--dry-run", NULL, TAKES_DRY_RUN, "only say what would be done", MEMBER(OPTION_FLAG, dry_run)},
-    {"--private", NULL, TAKES_PRIVATE, "include what needs credentials", MEMBER(OPTION_FLAG, private)},
-    {"--repair", NULL, TAKES_REPAIR, "set damage aside, and fetch it again", MEMBER(OPTION_FLAG, repair)},
-    {"--forget", "FILE", TAKES_FORGET, "stop protecting that lock's pins; repeatable",
+    {"--dry-run", NULL, TAKES_DRY_RUN, "show what would be done, and change nothing", MEMBER(OPTION_FLAG, dry_run)},
+    {"--private", NULL, TAKES_PRIVATE, "include content that needs credentials", MEMBER(OPTION_FLAG, private)},
+    {"--repair", NULL, TAKES_REPAIR, "move damaged files away, and fetch them again", MEMBER(OPTION_FLAG, repair)},
+    {"--forget", "FILE", TAKES_FORGET, "stop protecting what this lock pins; repeatable",
      MEMBER(OPTION_LIST, forget)},
-    {"--since", "FILE", TAKES_SINCE, "leave out what that earlier export had", MEMBER(OPTION_TEXT, since)},
-    {"--json", NULL, TAKES_JSON, "machine-readable output", MEMBER(OPTION_FLAG, json)},
-    {"--data", "DIR", 0, "the mirror's directory", KEY("store.data")},
-    {"--config", "FILE", 0, "the config file", MEMBER(OPTION_TEXT, config_file)},
-    {"--set", "SECTION.KEY=VALUE", 0, "override one config key; repeatable", .type = OPTION_SET},
-    {"--lock", "FILE", 0, "the lock, which pins refs and files", KEY("lock.file")},
-    {"--frozen", NULL, 0, "serve what the lock lists, and refuse the rest", KEY("lock.frozen")},
+    {"--since", "FILE", TAKES_SINCE, "leave out what this earlier export contains", MEMBER(OPTION_TEXT, since)},
+    {"--json", NULL, TAKES_JSON, "print JSON", MEMBER(OPTION_FLAG, json)},
+    {"--data", "DIR", 0, "the mirror's directory (default: ~/.local/share/depmirror)", KEY("store.data")},
+    {"--config", "FILE", 0, "the config file (default: ~/.config/depmirror/depmirror.conf)", MEMBER(OPTION_TEXT, config_file)},
+    {"--set", "SECTION.KEY=VALUE", 0, "set a config key; repeatable", .type = OPTION_SET},
+    {"--lock", "FILE", 0, "the lock file, which pins commits and file hashes", KEY("lock.file")},
+    {"--frozen", NULL, 0, "allow only what the lock lists", KEY("lock.frozen")},
     {"--offline", NULL, 0, "never contact upstream", KEY("upstream.offline")},
-    {"--parent-proxy", "URL", 0, "reach upstream through an http or socks5 proxy",
+    {"--parent-proxy", "URL", 0, "reach the internet through this http or socks5 proxy",
      KEY("upstream.parent_proxy")},
-    {"--upstream-ca", "FILE", 0, "also trust this CA upstream", KEY("upstream.ca")},
+    {"--upstream-ca", "FILE", 0, "also trust this CA for upstream's certificates", KEY("upstream.ca")},
     {"--help", NULL, 0, "show this text", MEMBER(OPTION_FLAG, help)},
 };
 /* clang-format on */
@@ -128,7 +128,7 @@ static bool read_option(struct parser *parser, struct error *error)
     if (option->value && !value && parser->words[1] && !text_after(parser->words[1], "--"))
         value = *++parser->words;
     if (option->value && (!value || !*value))
-        return error_set(error, ERROR_INPUT, "%s needs its %s", name, option->value);
+        return error_set(error, ERROR_INPUT, "%s needs a value: %s", name, option->value);
     apply(parser, option, value);
     return true;
 }
@@ -186,13 +186,24 @@ void invocation_free(struct invocation *invocation)
     strings_free(&invocation->forget);
 }
 
-void invocation_print_options(const struct cli_command *command)
+static void print_option(FILE *stream, const struct option *option, const char *meaning)
 {
-    for (const struct option *option = options; option < options + COUNT_OF(options); option++) {
-        SCOPED char *form = text_format("%s %s", option->name, option->value ? option->value : "");
-        if (applies(option, command))
-            printf("  %-24s %s\n", form, option->help);
-    }
+    SCOPED char *form = text_format("%s %s", option->name, option->value ? option->value : "");
+    fprintf(stream, "  %-24s %s\n", form, meaning ? meaning : option->help);
+}
+
+void invocation_print_own_options(FILE *stream, const struct cli_command *command)
+{
+    for (const struct option *option = options; option < options + COUNT_OF(options); option++)
+        if (option->only & command->takes)
+            print_option(stream, option, NULL);
+}
+
+void invocation_print_option(FILE *stream, const char *name, const char *meaning)
+{
+    for (const struct option *option = options; option < options + COUNT_OF(options); option++)
+        if (text_equal(option->name, name))
+            print_option(stream, option, meaning);
 }
 
 static bool read_contact(struct contact *contact, const struct url *url, struct error *error)
@@ -201,7 +212,8 @@ static bool read_contact(struct contact *contact, const struct url *url, struct 
     size_t length = strspn(name, CONFIG_TOKEN_CHARACTERS);
     const char *token = name + length + (name[length] == ':');
     if (token[strspn(token, CONFIG_TOKEN_CHARACTERS)] || url->query || !text_equal(url->path, "/"))
-        return error_set(error, ERROR_INPUT, "it is more than http://[LOCK[:TOKEN]@]HOST:PORT");
+        return error_set(error, ERROR_INPUT,
+                         "it does not have the form http://[LOCK[:TOKEN]@]HOST:PORT");
     contact->lock = length ? text_slice(name, length) : NULL;
     contact->token = *token && !text_equal(token, "x") ? text_copy(token) : NULL;
     contact->url = text_format(strchr(url->host, ':') ? "%s://[%s]:%d" : "%s://%s:%d",
@@ -218,7 +230,7 @@ bool invocation_contact(const struct invocation *invocation, struct contact *con
     SCOPED char *text = text_format("%s%s", strstr(given, "://") ? "" : "http://", given);
     SCOPED_URL struct url url = {0};
     if (!url_parse(&url, text, error) || !read_contact(contact, &url, error)) {
-        error_hint(error, "name it as in --proxy http://127.0.0.1:8417");
+        error_hint(error, "for example: --proxy http://127.0.0.1:8417");
         return error_what(error, "cannot use that address for depmirror");
     }
     if (!invocation->proxy && !config->serve.loopback && config->serve.token.count)
@@ -237,8 +249,7 @@ const char *invocation_operand(const struct invocation *invocation, const char *
 {
     if (invocation->operands.count == 1)
         return invocation->operands.items[0];
-    error_set(error, ERROR_INPUT, "expected one %s, and was given %zu", name,
-              invocation->operands.count);
+    error_set(error, ERROR_INPUT, "expected one %s, but got %zu", name, invocation->operands.count);
     error_hint(error, "see --help");
     return NULL;
 }

@@ -42,7 +42,7 @@ static bool copy_file(struct stored_file *copy, const struct file_record *record
     stored_file_free(copy);
     file_record_copy(&copy->record, record);
     copy->fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    return fd < 0 || copy->fd >= 0 || error_errno(error, "cannot follow the download");
+    return fd < 0 || copy->fd >= 0 || error_errno(error, "cannot read the download in progress");
 }
 
 /* The mutex must be held. */
@@ -95,7 +95,8 @@ static bool snapshot_partial(void *context, bool started_over, struct error *err
     }
 
     if (unattended && partial->record.size < 0)
-        return error_set(error, ERROR_CANCELLED, "it does not end, and nobody waits for it");
+        return error_set(error, ERROR_CANCELLED,
+                         "the response does not end, and no client is waiting for it");
     return copied;
 }
 
@@ -135,7 +136,9 @@ static bool store_answer(struct download *download, bool whole, struct error *er
         return false;
     if (!whole) {
         SCOPED char *display = url_display(&request->url);
-        log_warning("%s is not stored: it has no length, and upstream did not repeat it", display);
+        log_warning("%s is not stored: it has no length, and a second download did not confirm "
+                    "that it is complete",
+                    display);
     }
     if (!whole || !is_worth_storing(record->status) || record->is_page ||
         stored_file_is_secret(record, request))

@@ -197,9 +197,9 @@ static bool validate(const struct dependency *entry, struct error *error)
         (entry->hash && strlen(entry->hash) > FIELD_LIMIT))
         return error_set(error, ERROR_INPUT, "its ref or hash is too long");
     if (strstr(entry->url, "$<") || (entry->ref && strstr(entry->ref, "$<")))
-        return error_set(error, ERROR_INPUT, "a generator expression decides it");
+        return error_set(error, ERROR_INPUT, "it depends on a generator expression");
     if (strstr(entry->url, "${") || strstr(entry->url, "$("))
-        return error_set(error, ERROR_INPUT, "the shell decides it");
+        return error_set(error, ERROR_INPUT, "it depends on the shell");
     return entry->kind == DEPENDENCY_GIT ? repo_name_parse(&name, entry->url, error)
                                          : url_parse(&url, entry->url, error);
 }

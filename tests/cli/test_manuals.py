@@ -29,3 +29,11 @@ def test_the_manual_and_the_completions_have_every_key(depmirror):
     assert set(terms) == keys
     for name in ("depmirror.bash", "depmirror.zsh"):
         assert keys <= set(re.findall(r"\w+\.\w+", generated(name)))
+
+
+def test_a_commands_help_has_only_the_options_that_matter_to_it(depmirror):
+    scan, run = (depmirror.run("help", command).stdout for command in ("scan", "run"))
+    assert "--json" in scan and "--data" not in scan and "--parent-proxy" not in scan
+    assert run.startswith("usage: depmirror run [OPTION...] -- COMMAND...\n")
+    assert "--frozen" in run and "--listen" not in run
+    assert "0 unresolved" in depmirror.run("scan", "--data", "unused", "--offline", ".").stdout

@@ -4,6 +4,8 @@
 #include "depmirror/config/config.h"
 #include "depmirror/server/client_setup.h"
 
+#include <stdio.h>
+
 enum exit_status {
     EXIT_OK,
     EXIT_FAILED,
@@ -55,13 +57,13 @@ struct invocation {
 
 struct cli_command {
     const char *name;
-    const char *synopsis;
     const char *summary;
     unsigned takes;
     enum exit_status (*run)(const struct invocation *invocation);
 };
 
-/* Each is in its own file. main.c has the table of their names and options. */
+/* Each is in its own file. main.c has the table of their names and options, and help.c their help.
+ */
 enum exit_status command_serve(const struct invocation *invocation);
 enum exit_status command_run(const struct invocation *invocation);
 enum exit_status command_env(const struct invocation *invocation);
@@ -83,7 +85,10 @@ enum exit_status command_doctor(const struct invocation *invocation);
 bool invocation_parse(struct invocation *invocation, const struct cli_command *command,
                       char **words, struct error *error);
 void invocation_free(struct invocation *invocation);
-void invocation_print_options(const struct cli_command *command);
+/* Prints a line of help for each option that is special to this command. */
+void invocation_print_own_options(FILE *stream, const struct cli_command *command);
+/* Prints the line of help for an option. If `meaning` is NULL, it has the usual description. */
+void invocation_print_option(FILE *stream, const char *name, const char *meaning);
 
 /* Finds the address for clients: --proxy, or else the configured listener. */
 bool invocation_contact(const struct invocation *invocation, struct contact *contact,

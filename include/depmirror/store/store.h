@@ -1,5 +1,5 @@
 /*
- * The store is the mirror's data directory. docs/store.md has its layout. Every function in the
+ * The store is the mirror's data directory. docs/internals.md has its layout. Every function in the
  * store folder may block. open.c implements the functions that open and close a store.
  */
 #pragma once

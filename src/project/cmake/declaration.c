@@ -275,8 +275,9 @@ static void resolve_relative_url(struct cmake *cmake, struct dependency *entry)
     if (url)
         text_replace(&entry->url, url);
     else
-        cmake_report_unresolved(cmake, entry->url,
-                                "it is relative, and the checkout has no remote that it fits");
+        cmake_report_unresolved(
+            cmake, entry->url,
+            "it is relative, and the checkout has no remote to resolve it against");
 }
 
 static bool is_configured(char **words, size_t count)

@@ -161,9 +161,10 @@ static bool read_submodule(const struct module_reader *reader, const char *secti
     else
         source_tree_add_unresolved(
             reader->tree,
-            &(struct unresolved){source, (char *)given,
-                                 "it is relative, and the checkout has no remote that it fits",
-                                 unused != NULL, unused, .needs_run = true});
+            &(struct unresolved){
+                source, (char *)given,
+                "it is relative, and the checkout has no remote to resolve it against",
+                unused != NULL, unused, .needs_run = true});
 
     SCOPED char *place = text_format("%s/%s", reader->directory, path);
     SCOPED char *real = source_tree_resolve(reader->tree, place);

@@ -83,7 +83,7 @@ static bool check_input(const char *directory, const struct strings *definitions
     for (size_t i = 0; i < definitions->count; i++) {
         const char *definition = definitions->items[i];
         if (!strchr(definition, '=') || *definition == '=') {
-            error_set(error, ERROR_INPUT, "-D%s sets no variable to a value", definition);
+            error_set(error, ERROR_INPUT, "-D%s does not have a name and a value", definition);
             return error_hint(error, "write it as -DNAME=VALUE");
         }
     }
