@@ -34,17 +34,24 @@ def has_received(clone, size):
 def start_held_clone(client, origin, repository, *options):
     """Starts a clone, and returns once it has half of the pack and upstream is silent."""
     gate = origin.hold(repository.url, after=1200 * KIB, times=1)
+    # git keeps a pack of few objects only if it is told to.
+    client.add_git_config("[transfer]\nunpackLimit = 1\n")
     process, clone = client.start_clone(repository.url, *options)
     eventually(lambda: has_received(clone, 1000 * KIB), "the client receives the pack")
     return gate, process, clone
 
 
-def test_the_client_has_objects_before_upstream_has_sent_the_rest(server, origin, large, protocol):
-    gate, process, clone = start_held_clone(server.client(protocol=protocol), origin, large)
+@DEPTHS
+def test_the_client_has_objects_before_upstream_has_sent_the_rest(
+        server, direct, origin, large, protocol, depth):
+    client = server.client(protocol=protocol)
+    gate, process, clone = start_held_clone(client, origin, large, *depth)
     gate.open()
     process.finish()
-    assert clone.verified_head() == large.id()
+    again = client.clone(large.url, *depth)
+    assert clone.verified_head() == again.verified_head() == large.id()
     assert len(origin.pack_requests()) == 1
+    assert clone.depth == again.depth == direct.clone(large.url, *depth).depth
 
 
 @DEPTHS

@@ -126,6 +126,8 @@ bool sideband_await(struct sideband *sideband, struct flight *flight,
         progress_watch(&flight->progress, &report, ticked + SIDEBAND_TICK_MS - clock_now());
         exchange_note_progress(sideband->exchange, &report);
         int64_t now = clock_now();
+        if (stream && stream->length && !sideband->request->done)
+            return true;
         if (stream && stream->length > forwarded && report.phase != PHASE_DONE) {
             forwarded = stream->length;
             if (!sideband_forward_stream(sideband, stream, forwarded))
@@ -186,7 +188,7 @@ bool sideband_forward_stream(struct sideband *sideband, const struct pack_stream
             return false;
         sideband->streaming = true;
     }
-    return exchange_send_file(sideband->exchange, stream->spool, 0, length);
+    return !length || exchange_send_file(sideband->exchange, stream->spool, 0, length);
 }
 
 void sideband_store_replay(const struct sideband *sideband, const struct cached_pack *pack,

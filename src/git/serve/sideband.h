@@ -25,8 +25,8 @@ struct sideband {
 void sideband_notice(struct sideband *sideband, const char *text);
 /*
  * Waits for a flight, and forwards `stream` as it grows, unless that is NULL. Sends progress lines
- * while there is nothing to forward. Fails if the client disconnects.
- */
+ * while there is nothing to forward. Fails if the client disconnects. For a request that gets no
+ * pack, it returns as soon as `stream` has begun. */
 bool sideband_await(struct sideband *sideband, struct flight *flight,
                     const struct pack_stream *stream, const char *name, struct error *error);
 /* Sends `state` if the client wants progress, and padding to keep it from timing out. */

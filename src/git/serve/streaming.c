@@ -63,9 +63,8 @@ static bool wants_only_pins(const struct git_client *client, const struct git_re
 struct pack_stream *streaming_offer(const struct git_client *client,
                                     const struct git_request *request)
 {
-    bool is_plain = git_request_is_cacheable(request) && request->done &&
-                    !request->shallows.count && !request->filter && !request->complex_deepen &&
-                    request->depth != DEPTH_FULL && (request->v2 || !request->depth);
+    bool is_plain = git_request_is_cacheable(request) && !request->shallows.count &&
+                    !request->filter && !request->complex_deepen && request->depth != DEPTH_FULL;
     if (!is_plain || !request->sideband || !request->ofs_delta ||
         (request->include_tag && !shows_upstreams_tags(client)) ||
         (client->policy->frozen && !wants_only_pins(client, request)) || client->repository.adopted)
@@ -85,17 +84,14 @@ void streaming_format_preface(const struct git_request *request, const struct pa
                               struct buffer *preface)
 {
     const char *band = request->sideband_all ? "\1" : "";
-    if (!request->v2) {
-        pkt_add(preface, "NAK");
-        return;
-    }
-    if (request->depth) {
+    if (request->depth && request->v2)
         pkt_add(preface, "%sshallow-info", band);
-        for (size_t i = 0; i < stream->shallows.count; i++)
-            pkt_add(preface, "%sshallow %s", band, oid_text(&stream->shallows.items[i]).hex);
-        pkt_add_delimiter(preface);
-    }
-    pkt_add(preface, "%spackfile", band);
+    for (size_t i = 0; i < stream->shallows.count; i++)
+        pkt_add(preface, "%sshallow %s", band, oid_text(&stream->shallows.items[i]).hex);
+    if (request->depth)
+        (request->v2 ? pkt_add_delimiter : pkt_add_flush)(preface);
+    if (request->done)
+        pkt_add(preface, "%s%s", band, request->v2 ? "packfile" : "NAK");
 }
 
 struct follow_up {

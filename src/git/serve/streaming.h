@@ -11,7 +11,11 @@ struct pack_stream *streaming_offer(const struct git_client *client,
 /* Whether a client that made the stream `offer` may follow `stream`, which may be another's. */
 bool streaming_may_follow(const struct pack_stream *offer, const struct pack_stream *stream);
 
-/* Appends what comes before the pack in the response to `request`. */
+/*
+ * Appends what comes before the pack in the response to `request`. A shallow fetch in protocol v0
+ * first sends a request without `done`, whose whole response this is. Its second request then joins
+ * the fill that the first has started.
+ */
 void streaming_format_preface(const struct git_request *request, const struct pack_stream *stream,
                               struct buffer *preface);
 

@@ -121,7 +121,9 @@ static bool fill(struct upload_pack *fetch, const struct need *need, struct pack
         stream = NULL;
     if (!sideband_await(fetch->sideband, flight, stream, client->repository.name.name, error))
         return false;
-    if (stream && (stream->state == STREAM_WHOLE || stream->state == STREAM_SPLICED)) {
+    if (stream && (fetch->sideband->request->done
+                       ? stream->state == STREAM_WHOLE || stream->state == STREAM_SPLICED
+                       : stream->length > 0)) {
         fetch->stream = pack_stream_share(stream);
     } else if (stream && fetch->sideband->streaming) {
         *error = stream->error;
@@ -172,7 +174,7 @@ static bool explain_missing(const struct git_client *client, struct error *error
 
 bool upload_pack_is_deferred(const struct upload_pack *fetch)
 {
-    return fetch->stream && fetch->stream->deferred;
+    return fetch->stream && (!fetch->sideband->request->done || fetch->stream->deferred);
 }
 
 bool upload_pack_fill(struct upload_pack *fetch, struct error *error)
@@ -245,6 +247,8 @@ static bool build_and_send(const struct mirror *mirror, const struct pack_reques
 static bool send_stream(const struct upload_pack *fetch, struct error *error)
 {
     struct sideband *sideband = fetch->sideband;
+    if (!sideband->request->done)
+        return sideband_forward_stream(sideband, fetch->stream, 0) || client_hung_up(error);
     /* This comes first, so that the client's next request finds the work and waits for it. */
     if (fetch->stream->state == STREAM_WHOLE)
         streaming_follow_up(fetch->client, fetch->body, sideband->request->v2, fetch->stream);
