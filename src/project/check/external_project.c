@@ -152,6 +152,22 @@ static bool read_clone(const struct reader *reader, struct external *external, c
     return true;
 }
 
+/* With an old CMake, only the Makefile names the source directory. It is the first one created. */
+static char *source_in_rules(const struct reader *reader, const struct external *external)
+{
+    SCOPED char *rules = external_read_rules(reader->tree, external);
+    const char *start = "-E make_directory ";
+    const char *step =
+        rules && !strstr(rules, "\nbuild ") ? strstr(rules, "Creating directories") : NULL;
+    const char *found = step ? strstr(step, start) : NULL;
+    if (!found)
+        return NULL;
+    found += strlen(start);
+    found += *found == '"';
+    SCOPED char *path = text_slice(found, strcspn(found, "\"\n"));
+    return mapped_path(reader, external, path);
+}
+
 static void read_step_script(struct generated_script *script, const struct external *external,
                              const char *step)
 {
@@ -193,26 +209,13 @@ static bool read_download(const struct reader *reader, struct external *external
         text_format("%s/extract-%s.cmake", external->stamp_directory, external->name);
     if (fs_exists(extract_path))
         return true;
-    if (external->source && (external->direct || external_has_stamp(external, "copyfile")))
+    bool is_copied = external->direct || external_has_stamp(external, "copyfile");
+    if (is_copied && !external->source)
+        external->source = source_in_rules(reader, external);
+    if (is_copied && external->source)
         external->copy = text_format("%s/%s", external->source, path_basename(external->archive));
     text_replace(&external->source, NULL);
     return true;
-}
-
-/* With an old CMake, only the Makefile names the source directory. It is the first one created. */
-static char *source_in_rules(const struct reader *reader, const struct external *external)
-{
-    SCOPED char *rules = external_read_rules(reader->tree, external);
-    const char *start = "-E make_directory ";
-    const char *step =
-        rules && !strstr(rules, "\nbuild ") ? strstr(rules, "Creating directories") : NULL;
-    const char *found = step ? strstr(step, start) : NULL;
-    if (!found)
-        return NULL;
-    found += strlen(start);
-    found += *found == '"';
-    SCOPED char *path = text_slice(found, strcspn(found, "\"\n"));
-    return mapped_path(reader, external, path);
 }
 
 /* The command holds the old paths, so replace its source directory with CMake's <SOURCE_DIR>. */
