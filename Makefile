@@ -11,6 +11,7 @@
 # make test-old-hosts    with the git, libcurl and OpenSSL versions of Ubuntu, Kylin and UOS
 # make test-distros      `make run` and `make test` from a clean clone, on Debian 11 and 13; as root
 # make test-arm64        cross-compile for arm64, and run the unit tests under QEMU; as root
+# make test-new-clients  the superbuild, run, check and repair with the newest git and CMake
 # make deb               a Debian package, in build/
 # make portable          an archive that runs on any Linux, with its own libraries and git
 # make test-packages     install each of those, and use it outside the checkout; as root
@@ -55,7 +56,7 @@ SHELL_FILES = .ci/run $(wildcard scripts/*.sh scripts/*/*.sh src/*/*.sh packagin
 	packaging/debian/*.post*)
 
 .PHONY: all run check test test-unit test-programs sanitized test-sanitized test-threads \
-	test-fleet test-clients test-old-clients lint format fuzz fuzzers bench soak clean
+	test-fleet test-clients test-old-clients test-new-clients lint format fuzz fuzzers bench soak clean
 all: $(BUILD)/depmirror
 
 $(BUILD)/depmirror: $(OBJECTS)
@@ -166,6 +167,20 @@ test-old-clients:
 	@$(MAKE) $(QUIETLY) all
 	DEPMIRROR_BIN=$(BUILD)/depmirror DEPMIRROR_CLIENT_PATH=$(abspath $(BUILD))/old-clients/bin \
 		$(PYTEST) tests/lock/test_superbuild.py tests/lock/test_link.py tests/project/test_repair_cmake.py
+
+# The newest that conda-forge has when this first runs. depmirror uses that git too.
+NEW_CLIENTS = $(abspath $(BUILD))/new-clients
+NEW_PYTEST = DEPMIRROR_BIN=$(BUILD)/depmirror PATH="$(NEW_CLIENTS)/bin:$$PATH" $(PYTEST)
+BUILD_TESTS = tests/lock/test_superbuild.py tests/project/test_check_builds.py \
+	tests/project/test_repair_cmake.py
+test-new-clients:
+	@scripts/install-packages.sh build test
+	@scripts/install-from-conda.sh $(NEW_CLIENTS) ninja git cmake make ninja
+	@$(MAKE) $(QUIETLY) all
+	@for tool in git cmake make; do $(NEW_CLIENTS)/bin/$$tool --version | head -n 1; done
+	$(NEW_PYTEST) $(BUILD_TESTS) tests/lock/test_run.py tests/project/test_repair_sources.py \
+		tests/project/test_repair_submodules.py
+	DEPMIRROR_GENERATOR=Ninja $(NEW_PYTEST) $(BUILD_TESTS)
 
 lint:
 	@scripts/install-packages.sh build test lint
