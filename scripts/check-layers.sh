@@ -6,7 +6,7 @@
 set -eu
 
 LAYERS='. cli doctor server
-    project/repair project/check project/pin project/scan project/cmake project
+    project/adopt project/repair project/check project/pin project/scan project/cmake project
     jobs/bundle jobs/verify jobs/gc jobs/sync jobs
     packages/apt packages/lfs packages/oci packages
     git/serve git/update git/bucket git/fill git/graph git/protocol files

@@ -36,7 +36,7 @@ _depmirror() {
         -*) _depmirror_offer -W "$(awk '/^  -/ { print $1 }' <<<"$help")" ;;
         */usage:*' setup git'*) _depmirror_offer -W git ;;
         */usage:*' DIR'*) _filedir -d ;;
-        */usage:*' FILE'*) _filedir ;;
+        */usage:*' FILE'* | */usage:*' PATH'*) _filedir ;;
         */usage:*' COMMAND'*) _depmirror_offer -c ;;
         esac
         ;;

@@ -30,6 +30,7 @@ case $help[1] in
 *' setup git'*) specs+=('1:client:(git)') ;;
 *' DIR'*) specs+=('1:directory:_files -/') ;;
 *' FILE'*) specs+=('1:file:_files') ;;
+*' PATH'*) specs+=('*:path:_files') ;;
 *' COMMAND'*) specs+=('*::command:_normal') ;;
 esac
 shift words

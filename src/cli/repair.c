@@ -64,6 +64,7 @@ enum exit_status command_repair(const struct invocation *invocation)
                        : !mirror_open(&mirror, &config, 0, &error))
         return output_failure(&error);
 
+    mirror.uses_adopted = true;
     if (invocation->json) {
         report.repaired_list = json_array();
         report.failed_list = json_array();

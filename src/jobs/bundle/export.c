@@ -3,10 +3,12 @@
 #include "depmirror/base/fs.h"
 #include "depmirror/files/request.h"
 #include "depmirror/git/graph/extract.h"
+#include "depmirror/git/update/adopted.h"
 #include "depmirror/git/update/update.h"
 #include "depmirror/jobs/bundle/bundle.h"
 #include "depmirror/jobs/pin_store.h"
 #include "depmirror/lock/draft.h"
+#include "depmirror/mirror/adopted.h"
 #include "depmirror/packages/packages.h"
 #include "depmirror/store/blob.h"
 #include "depmirror/store/grants.h"
@@ -94,7 +96,8 @@ static bool add_file(struct exporter *export, const struct file_pin *pin, struct
     file_record_format(&file.record, &record);
     SCOPED char *record_name = bundle_record_name(pin);
     SCOPED char *content_name = bundle_content_name(&export->bundle, pin);
-    SCOPED char *content = blob_path(&source->store, &pin->hash);
+    const struct mirror *holder = file.is_adopted ? mirror_adopted(source, false, error) : source;
+    SCOPED char *content = blob_path(&holder->store, &pin->hash);
     return bundle_add_text(&export->bundle, record_name, record.data, error) &&
            bundle_add_file(&export->bundle, content_name, content, error);
 }
@@ -121,7 +124,7 @@ static bool add_lfs_object(struct exporter *export, const struct repository *rep
     SCOPED_STORED_FILE struct stored_file file = {0};
     if (table_get(&export->mirror->lock.files_by_url, object->url))
         return true;
-    if (stored_file_find_pin(&file, &source->store, object)) {
+    if (pin_store_find_file(&file, source, object)) {
         bundle_add_lfs_line(&export->bundle, object);
         return add_file(export, object, error);
     }
@@ -201,7 +204,9 @@ static bool add_repository(struct exporter *export, const struct repo_pins *pins
     const struct mirror *source = pin_store_for_repository(export->mirror, pins);
     if (!classify(export, source->store.is_private, url))
         return true;
+    const struct policy policy = policy_default(source);
     update_resolve(&repository, source, &pins->repo);
+    update_overlay_adopted(&repository, &policy);
     if (!walk_begin(&walk, &repository, error) ||
         !add_tips(export, pins, &repository, &walk, &revisions, error))
         return false;

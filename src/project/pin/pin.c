@@ -6,6 +6,7 @@
 #include "depmirror/jobs/submodules.h"
 #include "depmirror/jobs/sync/item.h"
 
+#include "depmirror/git/update/adopted.h"
 #include "depmirror/project/git_settings.h"
 #include "depmirror/project/paths.h"
 #include "queue.h"
@@ -96,7 +97,9 @@ static bool visit_repository(struct walker *walker, const struct pending *pendin
     struct oid commit;
     if (!repo_name_parse(&name, entry->url, error))
         return false;
-    update_resolve(&repository, walker->pinning->mirror, &name);
+    const struct policy policy = policy_default(walker->pinning->mirror);
+    update_resolve(&repository, policy.mirror, &name);
+    update_overlay_adopted(&repository, &policy);
     if (!pin_repository(walker->pinning, &repository, entry->ref, &commit, error))
         return false;
     SCOPED char *key = text_format("scanned %s %s", repository.key, oid_text(&commit).hex);
@@ -192,6 +195,8 @@ static void visit(struct walker *walker, const struct pending *pending)
 {
     const struct dependency *entry = &pending->entry;
     const struct error *failure = sync_failure(walker, entry);
+    if (failure && pin_is_adopted(walker->pinning->mirror, entry))
+        failure = NULL;
     bool is_git = entry->kind == DEPENDENCY_GIT;
     struct error error;
     if (contents_is_overridden(&walker->queue.contents, &pending->placement))

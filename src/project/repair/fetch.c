@@ -1,6 +1,5 @@
 #include "fetch.h"
 
-#include "depmirror/base/address.h"
 #include "depmirror/git/graph/walk.h"
 #include "depmirror/git/protocol/advertise.h"
 #include "depmirror/git/update/update.h"
@@ -8,6 +7,8 @@
 #include "depmirror/project/check/check.h"
 #include "depmirror/upstream/transfer.h"
 
+#include "depmirror/git/update/adopted.h"
+#include "depmirror/project/gateway_url.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,26 +21,6 @@ void fetched_free(struct fetched *fetched)
 {
     free(fetched->commit);
     free(fetched->branch);
-}
-
-/* A tree that was built through the gateway has gateway URLs. This maps one back to upstream. */
-static char *upstream_url(const struct mirror *mirror, const char *text)
-{
-    SCOPED_URL struct url url = {0};
-    struct address address;
-    if (!url_parse(&url, text, IGNORE_ERROR) || url.tls || !address_of_host(&address, url.host) ||
-        !address_is_this_machine(&address) ||
-        host_matches(&mirror->config->upstream.allow, url.host) ||
-        address_matches(&mirror->config->upstream.allow, &address))
-        return text_copy(text);
-    const char *lock = text_after(url.path, "/-/lock/");
-    const char *path = lock ? strchr(lock, '/') : url.path;
-    if (!path)
-        return text_copy(text);
-    SCOPED char *host = text_slice(path + 1, strcspn(path + 1, "/"));
-    if (!strchr(host, '.') || !path[1 + strlen(host)])
-        return text_copy(text);
-    return text_format("https:/%s%s%s", path, url.query ? "?" : "", url.query ? url.query : "");
 }
 
 static bool fill_mirror(const struct mirror *mirror, enum sync_kind kind, const char *url,
@@ -129,7 +110,9 @@ static bool mirrored_repo_load(struct mirrored_repo *repo, const struct mirror *
     repo->pins = lock_find_repo(&mirror->lock, name);
     if (frozen && !repo->pins)
         return mirror_refuse_unpinned(mirror, "the repository", error);
+    const struct policy policy = policy_default(mirror);
     update_resolve(&repo->repository, mirror, name);
+    update_overlay_adopted(&repo->repository, &policy);
     if (!repository_load_view(&repo->repository, &view, error) ||
         !walk_begin(&repo->walk, &repo->repository, error))
         return false;
@@ -219,7 +202,7 @@ bool fetch_repository(struct fetched *fetched, const struct mirror *mirror, cons
                       const char *ref, const struct checkout *clone, const char *remote,
                       struct error *error)
 {
-    SCOPED char *upstream = upstream_url(mirror, url);
+    SCOPED char *upstream = gateway_url_to_upstream(mirror->config, url);
     SCOPED_REPO_NAME struct repo_name name = {0};
     CLEANUP(mirrored_repo_free) struct mirrored_repo repo = {0};
     if (!repo_name_parse(&name, upstream, error) ||
@@ -257,7 +240,7 @@ bool fetch_repository(struct fetched *fetched, const struct mirror *mirror, cons
 bool fetch_lock_allows(const struct mirror *mirror, const char *url, const char *ref,
                        const char *remote, const char *commit)
 {
-    SCOPED char *upstream = upstream_url(mirror, url);
+    SCOPED char *upstream = gateway_url_to_upstream(mirror->config, url);
     SCOPED_REPO_NAME struct repo_name name = {0};
     if (strlen(ref) >= SHORTEST_ID && text_after_nocase(commit, ref))
         return true;
@@ -284,7 +267,7 @@ bool fetch_lock_allows(const struct mirror *mirror, const char *url, const char 
 bool fetch_file(struct stored_file *file, const struct mirror *mirror, const char *url, bool fill,
                 struct error *error)
 {
-    SCOPED char *upstream = upstream_url(mirror, url);
+    SCOPED char *upstream = gateway_url_to_upstream(mirror->config, url);
     SCOPED_URL struct url next = {0};
     if (!url_parse(&next, upstream, error) ||
         (fill && !fill_mirror(mirror, SYNC_FILE, upstream, NULL, error)))
