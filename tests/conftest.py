@@ -13,6 +13,7 @@ from support.bucket import Bucket
 from support.fleet import HAPROXY, Fleet
 from support.io_faults import FaultRules, build_shim
 from support.registry import Registry
+from support.versions import has_version
 
 QUICK_TESTS_PER_FILE = 10
 
@@ -43,6 +44,12 @@ def pytest_collection_modifyitems(config, items):
             kept.append(item)
     config.hook.pytest_deselected(items=dropped)
     items[:] = kept
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        if not has_version(*marker.args):
+            pytest.skip("needs {} {}".format(*marker.args))
 
 
 @pytest.hookimpl(hookwrapper=True)

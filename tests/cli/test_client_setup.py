@@ -114,6 +114,7 @@ def test_a_rule_that_points_at_another_port_is_overridden_with_a_note(
     assert new_user.clone(lib.url).head == lib.id()
 
 
+@pytest.mark.needs("git", "2.31")
 def test_git_settings_already_in_the_environment_survive(set_up, new_user):
     new_user.env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "mine.first",
                      "GIT_CONFIG_VALUE_0": "kept", "GIT_CONFIG_PARAMETERS": "'mine.second=kept'"}

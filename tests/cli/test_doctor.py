@@ -10,6 +10,7 @@ import pytest
 
 from support import Authority, Client
 from support.connection import Listener
+from support.versions import has_version
 
 TOKEN = "a-token-of-some-length"
 CLIENTS = ("git", "curl", "wget", "cmake", "pip", "npm")
@@ -66,8 +67,10 @@ def test_each_client_is_tried_and_the_printed_fix_works_for_all(doctor, server, 
         assert "does not trust" in each["text"]
         new_user.source(each["fix"])
     report = doctor(new_user)
-    assert [report[name]["verdict"] for name in installed] == ["ok"] * len(installed), report.text
-    assert not report.problems
+    # An older CMake reads only the system's CAs, which a test must not change.
+    unfixed = [] if has_version("cmake", "3.25") else ["cmake"]
+    assert [name for name in installed if report[name]["verdict"] != "ok"] == unfixed, report.text
+    assert [each["check"] for each in report.problems] == unfixed
     assert set(parent.hosts) == {"doctor.test"}
 
 

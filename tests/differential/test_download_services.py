@@ -104,6 +104,7 @@ def test_a_private_image_on_docker_hub_replays(compare, hub, registry):
     assert compare.replays(pull("registry.test/private/app:1.0", LOGIN)).files
 
 
+@pytest.mark.needs("curl", "7.84")
 def test_a_digest_is_looked_up_with_head_at_docker_hubs_limit(compare, hub):
     hub.anonymous_limit = 0
     assert "sha256:" in compare.works(r"""

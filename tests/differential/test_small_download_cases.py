@@ -57,6 +57,7 @@ def test_a_script_that_reads_an_apis_error(compare, origin):
     assert "no release" in compare.works(f"curl -sS {HOST}/api/releases/latest").stdout
 
 
+@pytest.mark.needs("curl", "7.84")
 def test_an_api_is_paged_by_its_link_header(compare, origin):
     origin.route(HOST, lambda request: Response(200, f"[{request.query!r}]".encode(), {
         "Content-Type": "application/json",
@@ -72,6 +73,7 @@ def test_wget_keeps_the_date_and_asks_again_only_if_it_is_newer(compare, origin)
         f"wget -qN {url}; wget -qN {url}; stat -c %Y lib.tar.gz").stdout == "1600000000\n"
 
 
+@pytest.mark.needs("curl", "7.84")
 def test_only_the_size_is_asked_for(compare, origin):
     url = origin.add_file(f"{HOST}/lib.tar.gz", ARCHIVE)
     assert compare.replays(
@@ -131,6 +133,7 @@ def test_a_private_download_that_may_not_be_stored(compare, origin):
     assert compare.works(f"curl -fsSO -H 'Authorization: Bearer {PASSWORD}' {url}").files
 
 
+@pytest.mark.needs("curl", "7.84")
 def test_a_long_retry_after_reaches_the_client(compare, origin):
     origin.answer(HOST, 429, headers={"Retry-After": "3600"})
     assert compare.works(f"""

@@ -136,6 +136,7 @@ def test_an_empty_repository_on_a_dumb_server(compare, publish):
     assert compare.works(f"git clone {publish('acme/empty', dumb=True).url} lib").files
 
 
+@pytest.mark.needs("curl", "7.84")
 def test_a_long_retry_after_reaches_the_client(compare, origin):
     origin.answer(URL, 429, headers={"Retry-After": "3600"})
     assert compare.works(f"""

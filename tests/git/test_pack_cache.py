@@ -216,6 +216,7 @@ def check_bitmap(depmirror, new_user, repository):
     assert "OK!" in new_user.run("git", "-C", bare, "rev-list", "--test-bitmap", "main").stderr
 
 
+@pytest.mark.needs("host-git", "2.34")
 def test_a_server_keeps_the_bitmap_and_the_graph_up(depmirror, server, client, new_user, big):
     client.clone(big.url)
     server.wait_for_log("indexed ")
@@ -228,6 +229,7 @@ def test_a_server_keeps_the_bitmap_and_the_graph_up(depmirror, server, client, n
 
 
 @pytest.mark.slow
+@pytest.mark.needs("host-git", "2.34")
 def test_a_bitmap_never_outlives_the_packs_that_it_covers(depmirror, new_user, big):
     for _ in range(17):
         big.grow(1, size=90 * KIB)

@@ -56,7 +56,8 @@ def test_a_sound_mirror_verifies_beside_its_server(depmirror, big, lib, archive)
 @pytest.mark.parametrize("pattern, harm", [
     ("git/**/*.idx", flip), ("git/**/*.idx", remove), ("git/**/packed-refs", flip),
     ("git/**/packed-refs", remove), ("git/**/HEAD", remove), ("git/**/config", cut),
-    ("git/**/*.bitmap", flip), ("git/**/commit-graph", flip), ("records/git/*/*/*.git", flip),
+    pytest.param("git/**/*.bitmap", flip, marks=pytest.mark.needs("host-git", "2.34")),
+    ("git/**/commit-graph", flip), ("records/git/*/*/*.git", flip),
     ("records/git/*/*/*.git", cut)])
 def test_what_can_be_rebuilt_is_repaired_offline(depmirror, new_user, big, pattern, harm):
     depmirror.sync(big.url)

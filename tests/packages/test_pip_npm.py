@@ -3,6 +3,7 @@
 import pytest
 
 from support.indexes import HAVE_NPM, NPM_ABBREVIATED, PYPI_JSON, NpmRegistry, PythonIndex
+from support.versions import has_version
 
 needs_npm = pytest.mark.skipif(not HAVE_NPM, reason="needs npm")
 
@@ -32,7 +33,8 @@ def test_pip_follows_upstream_and_outlives_it_and_an_extra_index(origin, client,
     assert "2.0" in client.run("sh", "-c", script).stdout
     origin.fail()
     assert "2.0" in client.run("sh", "-c", script).stdout
-    assert ask(client, "https://extra.test/simple/demo/", PYPI_JSON).status == 404
+    form = PYPI_JSON if has_version("pip", "22.2") else "text/html"  # what pip asked for
+    assert ask(client, "https://extra.test/simple/demo/", form).status == 404
 
 
 @needs_npm

@@ -76,6 +76,7 @@ def test_a_clone_without_its_submodules_gets_them_at_every_depth(publish, direct
     assert git(inner, "status", "--porcelain") == "M notes"
 
 
+@pytest.mark.needs("git", "2.36")
 def test_what_the_build_patched_moved_or_never_uses_is_healthy(make_tree, depmirror, direct):
     names = ["patched", "committed", "retagged", "strayed", "unused", "needed", "thin"]
     tree = make_tree(names, "set(RETAGGED_TAG v2)\nadd_subdirectory(strayed)\n"

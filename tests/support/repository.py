@@ -95,7 +95,9 @@ class Repository:
 
     def pack_size(self) -> int:
         """About the bytes of a clean full clone."""
-        return int(self.git("rev-list", "--all", "--objects", "--disk-usage"))
+        ids = self.git("rev-list", "--all", "--objects", "--no-object-names")
+        sizes = self.git("cat-file", "--batch-check=%(objectsize:disk)", stdin=ids.encode())
+        return sum(map(int, sizes.split()))
 
     def _changes(self, files: Mapping[str, str | bytes]) -> bytes:
         return b"".join(
