@@ -6,6 +6,7 @@
 #include "depmirror/cli/output.h"
 #include "depmirror/cli/remote_helper.h"
 
+#include "depmirror/cli/catch_up.h"
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -15,26 +16,30 @@
 static const struct cli_command commands[] = {
     {"run", "run a command, and record what it fetches", TAKES_COMMAND | TAKES_UPDATE, command_run},
     {"export", "write a lock and its content to one archive",
-     TAKES_OPERANDS | TAKES_SINCE | TAKES_PRIVATE, command_export},
-    {"import", "add an exported archive to the mirror", TAKES_OPERANDS, command_import},
-    {"sbom", "print the lock as a bill of materials", TAKES_JSON, command_sbom},
+     TAKES_OPERANDS | TAKES_SINCE | TAKES_PRIVATE | READS_MIRROR, command_export},
+    {"import", "add an exported archive to the mirror", TAKES_OPERANDS | READS_MIRROR,
+     command_import},
+    {"sbom", "print the lock as a bill of materials", TAKES_JSON | READS_MIRROR, command_sbom},
     {"check", "find the missing and broken dependencies in a tree",
      TAKES_JSON | TAKES_OPERANDS | TAKES_STRICT_CHECK, command_check},
-    {"repair", "restore those dependencies", TAKES_JSON | TAKES_OPERANDS | TAKES_DRY_RUN,
-     command_repair},
+    {"repair", "restore those dependencies",
+     TAKES_JSON | TAKES_OPERANDS | TAKES_DRY_RUN | READS_MIRROR, command_repair},
     {"scan", "list what a source tree will fetch", TAKES_JSON | TAKES_OPERANDS | TAKES_DEFINITIONS,
      command_scan},
     {"lock", "mirror and pin what a source tree will fetch, without building it",
-     TAKES_JSON | TAKES_OPERANDS | TAKES_DEFINITIONS | TAKES_UPDATE, command_lock},
+     TAKES_JSON | TAKES_OPERANDS | TAKES_DEFINITIONS | TAKES_UPDATE | READS_MIRROR, command_lock},
     {"serve", "run the server", TAKES_LISTEN, command_serve},
     {"env", "print the settings that make a shell use the server", TAKES_PROXY, command_env},
     {"setup", "make git use the server", TAKES_PROXY | TAKES_UNDO | TAKES_OPERANDS, command_setup},
     {"doctor", "find out why a client does not work", TAKES_PROXY | TAKES_JSON, command_doctor},
-    {"sync", "fill and refresh the mirror", TAKES_JSON | TAKES_OPERANDS, command_sync},
-    {"status", "list what is in the mirror", TAKES_JSON | TAKES_PRIVATE, command_status},
-    {"verify", "check the mirror for damage", TAKES_JSON | TAKES_REPAIR, command_verify},
+    {"sync", "fill and refresh the mirror", TAKES_JSON | TAKES_OPERANDS | READS_MIRROR,
+     command_sync},
+    {"status", "list what is in the mirror", TAKES_JSON | TAKES_PRIVATE | READS_MIRROR,
+     command_status},
+    {"verify", "check the mirror for damage", TAKES_JSON | TAKES_REPAIR | READS_MIRROR,
+     command_verify},
     {"gc", "delete old content to limit the mirror's size",
-     TAKES_JSON | TAKES_DRY_RUN | TAKES_FORGET, command_gc},
+     TAKES_JSON | TAKES_DRY_RUN | TAKES_FORGET | READS_MIRROR, command_gc},
 };
 
 static enum exit_status run_command(const struct cli_command *command, char **words)
@@ -43,6 +48,8 @@ static enum exit_status run_command(const struct cli_command *command, char **wo
     struct error error;
     if (!invocation_parse(&invocation, command, words, &error))
         return output_failure(&error);
+    if (!invocation.help && command->takes & READS_MIRROR)
+        catch_up(&invocation.config);
     if (!invocation.help)
         return command->run(&invocation);
     help_print_command(command);

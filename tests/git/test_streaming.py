@@ -100,6 +100,14 @@ def test_a_clone_is_there_offline_after_a_kill_the_next_instant(depmirror, origi
     assert clone.verified_head() == large.id()
 
 
+def test_a_command_sees_a_clone_that_a_killed_server_has_not_indexed(depmirror, direct, large):
+    server = depmirror.serve()
+    server.client().clone(large.url)
+    server.kill()
+    depmirror.status()
+    assert direct.clone(str(depmirror.bare(large.url))).verified_head() == large.id()
+
+
 def test_a_server_that_is_stopped_indexes_first(depmirror, direct, large):
     depmirror.serve(settings={"serve.drain": "60s"}).client().clone(large.url)
     depmirror.stop()

@@ -30,6 +30,9 @@ enum {
     TAKES_STRICT_CHECK = 1 << 13,
 };
 
+/* Beside those options: the command needs every fetch so far to be indexed; see catch_up.h. */
+#define READS_MIRROR (1U << 31)
+
 struct invocation {
     struct config config;
     struct strings overrides; /* "SECTION.KEY=VALUE", for config_load() */
