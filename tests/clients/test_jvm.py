@@ -116,3 +116,13 @@ def test_maven_sends_a_token_and_does_not_print_it(maven, depmirror, new_user):
     new_user.source(f'eval "$(curl -fsS {server.url}/-/token/very-secret-token/-/setup.sh)"')
     result = new_user.run("bash", "-euc", maven)
     assert "Building" in result.stdout and "very-secret" not in result.stdout + result.stderr
+
+
+def test_a_gradle_daemon_from_before_the_set_up_does_not_get_in_the_way(gradle, server, new_user):
+    result = new_user.run("bash", "-euc", f"""
+        export GRADLE_USER_HOME=$HOME/.gradle
+        trap 'gradle --stop' EXIT
+        touch settings.gradle; gradle --quiet projects
+        eval "$(curl -fsS {server.url}/-/setup.sh)"
+        {gradle.replace("--no-daemon", "")}""")
+    assert "[lib-1.jar]" in result.stdout
