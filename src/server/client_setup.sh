@@ -18,7 +18,10 @@ depmirror_exports() (
         NODE_EXTRA_CA_CERTS'
 
     note() { printf 'depmirror: %s\n' "$*" >&2; }
-    quote() { printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"; }
+    quote() {
+        case $1 in *\'*) set -- "$(printf %s "$1" | sed "s/'/'\\\\''/g")" ;; esac
+        printf "'%s'" "$1"
+    }
     put() { printf 'export %s=%s\n' "$1" "$(quote "$2")"; }
     drop() { printf 'unset %s\n' "$1"; }
     if test -n "$scratch"; then
@@ -44,9 +47,9 @@ depmirror_exports() (
 
     # Prints the path of a file with that content, which it makes unless it is there.
     keep() {
-        path=$directory/$(printf %s "$2" | cksum | tr ' ' -)-$1
-        { test -f "$path" || { printf '%s\n' "$2" >"$path.$$" && mv "$path.$$" "$path"; }; } &&
-            printf %s "$path"
+        file=$directory/$(printf %s "$2" | cksum | tr ' ' -)-$1
+        { test -f "$file" || { printf '%s\n' "$2" >"$file.$$" && mv "$file.$$" "$file"; }; } &&
+            printf %s "$file"
     }
 
     set_trust() {

@@ -39,7 +39,7 @@ depmirror_write_key_store() {
 
 # Adds the options in $2 to the variable $1, in place of those that we added before.
 depmirror_add_options() {
-    own=$(printenv "$1") before=$(printenv "DEPMIRROR_ADDED_$1")
+    eval "own=\$$1 before=\$DEPMIRROR_ADDED_$1"
     case $own in *"${before:-/none/}"*) own=${own%%"$before"*}${own#*"$before"} && own=${own% } ;; esac
     test -n "$2$before" || return 0
     if test -n "$own$2"; then put "$1" "$own${own:+${2:+ }}$2"; else drop "$1"; fi
@@ -62,9 +62,9 @@ depmirror_set_java() {
     test -f "$key_store" ||
         { depmirror_write_key_store "$trusted" "$key_store.$$" && mv "$key_store.$$" "$key_store"; } ||
         { rm -f "$key_store.$$" && note "cannot write $key_store, so Java will not trust depmirror"; }
-    path=$key_store
-    case $path in *[[:space:]\']*) path=\"$path\" ;; esac
-    java_trust=" -Djavax.net.ssl.trustStore=$path -Djavax.net.ssl.trustStoreType=JKS"
+    file=$key_store
+    case $file in *[[:space:]\']*) file=\"$file\" ;; esac
+    java_trust=" -Djavax.net.ssl.trustStore=$file -Djavax.net.ssl.trustStoreType=JKS"
     java_trust="$java_trust -Djavax.net.ssl.trustStorePassword=changeit"
     test -f "$key_store" || java_trust=
     # Java cannot use TLS towards a proxy. Maven 3.9 and 4 ignore the properties unless told.
@@ -78,24 +78,24 @@ depmirror_set_java() {
     # A JVM prints these variables when it starts, so a token goes in a file. That needs Java 9.
     case $proxy in
     http://*:x@*) java_proxy=$java_proxy$(depmirror_java_proxy login) ;;
-    http://*@*) path=$(umask 077 && keep java-login "$(depmirror_java_proxy login)") && java_login=" \"@$path\"" ;;
+    http://*@*) file=$(umask 077 && keep java-login "$(depmirror_java_proxy login)") && java_login=" \"@$file\"" ;;
     esac
-    options=$java_proxy$java_trust
-    depmirror_add_options JAVA_TOOL_OPTIONS "${options# }"
+    added=$java_proxy$java_trust
+    depmirror_add_options JAVA_TOOL_OPTIONS "${added# }"
 
     # Each of these beats JAVA_TOOL_OPTIONS.
     for name in JDK_JAVA_OPTIONS _JAVA_OPTIONS JAVA_OPTS MAVEN_OPTS GRADLE_OPTS; do
-        options='' theirs=$(printenv $name)
+        added='' && eval "theirs=\$$name"
         case $theirs in *.proxyHost=* | *.nonProxyHosts=*)
-            options="$(depmirror_java_proxy address) -Dhttp.nonProxyHosts=localhost"
+            added="$(depmirror_java_proxy address) -Dhttp.nonProxyHosts=localhost"
             ;;
         esac
-        case $theirs in *.trustStore*) options=$options$java_trust ;; esac
-        test -z "$options" || note "overrode the proxy or trust store in $name"
-        test $name != JDK_JAVA_OPTIONS || options=$options$java_login
+        case $theirs in *.trustStore*) added=$added$java_trust ;; esac
+        test -z "$added" || note "overrode the proxy or trust store in $name"
+        test $name != JDK_JAVA_OPTIONS || added=$added$java_login
         # A daemon would keep the address of a proxy that ends with the run.
-        test $name != GRADLE_OPTS || options=$options${scratch:+ -Dorg.gradle.daemon=false}
-        depmirror_add_options $name "${options# }"
+        test $name != GRADLE_OPTS || added=$added${scratch:+ -Dorg.gradle.daemon=false}
+        depmirror_add_options $name "${added# }"
     done
 }
 
@@ -119,7 +119,7 @@ depmirror_dnf_wrapper() {
     case $proxy in *@*) ;; *) set -- "$@" "proxy=$proxy" "*.proxy=$proxy" ;; esac
     # A replay must make the same requests: no mirror chosen by speed, and no weekly counter.
     test -z "$scratch" || set -- "$@" "cachedir=$scratch/dnf" fastestmirror=0 '*.countme=0'
-    for option; do printf ' %s' "$(quote "--setopt=$option")"; done
+    for option; do printf ' ' && quote "--setopt=$option"; done
     printf ' "$@"\n'
 }
 
@@ -136,14 +136,15 @@ WRAPPER
 
 # Writes the script $2, which runs the program $1 with our options. Fails if it needs none.
 depmirror_wrap() {
-    real=$(command -v "$1") || return
+    command -v "$1" >/dev/null && real=$(command -v "$1") || return
     case $real in /*) ;; */*) real=$PWD/$real ;; *) return 1 ;; esac
     case ${1##*/} in
     bazel | bazelisk | bazel-[0-9]* | bazelisk-*) test -f "$key_store" && kind=bazel ;;
     dnf | dnf-3 | dnf[45] | yum | yumdownloader) kind=dnf ;;
     cmake) kind=cmake ;;
     *) false ;;
-    esac && script=$("depmirror_${kind}_wrapper" "$(quote "$real")") && mkdir -p "${2%/*}" &&
+    esac && script=$("depmirror_${kind}_wrapper" "$(quote "$real")") &&
+        { test -d "${2%/*}" || mkdir -p "${2%/*}"; } &&
         printf '#!/bin/sh\n%s\n' "$script" >"$2.$$" && chmod +x "$2.$$" && mv "$2.$$" "$2"
 }
 

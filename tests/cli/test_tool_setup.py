@@ -61,3 +61,14 @@ def test_a_proxy_that_we_cannot_override_is_named(set_up, new_user):
     assert "settings.xml" not in set_up().stderr
     settings.write_text("<settings><!-- ours --><proxy></proxy></settings>")
     assert "settings.xml names a proxy" in set_up().stderr
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "busybox sh"])
+def test_other_shells_get_the_same_settings(server, new_user, fake_program, shell):
+    if not shutil.which(shell.split()[0]):
+        pytest.skip(f"needs {shell}")
+    fake_program(new_user.env, "dnf")
+    script = (f'rm -rf ~/.cache; eval "$(curl -fsS {server.url}/-/setup.sh)"\n'
+              'echo "$JAVA_TOOL_OPTIONS"; dnf list; cksum <"${SSL_CERT_FILE%.pem}.jks"')
+    expected = new_user.run("sh", "-c", script).stdout
+    assert new_user.run(*shell.split(), "-c", script).stdout == expected and "sslcacert" in expected
