@@ -36,12 +36,13 @@ class Project:
         self.build.mkdir()
         (tree / "CMakeLists.txt").write_text(PREAMBLE + "\n".join(lines) + "\n")
         client.run("cmake", "..", cwd=self.build)
+        self.uses_ninja = (self.build / "build.ninja").exists()
 
     def make(self, status=0):
         """Build, and return what each dependency that was built this time was built from."""
         for output in self.build.glob("*.out"):
             output.unlink()
-        ninja = (self.build / "build.ninja").exists()
+        ninja = self.uses_ninja
         self.client.run("cmake", "--build", self.build, "--parallel", "2", "--",
                         "-k0" if ninja else "-k", status=min(status, 1) if ninja else status)
         return {output.stem: output.read_text() for output in self.build.glob("*.out")}
@@ -116,7 +117,9 @@ def test_fetches_that_failed_are_made_good(configure, depmirror, dep, origin):
     origin.remove(dep.url)
     origin.add_file(late, ARCHIVE[:9000])
     project.make(status=2)
-    depmirror.stop()
+    # Ninja repeats a step that it never saw finish, and a file without a hash is fetched again.
+    if not project.uses_ninja:
+        depmirror.stop()
     origin.add_repository(dep.url, dep.path)
     origin.add_file(late, ARCHIVE)
     assert broken(depmirror, project.build) == {

@@ -65,6 +65,15 @@ def test_files_above_the_directory_are_read_within_the_checkout(scan, tree):
     assert scan({}, directory="app") == ({"a", "b", "c", "d"}, [])
 
 
+def test_a_superbuild_of_the_directory_above_has_that_projects_dependencies(scan, tree):
+    git(tree, "init", "--quiet")
+    assert scan({
+        "super/CMakeLists.txt": content("a", f"{HOST}/outer")
+        + "ExternalProject_Add(main SOURCE_DIR ${CMAKE_SOURCE_DIR}/..)",
+        "CMakeLists.txt": "include(${CMAKE_SOURCE_DIR}/a.cmake)",
+        "a.cmake": content("a", f"{HOST}/inner")}, directory="super") == ({"outer", "inner"}, [])
+
+
 def test_an_include_that_may_lead_above_the_directory_is_unresolved(scan):
     found, unresolved = scan({
         "app/CMakeLists.txt": "cmake_path(GET CMAKE_SOURCE_DIR PARENT_PATH TOP)\n"

@@ -36,6 +36,7 @@ static bool is_wanted_keyword(const char *word)
                                         "NAME",
                                         "GIT_SUBMODULES",
                                         "GIT_SUBMODULES_RECURSE",
+                                        "SOURCE_DIR",
                                         "SOURCE_SUBDIR",
                                         "DOWNLOAD_ONLY",
                                         "DOWNLOAD_NO_EXTRACT",
@@ -333,6 +334,9 @@ static void read_declaration(struct cmake *cmake, char **words, size_t count,
         has_origin |= text_equal(words[i], "DOWNLOAD_COMMAND") || text_equal(words[i], "URL");
         local |= text_equal(words[i], "SOURCE_DIR");
     }
+    const char *directory = known_value(words, count, "SOURCE_DIR");
+    if (directory && !found->count && is_configured(words, count))
+        cmake_run_local_project(cmake, directory);
     for (size_t i = 1; !has_origin && i < count && !is_keyword(words[i]); i++)
         if (placeholder_is_whole(words[i]) && !strstr(words[i], "_LOG_") &&
             (!local || strcasestr(words[i], "download")))

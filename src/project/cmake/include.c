@@ -258,6 +258,31 @@ static void run_add_subdirectory(struct cmake *cmake, char **words, size_t count
         note_missing(cmake, path, false);
 }
 
+void cmake_run_local_project(struct cmake *cmake, const char *directory)
+{
+    SCOPED char *path = text_format("%s/CMakeLists.txt", directory);
+    SCOPED char *real = path_resolve(directory);
+    if (*path != '/' || placeholder_find(path) || path_within(real, cmake->tree->root))
+        return;
+    struct cmake_file *file = load_included(cmake, path);
+    if (!file)
+        return;
+    /* It may be configured by itself, so its declarations neither override ours nor give way. */
+    struct cmake outer = *cmake;
+    struct scope scope = {cmake->scope, .entry_condition = cmake->condition};
+    cmake->scope = &scope;
+    cmake->declared = (struct table){0};
+    cmake->in_unreferenced = true;
+    if (text_equal(cmake->command->name, "externalproject_add"))
+        cmake_set(cmake, "CMAKE_SOURCE_DIR", real);
+    run_in_own_scope(cmake, file, NULL);
+    table_free(&cmake->declared, free);
+    cmake->declared = outer.declared;
+    cmake->in_unreferenced = outer.in_unreferenced;
+    cmake->scope = scope.parent;
+    cmake_scope_free(cmake, &scope);
+}
+
 /* A find module inside the root is read later, with the other files that nothing includes. */
 static void run_find_package(struct cmake *cmake, char **words, size_t count)
 {

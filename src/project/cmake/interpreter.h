@@ -166,6 +166,9 @@ cmake_handler *cmake_find_builtin(const struct cmake_builtin *builtins, const ch
 /* include.c */
 /* NULL if there is no such file in the tree. */
 struct cmake_file *cmake_load(struct cmake *cmake, const char *path);
+
+/* Runs the project in a SOURCE_DIR above the root. One under the root is read later in any case. */
+void cmake_run_local_project(struct cmake *cmake, const char *directory);
 void cmake_run_file(struct cmake *cmake, struct cmake_file *file);
 /* A NULL `binary` stands for the directory that CMake would choose. */
 void cmake_enter_directory(struct cmake *cmake, const char *directory, const char *binary);

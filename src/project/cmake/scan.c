@@ -175,6 +175,12 @@ void cmake_scan(struct source_tree *tree, const struct strings *paths,
 
     SCOPED char *path = text_format("%s/CMakeLists.txt", tree->root);
     struct cmake_file *project = cmake_load(&cmake, path);
+    if (!project && path_is_regular(path))
+        source_tree_add_unresolved(tree,
+                                   &(struct unresolved){"CMakeLists.txt:1", "",
+                                                        "it cannot be read, or it links to a file "
+                                                        "outside the checkout; use `depmirror run`",
+                                                        .needs_run = true});
     if (project) {
         project->referenced = true;
         cmake_run_file(&cmake, project);

@@ -65,6 +65,8 @@ void other_tools_scan_file(struct source_tree *tree, const char *path)
     bool at_top = text_equal(directory, tree->root);
     bool readable = has_readable_build(tree);
     const char *unused = NULL;
+    if (manifest->role == ROLE_BUILDS && readable && !at_top)
+        return;
     if (manifest->role == ROLE_OTHER_LANGUAGE) {
         if (readable || !at_top)
             return;
