@@ -80,7 +80,7 @@ static void mark_includes(struct cmake *cmake)
     bool marking_includes = cmake->marking_includes;
     if (file->includes_marked || cmake->depth > MARKING_DEPTH_LIMIT)
         return;
-    if (!cmake->in_unreferenced)
+    if (!cmake->in_unreferenced || !path_within(file->path, cmake->tree->root))
         record_mentions(cmake, file);
     file->includes_marked = cmake->marking_includes = true;
     cmake->depth++;
