@@ -8,8 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const source_names[] = {
-    [VIEW_COPY] = "copy", [VIEW_COPY_IN_OUTAGE] = "stranded", [VIEW_ADOPTED] = "adopted"};
+static const char *const source_names[] = {[VIEW_COPY] = "copy",
+                                           [VIEW_COPY_IN_OUTAGE] = "stranded",
+                                           [VIEW_ADOPTED] = "adopted",
+                                           [VIEW_PARTIAL] = "partial"};
 
 void view_refs_add(struct view_refs *refs, const struct view_ref *ref)
 {
@@ -97,7 +99,7 @@ bool view_is_complete(const struct view *view)
         if (ref->held_depth != DEPTH_FULL && view_name_is_standard(ref->name))
             return false;
     }
-    return view->checked != 0;
+    return view->checked != 0 && view->source != VIEW_PARTIAL;
 }
 
 bool view_refs_have_content(const struct view_refs *refs)

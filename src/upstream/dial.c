@@ -21,6 +21,8 @@
 /* A patient transfer has no timeout, so TCP must notice that its packets are not acknowledged. */
 #define DEAD_LINK_MS 30000
 #define KEEPALIVE_SECONDS 15L
+/* The kernel would take a whole request at once, and then we could not see its upload progress. */
+#define UNSENT_LIMIT 16384
 #define SOCKETLESS_POLL_MS 10
 
 /* Checks the address that libcurl connects to, so a second DNS answer cannot evade the guard. */
@@ -35,8 +37,10 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     int fd = socket(target->family, target->socktype | SOCK_CLOEXEC, target->protocol);
     unsigned timeout =
         (unsigned)MIN(MAX(DEAD_LINK_MS, dial->mirror->config->upstream.stall), INT32_MAX);
-    if (fd >= 0 && dial->detects_dead_link)
+    if (fd >= 0 && dial->detects_dead_link) {
         setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout, sizeof(timeout));
+        setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_LIMIT}, sizeof(int));
+    }
     int duplicate = fd >= 0 && dial->keeps_sockets ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
     if (duplicate >= 0)
         ARRAY_PUSH(&dial->sockets, duplicate);

@@ -5,6 +5,7 @@
 #include "depmirror/upstream/circuit_breaker.h"
 #include "depmirror/upstream/health.h"
 
+#include "depmirror/base/task.h"
 #include <openssl/rand.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,12 @@
 #define ANONYMOUS_PAUSE_LIMIT_MS 5000
 #define PAUSE_LIMIT_MS 30000
 #define RETRY_AFTER_LIMIT_MS 120000
+/*
+ * A 429 without Retry-After gets so many tries for each of upstream.attempts. Its pauses grow to so
+ * many times upstream.backoff. With the defaults, that is every 15 seconds for about five minutes.
+ */
+#define RATE_LIMIT_TRIES 6
+#define RATE_LIMIT_BACKOFFS 60
 
 /* What follows the rule's prefix in `name`, or NULL if the rule is for something else. */
 static const char *after_prefix(const char *name, const char *prefix)
@@ -102,7 +109,8 @@ struct transfer_options retry_options(const struct retry *retry)
     /* We leave a slow source once at most, and only if another source has not failed yet. */
     for (size_t i = 0; i < retry->sources.count && !current(retry)->was_too_slow; i++) {
         const struct source *other = &retry->sources.items[i];
-        if (i != retry->current && !other->given_up && !other->was_too_slow && !other->failures)
+        if (i != retry->current && !other->given_up && !other->was_too_slow && !other->failures &&
+            !other->rate_limits)
             options.min_rate = config->fallback.crawl;
     }
     options.patient = retry->policy->patient && !retry->single_attempt && !retry->is_resuming &&
@@ -118,7 +126,7 @@ struct transfer_options retry_options(const struct retry *retry)
 
 void retry_succeeded(struct retry *retry)
 {
-    current(retry)->failures = 0;
+    current(retry)->failures = current(retry)->rate_limits = 0;
     current(retry)->has_answered = true;
     health_note_answer(retry_source(retry));
     /* The origin never answered. Mark it as down, so that the next fetch starts at a fallback. */
@@ -126,6 +134,18 @@ void retry_succeeded(struct retry *retry)
     if (!retry_is_at_origin(retry) && (origin->failures || origin->is_parked) &&
         !origin->has_answered)
         circuit_breaker_mark_down(retry->policy->mirror, &origin->url, &origin->error);
+}
+
+/* Such limits mostly end within minutes, and our own many requests may have caused this one. */
+static bool should_wait_out(const struct retry *retry, const struct error *error)
+{
+    const struct source *source = current(retry);
+    const struct policy *policy = retry->policy;
+    bool is_awaited = retry->waits_out_rate_limit && !retry->single_attempt && !policy->has_copy &&
+                      task_is_awaited();
+    return error_is_rate_limit(error) && !error->retry_after_ms && !error_wants_login(error) &&
+           !retry->options.forward_refusal && (is_awaited || source->has_progressed) &&
+           source->rate_limits < RATE_LIMIT_TRIES * policy->mirror->config->upstream.attempts;
 }
 
 static void count_failure(struct retry *retry, bool progressed, struct error *error)
@@ -153,8 +173,10 @@ static void count_failure(struct retry *retry, bool progressed, struct error *er
     } else if (error->transient == TRANSIENT_EXHAUSTED) {
         source->given_up = true;
     } else if (progressed) {
-        source->failures = 0;
+        source->failures = source->rate_limits = 0;
         retry->single_attempt = false;
+    } else if (should_wait_out(retry, error)) {
+        source->rate_limits++;
     } else if (error->transient != TRANSIENT_TOO_SLOW && !source->is_parked) {
         source->failures += error->transient == TRANSIENT_STALL ? STALL_WEIGHT : 1;
         bool exhausted = source->failures >= allowed;
@@ -189,8 +211,11 @@ static bool give_up(const struct retry *retry, struct error *error)
 static int64_t next_pause(const struct retry *retry)
 {
     int64_t base = retry->policy->mirror->config->upstream.backoff;
-    int64_t doublings = MAX(current(retry)->failures - 1, 0);
-    int64_t pause = MIN(base << MIN(doublings, 16), MAX(base, PAUSE_LIMIT_MS));
+    const struct source *source = current(retry);
+    int64_t doublings = MAX(source->failures + source->rate_limits - 1, 0);
+    int64_t limit =
+        source->rate_limits ? MIN(base * RATE_LIMIT_BACKOFFS, PAUSE_LIMIT_MS) : PAUSE_LIMIT_MS;
+    int64_t pause = MIN(base << MIN(doublings, 16), MAX(base, limit));
     uint32_t random = 0;
     RAND_bytes((unsigned char *)&random, sizeof(random));
     return pause - random % (pause / 2 + 1);
@@ -226,8 +251,18 @@ bool retry_again(struct retry *retry, bool progressed, struct error *error)
         log_warning("%s; trying %s", error->cause, display);
     }
     const struct source *next = current(retry);
-    if (next->is_parked || (!next->failures && !next->error.retry_after_ms))
+    if (next->is_parked || (!next->failures && !next->rate_limits && !next->error.retry_after_ms))
         return true;
     int64_t pause = next_pause(retry);
     return progress_pause(retry->progress, MAX(pause, next->error.retry_after_ms), error);
+}
+
+bool retry_once_more(struct retry *retry, struct error *error)
+{
+    struct source *origin = &retry->sources.items[0];
+    if (origin->error.retry_after_ms > RETRY_AFTER_LIMIT_MS)
+        return false;
+    retry->current = 0;
+    origin->given_up = false;
+    return progress_pause(retry->progress, origin->error.retry_after_ms, error);
 }

@@ -132,11 +132,27 @@ static bool give_way(const struct transfer *transfer, struct error *error)
     return false;
 }
 
+/* On a slow uplink a request takes long to send, and upstream rightly says nothing meanwhile. */
+static void count_upload(struct transfer_state *state, int64_t now)
+{
+    curl_off_t uploaded = 0;
+    if (!state->request.body || state->head_done)
+        return;
+    curl_easy_getinfo(state->dial.easy, CURLINFO_SIZE_UPLOAD_T, &uploaded);
+    if (uploaded > state->uploaded) {
+        state->last_activity = now;
+        state->window_bytes += uploaded - state->uploaded;
+        progress_add_bytes(state->progress, 0);
+    }
+    state->uploaded = uploaded;
+}
+
 bool timeouts_check(struct transfer *transfer, struct error *error)
 {
     struct transfer_state *state = transfer->state;
     struct transfer_options options = state->request.options;
     int64_t now = clock_now();
+    count_upload(state, now);
     if (state->head_done && options.stall_in_body)
         options.stall = options.stall_in_body;
     if (transfer->next_hop == NEXT_HOP_FLEET && !state->head_done &&

@@ -40,6 +40,7 @@ struct transfer_state {
 
     int64_t sent_at;
     int64_t last_activity;
+    curl_off_t uploaded; /* How much of the request's body had left at the last check. */
     int64_t window_start;
     int64_t window_bytes;
 };

@@ -40,6 +40,9 @@ class Connection:
         body = read_body(self.stream, fields)
         return Request(method, scheme, authority, url.path, url.query, fields, body)
 
+    def limit_receive_buffer(self, size: int) -> None:
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size)
+
     def reset_on_close(self) -> None:
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 

@@ -78,7 +78,8 @@ static int set_up(void **state)
     fetch.store.root = make_temporary_directory();
     repository_init(&fetch.repository, &fetch.store,
                     &(struct repo_name){.name = "origin.test/lib", .tls = true});
-    fetch.capabilities = (struct capabilities){.shallow = true, .filter = true, .by_id = true};
+    fetch.capabilities =
+        (struct capabilities){PROTOCOL_V2, .shallow = true, .filter = true, .by_id = true};
     fetch.need.depth = DEPTH_FULL;
     oids_add(&fetch.need.wants, id_of('c', TIP));
     return 0;
@@ -87,6 +88,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     need_free(&fetch.need);
+    plan_free(&fetch.plan);
     view_free(&fetch.view);
     repository_free(&fetch.repository);
     fs_remove_tree(fetch.store.root);
@@ -207,24 +209,41 @@ static void a_shallow_tip_is_offered_only_to_a_shallow_fetch(void **state)
     check_next_request("one commit", "want c40 have c36 shallow c36 deepen 1");
 }
 
-static void haves_are_dropped_once_if_upstream_leaves_objects_out(void **state)
+static bool refuse(void)
+{
+    return plan_note_failure(&fetch.plan, FAILURE_REFUSED);
+}
+
+/* Of the objects that arrived, `gained` were missing. */
+static bool cut(uint64_t bytes, size_t gained)
+{
+    return plan_note_cut(&fetch.plan, &(struct plan_result){bytes, gained, gained, gained});
+}
+
+static void succeed(uint64_t bytes)
+{
+    plan_note_success(&fetch.plan, &(struct plan_result){bytes, 10, 10, 1});
+}
+
+static void haves_are_dropped_once_if_upstream_refuses_them(void **state)
 {
     write_pack(fetch.repository.objects, "c1 t1 b1");
     hold_head(1, DEPTH_FULL);
     check_next_request("at first", "want c40 have c1");
-    assert_true(plan_note_omission(&fetch.plan));
-    check_next_request("after an omission", "want c40");
-    assert_false(plan_note_omission(&fetch.plan));
-    stage("c40-31");
-    check_next_request("also when it asks by id", "want c30 filter tree:0");
+    assert_false(plan_note_failure(&fetch.plan, FAILURE_UNCLEAR));
+    check_next_request("after a failure that may pass", "want c40 have c1");
+    assert_true(refuse());
+    check_next_request("after a refusal", "want c40");
+    assert_false(refuse());
 }
 
 static void a_plain_request_that_fails_has_no_alternative(void **state)
 {
     check_next_request("at first", "want c40");
-    assert_false(plan_note_refusal(&fetch.plan));
-    assert_false(plan_note_cut(&fetch.plan, 0, 0));
-    check_next_request("after a cut that left nothing", "want c40");
+    assert_false(refuse());
+    assert_false(plan_note_failure(&fetch.plan, FAILURE_UNCLEAR));
+    check_next_request("again", "want c40");
+    assert_false(plan_fall_back(&fetch.plan));
 }
 
 static void a_cut_pack_is_completed_by_commits_then_trees_then_blobs(void **state)
@@ -248,69 +267,106 @@ static void a_batch_of_ids_shrinks_when_nothing_arrives_and_grows_again(void **s
 {
     stage("c40-1 t40-1");
     check_next_request("at first", "want b40-1");
-    assert_true(plan_note_cut(&fetch.plan, 1000, 0));
+    assert_true(cut(20000, 0));
     check_next_request("after a cut", "want b40-39");
-    assert_true(plan_note_cut(&fetch.plan, 1000, 0));
-    check_next_request("after two cuts", "want b40");
-    assert_false(plan_note_cut(&fetch.plan, 1000, 0));
-    stage("b40");
-    plan_note_success(&fetch.plan, 500);
-    check_next_request("after a success", "want b39-36");
-    stage("b39");
-    assert_true(plan_note_cut(&fetch.plan, 1000, 1));
-    check_next_request("after a cut that brought a blob", "want b38-1");
+    stage("b40-39");
+    succeed(10000);
+    check_next_request("after a success", "want b38-31");
+    stage("b38");
+    assert_true(cut(20000, 1));
+    check_next_request("after a cut that brought a blob", "want b37-19");
 }
 
-static void an_upstream_that_refuses_filters_is_still_asked_for_blobs_by_id(void **state)
+static void each_refusal_leads_to_a_shorter_request_or_a_simpler_method(void **state)
 {
-    stage("c40-1");
-    check_next_request("at first", "want t40-1 filter blob:none");
-    assert_true(plan_note_refusal(&fetch.plan));
-    check_next_request("trees are missing", "want c40 deepen 1");
-    stage("t40-1");
-    check_next_request("only blobs are missing", "want b40-1");
-    assert_true(plan_note_refusal(&fetch.plan));
-    check_next_request("ids are refused too", "want c40 deepen 1");
+    static const char *const requests[] = {
+        "want b39-1",
+        "want b39-8",
+        "want c40 have t40",
+        "want c40",
+        "want c40 have t40",
+        "want c40",
+        "want c40 have c40 shallow c40 deepen 17",
+        "want c40 have c40 shallow c40 deepen 2147483647",
+        "want c40",
+    };
+    stage("c40-1 t40-1 b40");
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        check_next_request("after a refusal", requests[i]);
+        assert_int_equal(refuse(), i + 1 < COUNT_OF(requests));
+    }
 }
 
-static void steps_through_history_adapt_to_what_the_link_carries(void **state)
+static void when_the_attempts_are_used_up_the_plain_request_is_sent_once(void **state)
 {
-    fetch.capabilities.by_id = false;
-    stage("c40-1 t40 b40");
-    check_next_request("the first step", "want c40 have c40 shallow c40 deepen 17");
-    assert_true(plan_note_cut(&fetch.plan, 6000, 0));
-    check_next_request("a quarter of it", "want c40 have c40 shallow c40 deepen 5");
-    stage("t39-36 b39-36");
-    plan_note_success(&fetch.plan, 2000);
-    check_next_request("two thirds of the link", "want c40 have c40 shallow c36 deepen 13");
-    stage("t35-28 b35-28");
-    plan_note_success(&fetch.plan, 10);
-    check_next_request("four times the last step", "want c40 have c40 shallow c28 deepen 45");
+    stage("c40-31");
+    check_next_request("at first", "want c30 filter tree:0");
+    assert_false(plan_note_failure(&fetch.plan, FAILURE_UNCLEAR));
+    assert_true(plan_fall_back(&fetch.plan));
+    check_next_request("in the end", "want c40");
+    assert_false(plan_note_failure(&fetch.plan, FAILURE_UNCLEAR));
+    assert_false(plan_fall_back(&fetch.plan));
 }
 
-static void a_snapshot_that_is_too_large_is_fetched_by_id(void **state)
+static void a_general_rate_limit_changes_no_method(void **state)
+{
+    stage("c40-1 t40-1 b40-3");
+    for (int i = 1; i <= 3; i++) {
+        check_next_request("while it waits", "want b2-1");
+        assert_int_equal(plan_note_failure(&fetch.plan, FAILURE_RATE_LIMIT), i == 3);
+    }
+    check_next_request("a test of the limit", "want c40");
+    assert_false(plan_note_failure(&fetch.plan, FAILURE_RATE_LIMIT));
+    check_next_request("after the test", "want b2-1");
+}
+
+static void without_filters_history_comes_oldest_first_and_keeps_what_was_cut(void **state)
+{
+    fetch.capabilities.filter = fetch.capabilities.shallow = false;
+    check_next_request("at first", "want c40");
+    stage("c40-31");
+    assert_true(cut(128 << 10, 1));
+    check_next_request("the missing commits", "want c30");
+    stage("c30-1");
+    assert_true(cut(128 << 10, 1));
+    check_next_request("the first range", "want c8");
+    stage("t8-1 b8-4");
+    assert_true(cut(128 << 10, 1));
+    check_next_request("half of it", "want c4 have t4");
+    stage("b3-1");
+    succeed(1000);
+    check_next_request("the next range", "want c12 have c8");
+}
+
+static void steps_down_from_a_tip_adapt_to_what_the_link_carries(void **state)
 {
     fetch.capabilities.filter = false;
-    stage("c40-1");
-    check_next_request("at first", "want c40 deepen 1");
-    assert_true(plan_note_cut(&fetch.plan, 1000, 0));
-    check_next_request("its tree", "want t40 shallow c40");
-    stage("t40");
-    check_next_request("its blobs", "want b40");
+    fetch.plan.methods[METHOD_CLIMB].refused = true;
+    fetch.plan.link = 6000;
+    fetch.plan.cuts = 5;
+    stage("c40-1 t40 b40");
+    check_next_request("the first step", "want c40 have c40 t40 shallow c40 deepen 17");
+    assert_true(cut(6000, 0));
+    check_next_request("a quarter of it", "want c40 have c40 t40 shallow c40 deepen 5");
+    stage("t39-36 b39-36");
+    succeed(9000);
+    check_next_request("three quarters of the link",
+                       "want c40 have c40 c36 t40 shallow c36 deepen 8");
 }
 
-static void without_ids_a_large_snapshot_is_reached_from_the_oldest_commit(void **state)
+static void a_method_that_brings_mostly_old_objects_is_left(void **state)
 {
-    fetch.capabilities.by_id = false;
-    stage("c40-1");
-    check_next_request("at first", "want c40 deepen 1");
-    assert_true(plan_note_cut(&fetch.plan, 1000, 0));
-    check_next_request("the root", "want c1");
-    stage("t1 b1");
-    plan_note_success(&fetch.plan, 10);
-    check_next_request("further up", "want c5 have c1");
-    assert_true(plan_note_refusal(&fetch.plan));
-    check_next_request("upstream serves only tips", "want c40 have c1 deepen 4");
+    fetch.capabilities.filter = false;
+    fetch.plan.methods[METHOD_CLIMB].refused = true;
+    fetch.plan.link = 6000;
+    fetch.plan.cuts = 5;
+    stage("c40-1 t40 b40");
+    for (int i = 0; i < 2; i++) {
+        check_next_request("a step", i ? "want c40 have c40 t40 shallow c40 deepen 13"
+                                       : "want c40 have c40 t40 shallow c40 deepen 17");
+        plan_note_success(&fetch.plan, &(struct plan_result){12000, 1000, 10, 1});
+    }
+    check_next_request("without deepen", "want c40 have t40");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -321,15 +377,17 @@ int main(void)
         TEST(a_first_fetch_asks_as_a_clone_does),
         TEST(a_refresh_offers_the_old_tip_and_ancestors_at_doubling_distances),
         TEST(a_shallow_tip_is_offered_only_to_a_shallow_fetch),
-        TEST(haves_are_dropped_once_if_upstream_leaves_objects_out),
+        TEST(haves_are_dropped_once_if_upstream_refuses_them),
         TEST(a_plain_request_that_fails_has_no_alternative),
         TEST(a_cut_pack_is_completed_by_commits_then_trees_then_blobs),
         TEST(a_cut_shallow_pack_is_completed_only_to_its_depth),
         TEST(a_batch_of_ids_shrinks_when_nothing_arrives_and_grows_again),
-        TEST(an_upstream_that_refuses_filters_is_still_asked_for_blobs_by_id),
-        TEST(steps_through_history_adapt_to_what_the_link_carries),
-        TEST(a_snapshot_that_is_too_large_is_fetched_by_id),
-        TEST(without_ids_a_large_snapshot_is_reached_from_the_oldest_commit),
+        TEST(each_refusal_leads_to_a_shorter_request_or_a_simpler_method),
+        TEST(when_the_attempts_are_used_up_the_plain_request_is_sent_once),
+        TEST(a_general_rate_limit_changes_no_method),
+        TEST(without_filters_history_comes_oldest_first_and_keeps_what_was_cut),
+        TEST(steps_down_from_a_tip_adapt_to_what_the_link_carries),
+        TEST(a_method_that_brings_mostly_old_objects_is_left),
     };
     return cmocka_run_group_tests(tests, make_upstream, free_upstream);
 }

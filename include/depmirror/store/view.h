@@ -31,6 +31,7 @@ enum view_source {
     VIEW_COPY,           /* An import, a fallback source, or a mirror that runs with --offline. */
     VIEW_COPY_IN_OUTAGE, /* A mirror that cannot reach upstream. */
     VIEW_ADOPTED,        /* Clones on the disk. */
+    VIEW_PARTIAL, /* Only the refs that a client asked for, as the whole list did not arrive. */
 };
 
 /* A zeroed view is that of a repository that was never listed. */

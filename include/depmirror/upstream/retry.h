@@ -19,7 +19,8 @@ enum fallback_use {
 
 struct source {
     struct url url;
-    int64_t failures; /* In a row, without progress. */
+    int64_t failures;    /* In a row, without progress. */
+    int64_t rate_limits; /* Answers of 429 in a row that were waited out, and are no `failures`. */
     bool given_up;
     bool was_too_slow;
     bool is_parked; /* Its request is still open, with no answer yet. */
@@ -41,7 +42,8 @@ struct retry {
     bool single_attempt; /* One attempt at each source, because an old copy can be served. */
     bool is_resuming;    /* It asks for the rest of an earlier answer, so it is not patient. */
     bool asks_in_v0;     /* For git: do not offer protocol v2 to the origin. */
-    bool known_public;   /* Try the fallbacks even if the origin refuses the request. */
+    bool waits_out_rate_limit; /* While a client waits, even before anything has arrived. */
+    bool known_public;         /* Try the fallbacks even if the origin refuses the request. */
 };
 
 #define SCOPED_RETRY CLEANUP(retry_free)
@@ -61,3 +63,9 @@ void retry_succeeded(struct retry *retry);
  * report, if another attempt is pointless. An attempt that `progressed` is retried at once.
  */
 bool retry_again(struct retry *retry, bool progressed, struct error *error);
+
+/*
+ * After retry_again() has given up, allows one more attempt at the origin, for a different request.
+ * Returns false if upstream has asked for too long a pause.
+ */
+bool retry_once_more(struct retry *retry, struct error *error);

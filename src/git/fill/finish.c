@@ -201,7 +201,7 @@ bool fill_finish(struct fill *fill, const struct view *listing, const struct sco
     if (!old.url && !fill->workdir.path && !reserve_check(repository->store, NULL, 0, error))
         return false;
     /* Drop our listing if a newer one is already published, unless ours covers more refs. */
-    bool wider = scope->all || scope->prefixes.count;
+    bool wider = scope->all || scope->prefixes.count || old.source == VIEW_PARTIAL;
     if (listing && old.checked > listing->checked && old.checked <= clock_wall() && !wider)
         listing = NULL;
     if (listing && fill->restoring && view_date(&old) > view_date(listing))

@@ -1,307 +1,346 @@
 #include "plan.h"
 
-#include "depmirror/base/memo.h"
+/* An id takes 50 bytes of a request, or 22 after gzip. Many servers refuse more than 1 MiB. */
+#define ID_LIMIT 20000
+#define ID_BYTES 22
+/* No server refuses a request of so few ids for its length. */
+#define FEW_IDS 32
+/* Ids that a cut leaves unanswered may cost this share of the link. */
+#define UNANSWERED_SHARE 0.02
+/* A request that has worked before is repeated so often before we doubt it. */
+#define PASSING_FAILURES 2
+#define RATE_LIMITS_BEFORE_TEST 3
+/* A method is left after this many responses in a row with less than POOR_YIELD of new objects. */
+#define POOR_RESPONSES 2
+#define POOR_YIELD 0.5
 
-#include <string.h>
-
-/* Large, because upstream can send a delta only against another object of the same request. */
-#define BATCH_LIMIT 50000
-#define BATCH_FLOOR 4000
-#define BATCH_FACTOR 16
-#define FIRST_STEP 16
-#define HAVE_LIMIT 1024
-#define ANCESTOR_LIMIT 1024
-#define RECENT_SNAPSHOTS 4
-#define OTHER_SNAPSHOTS 8
-
-/* The tips that were last fetched without their history, newest first, by repository. */
-struct recent_snapshots {
-    struct oid tips[RECENT_SNAPSHOTS];
-};
-static struct memo recent_snapshots = MEMO_INITIALIZER(4096);
-
-void plan_note_snapshot(const char *repository, const struct oid *tip)
+size_t plan_id_limit(const struct plan *plan)
 {
-    struct recent_snapshots recent = {0};
-    memo_get_value(&recent_snapshots, repository, &recent, sizeof(recent));
-    memmove(recent.tips + 1, recent.tips, sizeof(recent.tips) - sizeof(*tip));
-    recent.tips[0] = *tip;
-    memo_set_value(&recent_snapshots, repository, &recent, sizeof(recent), MEMO_FOREVER);
+    return plan->limits.ids ? plan->limits.ids : ID_LIMIT;
 }
 
-/* After a force-push, upstream may not know the old tip, but it will know some ancestor. */
-static void add_ancestors(struct walk *walk, struct oid oid, struct oids *haves)
+void plan_limit_ids(struct plan *plan, size_t refused)
 {
-    for (unsigned distance = 1; distance <= ANCESTOR_LIMIT; distance++) {
-        SCOPED_OBJECT struct object commit = {0};
-        SCOPED_OIDS struct oids parents = {0};
-        if (objects_read(walk->objects, &oid, &commit, IGNORE_ERROR) &&
-            commit.type == OBJECT_COMMIT)
-            object_parents(&commit, &parents);
-        if (!parents.count)
-            return;
-        oid = parents.items[0];
-        if ((distance & (distance - 1)) == 0)
-            oids_add(haves, &oid);
-    }
+    plan->limits.ids = MIN(MAX(refused / 2, FEW_IDS), ID_LIMIT);
+    plan->limits.refused_ids = refused;
+    plan->limits.is_certain = true;
 }
 
-/* With `snapshots`, tips without their history count too, each as a shallow commit. */
-static void add_tips(const struct plan_input *input, const struct view_refs *refs, bool snapshots,
-                     struct fetch_request *request)
+bool plan_is_resuming(const struct plan *plan, const struct gap *gap)
 {
-    struct walk *walk = input->walk;
-    for (size_t i = 0; i < refs->count && request->haves.count < HAVE_LIMIT; i++) {
-        const struct view_ref *ref = &refs->items[i];
-        struct oid commit;
-        enum object_type type;
-        if (!ref->held_depth || (ref->held_depth != DEPTH_FULL && !snapshots) ||
-            !objects_peel(walk->objects, &ref->oid, &commit, &type) || type != OBJECT_COMMIT)
-            continue;
-        bool complete =
-            ref->held_depth == DEPTH_FULL && walk_holds(walk, &commit, DEPTH_FULL, NULL);
-        if (!complete && !(snapshots && walk_holds(walk, &commit, 1, NULL)))
-            continue;
-        if (!complete)
-            oids_add(&request->shallows, &commit);
-        oids_add(&request->haves, &commit);
-        if (complete && text_equal(ref->name, "HEAD"))
-            add_ancestors(walk, commit, &request->haves);
-    }
+    return plan->resuming || gap->trees.count || gap->blobs.count;
 }
 
-/*
- * Each fetch by hash keeps a snapshot, and each one that we name costs a walk of its tree, here
- * and upstream. So this takes only those that the client has, the latest, and a few others.
- */
-static void choose_snapshots(const struct plan_input *input, struct view_refs *chosen)
+bool plan_may_use(const struct method_state *method)
 {
-    const struct view_refs *kept = &input->view->kept;
-    struct recent_snapshots recent = {0};
-    SCOPED_OIDS struct oids preferred = {0};
-    memo_get_value(&recent_snapshots, input->repository, &recent, sizeof(recent));
-    for (size_t i = 0; i < RECENT_SNAPSHOTS && !oid_is_zero(&recent.tips[i]); i++)
-        oids_add(&preferred, &recent.tips[i]);
-    oids_add_all(&preferred, &input->need->boundary);
-    oids_add_all(&preferred, &input->need->wants);
-    for (size_t i = 0, others = 0; i < kept->count; i++) {
-        const struct view_ref *tip = &kept->items[i];
-        if (tip->held_depth != DEPTH_FULL &&
-            (oids_contain(&preferred, &tip->oid) || oids_contain(&preferred, &tip->peeled) ||
-             others++ < OTHER_SNAPSHOTS))
-            view_refs_add(chosen, tip);
-    }
+    return !method->refused && !method->rest;
 }
 
-static void add_held_tips(const struct plan_input *input, bool snapshots,
-                          struct fetch_request *request)
+bool plan_is_poor(const struct method_state *method)
 {
-    oids_add_all(&request->haves, input->fallback_tips);
-    add_tips(input, input->fetched, snapshots, request);
-    add_tips(input, &input->view->refs, snapshots, request);
-    CLEANUP(view_refs_free) struct view_refs chosen = {0};
-    if (snapshots)
-        choose_snapshots(input, &chosen);
-    add_tips(input, &chosen, true, request);
-    add_tips(input, &input->view->kept, false, request);
+    return method->poor >= POOR_RESPONSES;
 }
 
-static void request_by_id(struct plan *plan, const struct plan_input *input,
-                          struct fetch_request *request)
+static bool is_range(enum method method)
+{
+    return method == METHOD_CLIMB || method == METHOD_TIPS || method == METHOD_DEEPEN;
+}
+
+/* Wants by id are tried even if v0 does not advertise them: over HTTP, git serves them anyway. */
+static bool applies(const struct plan *plan, const struct plan_input *input, enum method method)
 {
     const struct gap *gap = input->gap;
-    const struct oids *ids = &gap->blobs;
-    if (gap->commits.count) {
-        ids = &gap->commits;
-        request->filter = "tree:0";
-        if (gap->commit_depth != DEPTH_FULL && input->capabilities->shallow)
-            request->depth = gap->commit_depth;
-        if (!plan->no_haves)
-            add_held_tips(input, false, request);
-    } else if (gap->trees.count) {
-        ids = &gap->trees;
-        request->filter = "blob:none";
-    }
-    if (plan->no_filter || !input->capabilities->filter)
-        request->filter = NULL;
-    plan->requested = MIN(ids->count, plan->batch ? plan->batch : BATCH_LIMIT);
-    for (size_t i = 0; i < plan->requested; i++)
-        oids_add(&request->wants, &ids->items[i]);
-}
-
-/* Builds the request of a shallow clone that has our complete staged commits. */
-static void request_as_clone(const struct plan *plan, const struct plan_input *input,
-                             struct fetch_request *request)
-{
     const struct need *need = input->need;
-    bool shallow = input->capabilities->shallow;
-    for (size_t i = 0; i < need->wants.count; i++)
-        if (!walk_holds(input->walk, &need->wants.items[i], need->depth, &need->boundary))
-            oids_add(&request->wants, &need->wants.items[i]);
-    if (shallow && need->depth != DEPTH_FULL)
-        request->depth = need->depth;
-    if (plan->no_haves)
-        return;
-
-    add_held_tips(input, shallow && (need->depth != DEPTH_FULL || need->boundary.count), request);
-    if (!shallow)
-        return;
-    oids_add_all(&request->haves, &input->gap->haves);
-    oids_add_all(&request->shallows, &input->gap->shallows);
-    for (size_t i = 0; i < input->gap->shallows.count; i++)
-        if (!oids_contain(&need->boundary, &input->gap->shallows.items[i]))
-            request->depth = need->depth;
-}
-
-/* Requests one level by id. Known blobs go first, because an unfiltered tree brings its content. */
-static void request_level(struct plan *plan, const struct plan_input *input, const struct gap *gap,
-                          struct fetch_request *request)
-{
-    const struct oids *ids = gap->blobs.count ? &gap->blobs : &gap->trees;
-    fetch_request_free(request);
-    /* A `shallow` line disables git's bitmaps, which can put a tree after its content. */
-    struct oid commit;
-    enum object_type type;
-    if (ids == &gap->trees && objects_peel(input->walk->objects, &plan->tip, &commit, &type) &&
-        type == OBJECT_COMMIT)
-        oids_add(&request->shallows, &commit);
-    plan->method = METHOD_BY_ID;
-    plan->requested = MIN(ids->count, plan->batch ? plan->batch : BATCH_LIMIT);
-    for (size_t i = 0; i < plan->requested; i++)
-        oids_add(&request->wants, &ids->items[i]);
-}
-
-/* Requests the oldest incomplete commits. We know their ids, because commits come first in a pack.
- * By default, git serves any commit that is reachable from a ref. */
-static void request_oldest(struct plan *plan, const struct plan_input *input,
-                           struct fetch_request *request)
-{
-    struct walk *walk = input->walk;
-    SCOPED_OIDS struct oids chain = {0};
-    struct oid oid;
-    enum object_type type;
-    objects_peel(walk->objects, &plan->tip, &oid, &type);
-    fetch_request_free(request);
-    add_held_tips(input, false, request);
-    while (!walk_holds(walk, &oid, DEPTH_FULL, NULL) && oids_add(&chain, &oid)) {
-        SCOPED_OBJECT struct object commit = {0};
-        SCOPED_OIDS struct oids parents = {0};
-        if (objects_find(walk->objects, &oid) != OBJECT_ABSENT &&
-            objects_read(walk->objects, &oid, &commit, IGNORE_ERROR))
-            object_parents(&commit, &parents);
-        oid = parents.count ? parents.items[0] : oid;
-    }
-    if (!oids_contain(&chain, &oid))
-        oids_add(&request->haves, &oid);
-    plan->method = METHOD_CLIMB;
-    plan->requested = MIN(MAX(plan->step, 1), chain.count);
-    oids_add(&request->wants,
-             chain.count ? &chain.items[chain.count - plan->requested] : &plan->tip);
-}
-
-/* Narrows the request to its first want, and to the next few levels of that want's history. */
-static bool narrow_to_step(struct plan *plan, const struct plan_input *input,
-                           struct fetch_request *request, struct error *error)
-{
-    if (!oid_equal(&plan->tip, request->wants.items))
-        plan->stuck_at = 0;
-    plan->tip = request->wants.items[0];
-    oids_free(&request->wants);
-    oids_add(&request->wants, &plan->tip);
-    struct need need = {request->wants, input->need->depth, input->need->boundary};
-    SCOPED_GAP struct gap gap = {0};
-    if (!walk_gap(input->walk, &need, &gap, error))
+    const struct capabilities *offered = input->capabilities;
+    if (offered->protocol == PROTOCOL_DUMB || (!plan->resuming && method != METHOD_HAVES))
         return false;
-    /* The first level is a whole snapshot, and each one after it only a change. */
-    uint32_t step = plan->step ? plan->step : gap.whole_depth ? FIRST_STEP : 1;
-    plan->requested = MIN(step, need.depth - gap.whole_depth);
-    plan->level = gap.whole_depth + 1;
-    request->depth = gap.whole_depth + (uint32_t)plan->requested;
-
-    bool by_id = input->capabilities->by_id && !plan->no_by_id;
-    bool may_climb = !plan->no_climbing && need.depth == DEPTH_FULL && !need.boundary.count;
-    plan->has_alternative = (by_id || may_climb) && plan->stuck_at != plan->level;
-    if (plan->stuck_at && !by_id && may_climb) {
-        request_oldest(plan, input, request);
-    } else if (plan->stuck_at == plan->level && by_id) {
-        need.depth = plan->level;
-        if (!walk_gap(input->walk, &need, &gap, error))
-            return false;
-        if (gap.trees.count || gap.blobs.count)
-            request_level(plan, input, &gap, request);
+    switch (method) {
+    case METHOD_COMMITS:
+        return gap->commits.count && offered->filter;
+    case METHOD_TREES:
+        return gap->trees.count && offered->filter;
+    case METHOD_BLOBS:
+        /* While many trees are missing, a range of commits is better: it has no ids to upload. */
+        return gap->blobs.count > 16 * gap->trees.count;
+    case METHOD_CLIMB:
+        return need->depth == DEPTH_FULL && !need->boundary.count;
+    case METHOD_DEEPEN:
+        return offered->shallow && need->depth > 1;
+    case METHOD_UNFILTERED:
+        return gap->trees.count && (!gap->blobs.count || !plan->methods[METHOD_BLOBS].refused);
+    default:
+        return true;
     }
-    return true;
+}
+
+/* The first method that can be used. A poor one is used only if no better one is left. */
+static enum method choose_method(const struct plan *plan, const struct plan_input *input)
+{
+    enum method best = METHOD_PLAIN;
+    for (enum method method = 0; method < METHOD_PLAIN && !plan->plain_next; method++) {
+        const struct method_state *state = &plan->methods[method];
+        if (!plan_may_use(state) || !applies(plan, input, method))
+            continue;
+        if (!plan_is_poor(state) && method != METHOD_HAVES)
+            return method;
+        if (best == METHOD_PLAIN || state->yield > plan->methods[best].yield)
+            best = method;
+    }
+    return best;
 }
 
 bool plan_next(struct plan *plan, const struct plan_input *input, struct fetch_request *request,
                struct error *error)
 {
-    const struct capabilities *capabilities = input->capabilities;
-    const struct gap *gap = input->gap;
-    bool interrupted = gap->trees.count || gap->blobs.count;
-    /* Without filters, each requested commit or tree would bring many objects that we have. */
-    bool precise = (capabilities->filter && !plan->no_filter) || gap_size(gap) == gap->blobs.count;
-    if (interrupted && capabilities->by_id && !plan->no_by_id &&
-        (precise || !capabilities->shallow)) {
-        plan->method = METHOD_BY_ID;
-        request_by_id(plan, input, request);
-    } else {
-        plan->stepping |= interrupted;
-        plan->method = plan->stepping && capabilities->shallow ? METHOD_STEP : METHOD_PLAIN;
-        request_as_clone(plan, input, request);
+    plan->resuming = plan_is_resuming(plan, input->gap);
+    if (plan->stuck.missing_count &&
+        objects_find(input->walk->objects, &plan->stuck.missing) != OBJECT_ABSENT)
+        plan->stuck = (struct last_request){0};
+    enum method method = choose_method(plan, input);
+    plan->last = (struct last_request){.method = method};
+    plan->backlog.is_current &= is_range(method);
+
+    bool built = true;
+    if (is_range(method))
+        built = plan_request_range(plan, input, request, error);
+    else if (method >= METHOD_HAVES)
+        built = plan_request_all(plan, input, request, error);
+    else
+        plan_request_by_id(plan, input, request);
+    INVARIANT(!built || request->wants.count > 0);
+    plan->last.ids = request->wants.count + request->haves.count + request->shallows.count;
+    plan->last.has_object_haves = request->has_object_haves;
+    return built;
+}
+
+void plan_free(struct plan *plan)
+{
+    backlog_free(&plan->backlog);
+}
+
+/* A method that keeps failing is tried again more and more seldom. */
+static void suspend(struct method_state *method)
+{
+    method->rest = 1U << MIN(2 * method->strikes, 20);
+    method->strikes++;
+}
+
+static void blame(struct method_state *method, bool is_certain)
+{
+    if (is_certain)
+        method->refused = true;
+    else
+        suspend(method);
+}
+
+/* No other method is left. Those that may have failed by chance get another turn. */
+static void start_new_round(struct plan *plan)
+{
+    for (struct method_state *method = plan->methods; method < plan->methods + METHOD_COUNT;
+         method++) {
+        method->rest = 0;
+        method->refused &= !method->remembered;
+        method->remembered = false;
     }
-    plan->filtered = request->filter != NULL;
-    INVARIANT(request->wants.count > 0);
-    return plan->method != METHOD_STEP || narrow_to_step(plan, input, request, error);
+    plan->limits.object_haves.rest = 0;
 }
 
-void plan_note_success(struct plan *plan, uint64_t bytes)
+/* Returns whether it was sent out of turn. */
+static bool note_plain_request(struct plan *plan)
 {
-    if (plan->method == METHOD_BY_ID)
-        plan->batch = MIN(plan->batch * 4, BATCH_LIMIT);
-    if (plan->method != METHOD_STEP && plan->method != METHOD_CLIMB)
+    bool out_of_turn = plan->plain_next;
+    plan->plain_next = false;
+    plan->plain_tried = true;
+    if (!out_of_turn)
+        start_new_round(plan);
+    return out_of_turn;
+}
+
+/* Lets requests grow towards half of the length that failed. That failure is forgotten in time. */
+static void raise_id_limit(struct plan *plan)
+{
+    struct request_limits *limits = &plan->limits;
+    if (limits->refused_ids && ++plan->accepted >= (limits->is_certain ? 64 : 8)) {
+        limits->refused_ids = limits->refused_ids < ID_LIMIT ? 2 * limits->refused_ids : 0;
+        plan->accepted = 0;
+    }
+    size_t ceiling = limits->refused_ids ? MAX(limits->refused_ids / 2, plan->last.ids) : ID_LIMIT;
+    limits->ids = MIN(MIN(8 * plan_id_limit(plan), MAX(ceiling, FEW_IDS)), ID_LIMIT);
+}
+
+static void note_pack(struct plan *plan, const struct plan_result *result)
+{
+    struct method_state *method = &plan->methods[plan->last.method];
+    plan->failures = plan->rate_limits = 0;
+    if (plan->last.method == METHOD_PLAIN) {
+        /* Upstream has just answered 429 to another method, so that was no general limit. */
+        if (plan->plain_next && plan->rate_limited != METHOD_PLAIN)
+            suspend(&plan->methods[plan->rate_limited]);
+    } else {
+        plan->accepted_ids = MAX(plan->accepted_ids, plan->last.ids);
+        raise_id_limit(plan);
+    }
+    method->has_worked = true;
+    if (!result->gained)
         return;
-    /* Aim at two thirds of the largest transfer so far, because a step that is cut is lost. */
-    double room =
-        plan->longest_transfer ? (double)plan->longest_transfer / (double)(bytes + 1) * 2 / 3 : 4;
-    double step = (double)plan->requested * MIN(room, 4);
-    plan->step = (uint32_t)MAX(MIN(step + 0.5, 1 << 20), 1);
+    method->strikes = 0;
+    plan->plain_tried = plan->plain_next = false;
+    for (enum method other = 0; other < METHOD_COUNT; other++)
+        plan->methods[other].rest -= plan->methods[other].rest > 0;
+    plan->limits.object_haves.rest -= plan->limits.object_haves.rest > 0;
 }
 
-bool plan_note_cut(struct plan *plan, uint64_t bytes, size_t gained)
+/* `excused` is how many old objects no other method would have avoided. */
+static void note_yield(struct plan *plan, const struct plan_result *result, size_t excused)
 {
-    plan->longest_transfer = MAX(plan->longest_transfer, bytes);
-    if (plan->method == METHOD_STEP || plan->method == METHOD_CLIMB)
-        plan->step = (uint32_t)MAX(plan->requested / 4, 1);
-    /* Do not upload many more ids than will be answered before the next cut. */
-    if (plan->method == METHOD_BY_ID)
-        plan->batch = gained ? MIN(MAX(2 * gained, BATCH_FLOOR), BATCH_LIMIT)
-                             : MAX(plan->requested / BATCH_FACTOR, 1);
-    if (plan->method == METHOD_STEP && plan->requested == 1 && plan->has_alternative) {
-        plan->stuck_at = plan->level;
+    size_t objects = MAX(result->objects - MIN(excused, result->objects), result->new_objects);
+    struct method_state *method = &plan->methods[plan->last.method];
+    method->yield = objects ? (double)result->new_objects / (double)objects : 1;
+    method->poor = method->yield < POOR_YIELD ? method->poor + 1 : 0;
+    /* The trees that we ask for share much with those that we have. */
+    if (plan->last.method == METHOD_TREES && method->poor && !plan->omit_trees) {
+        plan->omit_trees = true;
+        method->poor = 0;
+    }
+}
+
+/* The bytes to aim at. Each cut makes us wait longer before we try whether the link is mended. */
+static double target_bytes(const struct plan *plan)
+{
+    unsigned patience = (1U << MIN(2 * MAX(plan->cuts, 1) - 2, 20)) - 1;
+    unsigned doublings = plan->successes > patience ? MIN(plan->successes - patience, 20) : 0;
+    /* After a cut, a range sends its commits and trees again. A request by id loses nothing. */
+    return (double)(plan->link << doublings) * (is_range(plan->last.method) ? 0.75 : 1);
+}
+
+size_t plan_spare_ids(const struct plan *plan)
+{
+    return (size_t)((double)plan->link * UNANSWERED_SHARE / ID_BYTES);
+}
+
+void plan_note_success(struct plan *plan, const struct plan_result *result)
+{
+    const struct last_request *last = &plan->last;
+    struct method_state *method = &plan->methods[last->method];
+    note_pack(plan, result);
+    note_yield(plan, result, last->repeated);
+    plan->successes++;
+    plan->link = plan->link ? MAX(plan->link, result->bytes) : 0;
+
+    if (last->is_open_ended)
+        return;
+    double most = is_range(last->method) ? 4 : 16;
+    double room = plan->link ? target_bytes(plan) / (double)(result->bytes + 1) : most;
+    /* Much of this range came with the cut, so its few bytes say nothing of the next range. */
+    if (plan->cut_size && is_range(last->method))
+        room = MIN(room, 1);
+    plan->cut_size -= MIN(plan->cut_size, last->size);
+    size_t size = (size_t)MIN((double)last->size * MIN(room, most) + 0.5, 1 << 24);
+    method->size = MAX(room < 1 ? size : MAX(size, method->size), 1);
+}
+
+bool plan_note_cut(struct plan *plan, const struct plan_result *result)
+{
+    const struct last_request *last = &plan->last;
+    struct method_state *method = &plan->methods[last->method];
+    note_pack(plan, result);
+    plan->resuming = true;
+    plan->cuts++;
+    plan->successes = 0;
+    plan->cut_size = is_range(last->method) ? last->size : 0;
+    plan->link = plan->link ? (plan->link + result->bytes) / 2 : result->bytes;
+    plan->longest_transfer = MAX(plan->longest_transfer, result->bytes);
+
+    if (result->gained) {
+        note_yield(plan, result, last->is_smallest ? 0 : last->repeated);
+        if (last->method == METHOD_COMMITS || last->is_open_ended)
+            plan->cut_size = 0;
+        else if (is_range(last->method))
+            method->size = MAX(last->size / 2, 1);
+        else
+            method->size = result->gained + MAX(plan_spare_ids(plan), 1);
         return true;
     }
-    return plan->method != METHOD_PLAIN && plan->requested > 1;
+    if (last->method == METHOD_PLAIN)
+        return note_plain_request(plan);
+    method->size = MAX(last->size / (is_range(last->method) ? 4 : 16), 1);
+    /* With bitmaps, git may send a tree after the trees below it. */
+    if (last->method == METHOD_TREES && !plan->omit_trees) {
+        plan->omit_trees = true;
+        return true;
+    }
+    if (!last->is_smallest)
+        return true;
+    if (last->missing_count &&
+        (!plan->stuck.missing_count || last->missing_count < plan->stuck.missing_count))
+        plan->stuck = *last;
+    suspend(method);
+    return false;
 }
 
-bool plan_note_refusal(struct plan *plan)
+/* Returns false if the length cannot have been the cause. */
+static bool shorten_requests(struct plan *plan, enum plan_failure failure)
 {
-    if (plan->method != METHOD_BY_ID && plan->method != METHOD_CLIMB)
+    size_t ids = plan->last.ids;
+    struct request_limits *limits = &plan->limits;
+    bool too_long = failure == FAILURE_TOO_LONG;
+    if (ids <= FEW_IDS || (plan->last.method == METHOD_HAVES && !too_long))
         return false;
-    if (plan->method == METHOD_CLIMB)
-        plan->no_climbing = true;
-    else if (plan->filtered)
-        plan->no_filter = true;
-    else
-        plan->no_by_id = true;
+    /* If nothing says that the length is the cause, a very short request shows whether it is. */
+    size_t shorter = too_long ? ids / 4 : plan->accepted_ids < ids ? plan->accepted_ids : 0;
+    shorter = MAX(shorter, FEW_IDS);
+    if (shorter >= plan_id_limit(plan))
+        return false;
+    limits->ids = shorter;
+    limits->refused_ids = ids;
+    limits->is_certain = failure != FAILURE_UNCLEAR;
+    plan->accepted = 0;
     return true;
 }
 
-bool plan_note_omission(struct plan *plan)
+/* The limit may be on costly requests only. The plain request, sent at once, shows that. */
+static bool note_rate_limit(struct plan *plan)
 {
-    if (plan->method == METHOD_BY_ID || plan->method == METHOD_CLIMB)
-        return plan_note_refusal(plan);
-    bool had_haves = !plan->no_haves;
-    plan->no_haves = true;
-    return had_haves;
+    bool is_test = plan->plain_next;
+    plan->plain_next = !is_test && ++plan->rate_limits == RATE_LIMITS_BEFORE_TEST &&
+                       plan->resuming && plan->last.method != METHOD_PLAIN;
+    plan->rate_limited = plan->plain_next ? plan->last.method : METHOD_PLAIN;
+    plan->plain_tried |= plan->last.method == METHOD_PLAIN;
+    return plan->plain_next;
+}
+
+bool plan_note_failure(struct plan *plan, enum plan_failure failure)
+{
+    const struct last_request *last = &plan->last;
+    struct method_state *method = &plan->methods[last->method];
+    bool is_certain = failure != FAILURE_UNCLEAR;
+    if (failure == FAILURE_RATE_LIMIT)
+        return note_rate_limit(plan);
+    if (last->method == METHOD_PLAIN) {
+        note_plain_request(plan);
+        return false;
+    }
+    if (!plan->failures++)
+        plan->before_failure = plan->limits;
+    /* Without its haves, a refresh would fetch the whole repository. See plan_fall_back(). */
+    if (!is_certain && (!plan->resuming || (method->has_worked && last->ids <= plan->accepted_ids &&
+                                            plan->failures <= PASSING_FAILURES)))
+        return false;
+    if (shorten_requests(plan, failure))
+        return is_certain;
+    if (last->has_object_haves) {
+        blame(&plan->limits.object_haves, is_certain);
+        return is_certain;
+    }
+    plan->limits = plan->before_failure;
+    blame(method, is_certain);
+    return is_certain;
+}
+
+bool plan_fall_back(struct plan *plan)
+{
+    plan->rate_limited = METHOD_PLAIN;
+    plan->plain_next = !plan->plain_tried && plan->last.ids;
+    plan->plain_tried = true;
+    return plan->plain_next;
 }

@@ -1,7 +1,5 @@
 #include "depmirror/git/fill/remote.h"
 
-#include "depmirror/base/bundled_tools.h"
-#include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/base/version.h"
 #include "depmirror/git/protocol/demux.h"
@@ -9,18 +7,18 @@
 #include "depmirror/http/credentials.h"
 #include "depmirror/http/hop.h"
 #include "depmirror/http/request_stats.h"
-#include "depmirror/mirror/parent_login.h"
 #include "depmirror/store/reserve.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
 
 #define LISTING_LIMIT (256 << 20)
+/* With fewer refs, asking for the rest would cost more than asking for them all again. */
+#define RESUME_LISTING_FROM 200
 #define COMPRESS_FROM 1024
-#define INCLUDE_TAG " include-tag"
+
 #define REFS_PATH "/info/refs"
 /* For a job, which has no client. Some hosts speak the smart protocol only to "git/". */
 #define AGENT "git/2.39 (depmirror/" DEPMIRROR_VERSION ")"
@@ -49,11 +47,11 @@ static void keep_cookies(struct remote *remote, const struct transfer *transfer)
     remote->cookies = cookies.data;
 }
 
+/* Z_FILTERED skips the short matches in random ids, which gives 22 bytes for each, and not 25. */
 static void gzip(const struct buffer *plain, struct buffer *packed)
 {
     z_stream zlib = {.next_in = (Bytef *)plain->data, .avail_in = (uInt)plain->length};
-    INVARIANT(deflateInit2(&zlib, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_HUFFMAN_ONLY) ==
-              Z_OK);
+    INVARIANT(deflateInit2(&zlib, 4, Z_DEFLATED, MAX_WBITS + 16, 9, Z_FILTERED) == Z_OK);
     for (int status = Z_OK; status == Z_OK;) {
         unsigned char block[16384];
         zlib.next_out = block;
@@ -231,35 +229,63 @@ static void start_v2_command(struct buffer *message, const char *command,
     pkt_add_delimiter(message);
 }
 
-bool remote_list(struct remote *remote, const struct retry *retry, const struct scope *scope,
-                 struct view *listing, struct error *error)
+static void format_ls_refs(const struct remote *remote, const struct retry *retry,
+                           const struct scope *scope, const struct view_refs *listed,
+                           struct buffer *message)
 {
-    static const char *const standard[] = {"HEAD", "refs/heads/", "refs/tags/"};
-    view_free(listing);
+    SCOPED_STRINGS struct strings prefixes = {0};
+    if (listed->count)
+        scope_list_prefixes_after(scope, listed, &prefixes);
+    else
+        scope_list_prefixes(scope, &prefixes);
+    start_v2_command(message, "ls-refs", remote, retry);
+    pkt_add(message, "peel");
+    pkt_add(message, "symrefs");
+    if (remote->capabilities.unborn)
+        pkt_add(message, "unborn");
+    for (size_t i = 0; i < prefixes.count; i++)
+        pkt_add(message, "ref-prefix %s", prefixes.items[i]);
+    pkt_add_flush(message);
+}
+
+bool remote_resume_list(struct remote *remote, const struct retry *retry, const struct scope *scope,
+                        struct view *listing, struct error *error)
+{
+    /* Other servers may not match a prefix that ends inside a UTF-8 character. */
+    if (!remote->capabilities.is_git || listing->refs.count < RESUME_LISTING_FROM)
+        view_free(listing);
     if (remote->capabilities.protocol != PROTOCOL_V2) {
         *listing = remote->advertised;
         remote->advertised = (struct view){0};
         return true;
     }
     SCOPED_BUFFER struct buffer message = {0};
-    start_v2_command(&message, "ls-refs", remote, retry);
-    pkt_add(&message, "peel");
-    pkt_add(&message, "symrefs");
-    if (remote->capabilities.unborn)
-        pkt_add(&message, "unborn");
-    for (size_t i = 0; !scope->all && i < COUNT_OF(standard); i++)
-        pkt_add(&message, "ref-prefix %s", standard[i]);
-    for (size_t i = 0; !scope->all && i < scope->prefixes.count; i++)
-        pkt_add(&message, "ref-prefix %s", scope->prefixes.items[i]);
-    pkt_add_flush(&message);
-
     SCOPED_TRANSFER struct transfer transfer = {0};
     SCOPED_BUFFER struct buffer body = {0};
+    SCOPED_VIEW struct view answer = {0};
+    format_ls_refs(remote, retry, scope, &listing->refs, &message);
     if (!post(&transfer, remote, retry, &message, error))
         return false;
     remote->capabilities.stale |= hop_is_stale(&transfer.headers);
-    return transfer_read_all(&transfer, LISTING_LIMIT, &body, error) &&
-           listing_parse_refs(&body, listing, error);
+    bool whole = transfer_read_all(&transfer, LISTING_LIMIT, &body, error) &&
+                 listing_parse_refs(&body, &answer, error);
+    if (whole && !listing->refs.count) {
+        *listing = answer;
+        answer = (struct view){0};
+        return true;
+    }
+    bool added = remote->capabilities.is_git && listing_add_sorted_refs(&body, listing);
+    if (!added || listing->refs.count < RESUME_LISTING_FROM)
+        view_free(listing);
+    return whole &&
+           (added || error_set(error, ERROR_TRANSIENT, "upstream's list of refs is not in order"));
+}
+
+bool remote_list(struct remote *remote, const struct retry *retry, const struct scope *scope,
+                 struct view *listing, struct error *error)
+{
+    view_free(listing);
+    return remote_resume_list(remote, retry, scope, listing, error);
 }
 
 void fetch_request_free(struct fetch_request *request)
@@ -276,6 +302,23 @@ static void add_ids(struct buffer *message, const char *word, const struct oids 
         pkt_add(message, "%s %s", word, oid_text(&ids->items[i]).hex);
 }
 
+/* With multi_ack, upstream would answer each of the many object haves with a line. */
+static char *choose_v0_words(const struct capabilities *capabilities,
+                             const struct fetch_request *request)
+{
+    SCOPED_STRINGS struct strings words = {0};
+    SCOPED_BUFFER struct buffer chosen = {0};
+    strings_split(&words, capabilities->v0_words, " ");
+    for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
+        bool is_about_acks = text_after(word, "multi_ack") || text_equal(word, "no-done");
+        if (!(request->no_tags && text_equal(word, "include-tag")) &&
+            !(request->has_object_haves && is_about_acks))
+            buffer_format(&chosen, " %s", word);
+    }
+    return text_copy(buffer_text(&chosen));
+}
+
 /* Sends all haves and `done` in one request. Negotiation would not find better haves. */
 static void format_fetch(const struct fetch_request *request, const struct remote *remote,
                          const struct retry *retry, struct buffer *message)
@@ -290,10 +333,7 @@ static void format_fetch(const struct fetch_request *request, const struct remot
             pkt_add(message, "include-tag");
     } else {
         SCOPED char *agent = agent_word(retry);
-        SCOPED char *words = text_copy(capabilities->v0_words);
-        char *tags = request->no_tags ? strstr(words, INCLUDE_TAG) : NULL;
-        if (tags)
-            memmove(tags, tags + strlen(INCLUDE_TAG), strlen(tags + strlen(INCLUDE_TAG)) + 1);
+        SCOPED char *words = choose_v0_words(capabilities, request);
         pkt_add(message, "want %s%s%s%s%s", oid_text(&request->wants.items[0]).hex, words,
                 capabilities->agent ? " agent=" : "", capabilities->agent ? agent : "",
                 request->filter ? " filter" : "");
@@ -389,52 +429,4 @@ bool remote_probe_objects(struct remote *remote, const struct retry *retry, stru
     SCOPED_FD int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     return (nowhere >= 0 || error_errno(error, "cannot open /dev/null")) &&
            remote_fetch(remote, retry, &request, nowhere, &(uint64_t){0}, error);
-}
-
-static void add_network_settings(const struct mirror *mirror, const struct url *url,
-                                 struct strings *environment)
-{
-    const struct config *config = mirror->config;
-    const char *proxy = parent_proxy_for(&mirror->parent, url);
-    if (proxy)
-        strings_add_owned(environment,
-                          text_format("%s_proxy=%s", url->tls ? "https" : "http", proxy));
-    parent_login_set_up_git(proxy, environment);
-    SCOPED char *bundle = bundled_ca_file();
-    const char *trust = config->upstream.ca ? config->upstream.ca : bundle;
-    if (trust)
-        strings_add_owned(environment, text_format("GIT_SSL_CAINFO=%s", trust));
-    strings_add(environment, "GIT_HTTP_LOW_SPEED_LIMIT=1");
-    strings_add_owned(environment, text_format("GIT_HTTP_LOW_SPEED_TIME=%" PRId64,
-                                               MAX(config->upstream.stall / 1000, 1)));
-}
-
-bool remote_fetch_dumb(const struct mirror *mirror, const struct repository *repository,
-                       const char *url, const struct oids *wants, const char *path,
-                       struct error *error)
-{
-    SCOPED_WORKDIR struct workdir workspace = {0};
-    SCOPED_STRINGS struct strings environment = {0};
-    SCOPED_URL struct url parsed = {0};
-    if (!url_parse(&parsed, url, error) ||
-        !repository_workspace(repository, NULL, &workspace, &environment, error))
-        return false;
-    SCOPED char *packs = workdir_path(&workspace, "objects/pack");
-    if (!fs_make_directory(packs, error))
-        return false;
-    add_network_settings(mirror, &parsed, &environment);
-    SCOPED_BUFFER struct buffer ids = {0};
-    oids_format(wants, &ids);
-
-    /* upstream/guard.h has checked this URL, but could not check a redirect that git follows. */
-    const char *fetch[] = {"git", "-c", "http.followRedirects=false", "http-fetch", "--stdin",
-                           url,   NULL};
-    if (child_run(&(struct command){fetch, environment.items, .input = &ids}, NULL, NULL, error)) {
-        if (error->kind == ERROR_LOCAL)
-            error->kind = ERROR_TRANSIENT;
-        return false;
-    }
-    const char *pack[] = {"git", "pack-objects", "-q", "--revs", "--local", "--stdout", NULL};
-    return child_run_to_file(&(struct command){pack, environment.items, .input = &ids}, path,
-                             error);
 }

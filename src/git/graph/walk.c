@@ -4,20 +4,12 @@
 
 #define TREE_DEPTH_LIMIT 4096
 
-struct named_blob {
-    uint32_t name_hash;
-    uint32_t order;
-    struct oid oid;
-};
-
 /* One call of walk_gap() or walk_holds(). Without a `gap`, it stops once something is missing. */
 struct search {
     struct walk *walk;
     struct gap *gap;
     struct error *error;
     bool failed;
-    struct oids seen_blobs;
-    ARRAY(struct named_blob) blobs;
 };
 
 void need_free(struct need *need)
@@ -31,13 +23,40 @@ size_t gap_size(const struct gap *gap)
     return gap->commits.count + gap->trees.count + gap->blobs.count;
 }
 
+const struct oid *gap_first(const struct gap *gap)
+{
+    if (gap->commits.count)
+        return gap->commits.items;
+    return gap->trees.count ? gap->trees.items : &gap->blobs.items->oid;
+}
+
+static int by_name(const void *left, const void *right)
+{
+    const struct named_blob *a = left;
+    const struct named_blob *b = right;
+    if (a->name_hash != b->name_hash)
+        return a->name_hash < b->name_hash ? -1 : 1;
+    return a->order < b->order ? -1 : 1;
+}
+
+void gap_sort_blobs(struct gap *gap)
+{
+    if (gap->blobs.count && !gap->blobs_are_sorted)
+        qsort(gap->blobs.items, gap->blobs.count, sizeof(struct named_blob), by_name);
+    gap->blobs_are_sorted = true;
+}
+
 void gap_free(struct gap *gap)
 {
     oids_free(&gap->commits);
     oids_free(&gap->trees);
-    oids_free(&gap->blobs);
+    free(gap->blobs.items);
+    free(gap->staged_blobs.items);
+    oids_free(&gap->seen_history);
+    oids_free(&gap->seen_content);
     oids_free(&gap->haves);
     oids_free(&gap->shallows);
+    oids_free(&gap->partial);
     *gap = (struct gap){0};
 }
 
@@ -95,15 +114,19 @@ static uint32_t hash_name(const char *name)
 
 static bool blob_is_present(struct search *search, const struct tree_entry *entry)
 {
-    if (oids_contain(&search->seen_blobs, &entry->oid))
+    struct gap *gap = search->gap;
+    if (gap && oids_contain(&gap->seen_content, &entry->oid))
         return false;
     enum object_place place = place_of(search->walk, &entry->oid);
     if (place == OBJECT_STAGED)
         oids_add(&search->walk->connected, &entry->oid);
-    if (place == OBJECT_ABSENT && search->gap) {
-        oids_add(&search->seen_blobs, &entry->oid);
-        ARRAY_PUSH(&search->blobs, (struct named_blob){hash_name(entry->name),
-                                                       (uint32_t)search->blobs.count, entry->oid});
+    if (place == OBJECT_STAGED && gap)
+        ARRAY_PUSH(&gap->staged_blobs, (struct named_blob){hash_name(entry->name), 0, entry->oid});
+    if (place == OBJECT_ABSENT && gap) {
+        oids_add(&gap->seen_content, &entry->oid);
+        uint32_t order = (uint32_t)gap->seen_content.count;
+        ARRAY_PUSH(&gap->blobs, (struct named_blob){hash_name(entry->name), order, entry->oid});
+        gap->blobs_are_sorted = false;
     }
     return place != OBJECT_ABSENT;
 }
@@ -111,7 +134,8 @@ static bool blob_is_present(struct search *search, const struct tree_entry *entr
 static bool tree_is_whole(struct search *search, const struct oid *oid, unsigned depth)
 {
     struct walk *walk = search->walk;
-    if (oids_contain(&walk->incomplete, oid))
+    struct oids *incomplete = search->gap ? &search->gap->seen_content : &walk->incomplete;
+    if (oids_contain(incomplete, oid) || (search->gap && oids_contain(&search->gap->trees, oid)))
         return false;
     enum object_place place = place_of(walk, oid);
     if (place == OBJECT_ABSENT && search->gap)
@@ -135,7 +159,7 @@ static bool tree_is_whole(struct search *search, const struct oid *oid, unsigned
     }
     if (whole && offset != tree.size)
         return malformed(search, oid);
-    oids_add(whole ? &walk->connected : &walk->incomplete, oid);
+    oids_add(whole ? &walk->connected : incomplete, oid);
     return whole;
 }
 
@@ -186,7 +210,8 @@ static void visit(struct search *search, struct traversal *traversal, struct oid
                   struct oid oid, uint32_t depth)
 {
     enum object_place place = place_of(search->walk, &oid);
-    if (place == OBJECT_COMPLETE || !oids_add(&traversal->visited, &oid))
+    struct oids *visited = search->gap ? &search->gap->seen_history : &traversal->visited;
+    if (place == OBJECT_COMPLETE || (place == OBJECT_STAGED && !oids_add(visited, &oid)))
         return;
     uint32_t limit = traversal->need->depth;
     if (place == OBJECT_ABSENT) {
@@ -204,6 +229,8 @@ static void visit(struct search *search, struct traversal *traversal, struct oid
         oids_add_all(level, &edges.next);
     if (edges.type == OBJECT_COMMIT && edges.whole)
         oids_add(&traversal->whole, &oid);
+    else if (edges.type == OBJECT_COMMIT && search->gap)
+        oids_add(&search->gap->partial, &oid);
     if (edges.type == OBJECT_COMMIT && depth < limit &&
         !oids_contain(&traversal->need->boundary, &oid))
         oids_add_all(&traversal->next_level, &edges.next);
@@ -246,7 +273,7 @@ static bool traverse(struct search *search, const struct need *need)
         if (search->gap && !traversal.lacking)
             search->gap->whole_depth = depth;
     }
-    if (search->gap && traversal.lacking && !search->failed)
+    if (search->gap && !search->gap->is_updated && traversal.lacking && !search->failed)
         list_haves(search, &traversal.whole);
     oids_free(&traversal.visited);
     oids_free(&traversal.whole);
@@ -254,28 +281,60 @@ static bool traverse(struct search *search, const struct need *need)
     return !traversal.lacking && !search->failed;
 }
 
-static int by_name(const void *left, const void *right)
-{
-    const struct named_blob *a = left;
-    const struct named_blob *b = right;
-    if (a->name_hash != b->name_hash)
-        return a->name_hash < b->name_hash ? -1 : 1;
-    return a->order < b->order ? -1 : 1;
-}
-
 bool walk_gap(struct walk *walk, const struct need *need, struct gap *gap, struct error *error)
 {
     struct search search = {walk, gap, .error = error};
     gap_free(gap);
-    oids_free(&walk->incomplete); /* Visit them again, to list what they lack. */
     traverse(&search, need);
-    if (search.blobs.count)
-        qsort(search.blobs.items, search.blobs.count, sizeof(struct named_blob), by_name);
-    for (size_t i = 0; i < search.blobs.count; i++)
-        oids_add(&gap->blobs, &search.blobs.items[i].oid);
-    free(search.blobs.items);
-    oids_free(&search.seen_blobs);
     return !search.failed;
+}
+
+/* Moves the ids that have arrived from `ids` to `taken`. */
+static void take_arrived(struct oids *ids, const struct oids *arrived, struct oids *taken)
+{
+    for (size_t i = 0; i < ids->count; i++)
+        if (oids_contain(arrived, &ids->items[i]))
+            oids_add(taken, &ids->items[i]);
+    if (!taken->count)
+        return;
+    SCOPED_OIDS struct oids before = *ids;
+    *ids = (struct oids){0};
+    for (size_t i = 0; i < before.count; i++)
+        if (!oids_contain(taken, &before.items[i]))
+            oids_add(ids, &before.items[i]);
+}
+
+static size_t drop_arrived_blobs(struct gap *gap, const struct oids *arrived)
+{
+    size_t before = gap->blobs.count;
+    gap->blobs.count = 0;
+    for (size_t i = 0; i < before; i++) {
+        if (oids_contain(arrived, &gap->blobs.items[i].oid))
+            ARRAY_PUSH(&gap->staged_blobs, gap->blobs.items[i]);
+        else
+            gap->blobs.items[gap->blobs.count++] = gap->blobs.items[i];
+    }
+    return before - gap->blobs.count;
+}
+
+bool walk_update_gap(struct walk *walk, const struct need *need, const struct oids *arrived,
+                     struct gap *gap, size_t *gained, struct error *error)
+{
+    SCOPED_OIDS struct oids commits = {0};
+    SCOPED_OIDS struct oids trees = {0};
+    take_arrived(&gap->commits, arrived, &commits);
+    take_arrived(&gap->trees, arrived, &trees);
+    *gained = commits.count + trees.count + drop_arrived_blobs(gap, arrived);
+    /* Only a walk from the wants knows the depth of each commit. */
+    if (!gap->seen_history.count || (commits.count && need->depth != DEPTH_FULL))
+        return walk_gap(walk, need, gap, error);
+
+    struct search search = {walk, gap, .error = error};
+    gap->is_updated = true;
+    for (size_t i = 0; i < trees.count && !search.failed; i++)
+        tree_is_whole(&search, &trees.items[i], 0);
+    traverse(&search, &(struct need){commits, DEPTH_FULL, need->boundary});
+    return !search.failed && (gap_size(gap) || walk_gap(walk, need, gap, error));
 }
 
 /* Checks a tip's full history. Depth-first order lets it cache the result for each commit, so a

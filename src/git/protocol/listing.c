@@ -8,14 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool scope_contains(const struct scope *scope, const char *name)
-{
-    for (size_t i = 0; i < scope->prefixes.count; i++)
-        if (text_after(name, scope->prefixes.items[i]))
-            return true;
-    return scope->all || view_name_is_standard(name);
-}
-
 static bool garbled(struct error *error)
 {
     error_set(error, ERROR_TRANSIENT, "upstream's list of refs is garbled or cut short");
@@ -126,6 +118,7 @@ static bool read_v0_capabilities(const struct pkt *first, struct capabilities *c
     for (size_t i = 0; i < words.count; i++) {
         set_head(listing, text_after(words.items[i], "symref=HEAD:"));
         capabilities->agent |= text_after(words.items[i], "agent=") != NULL;
+        capabilities->is_git |= text_after(words.items[i], "agent=git/") != NULL;
     }
     if (strings_contain(&words, "object-format=sha256"))
         return unsupported("uses SHA-256", error);
@@ -150,6 +143,7 @@ static bool read_v2_capability(const char *line, struct capabilities *capabiliti
         capabilities->unborn = strings_contain(&words, "unborn");
     } else if (text_after(line, "agent=")) {
         capabilities->agent = true;
+        capabilities->is_git = text_after(line, "agent=git/") != NULL;
     } else if (text_after(line, "object-format=")) {
         capabilities->object_format = strings_contain(&words, "sha1");
         return capabilities->object_format || unsupported("uses SHA-256", error);
@@ -223,9 +217,8 @@ static bool read_v2_ref(struct view *listing, const char *line)
     return true;
 }
 
-bool listing_parse_refs(const struct buffer *body, struct view *listing, struct error *error)
+static bool read_v2_refs(const struct buffer *body, struct view *listing, struct error *error)
 {
-    *listing = (struct view){0};
     size_t offset = 0;
     struct pkt pkt;
     SCOPED char *line = NULL;
@@ -234,6 +227,28 @@ bool listing_parse_refs(const struct buffer *body, struct view *listing, struct 
         valid = next_line(body, &offset, &pkt, &line, error) &&
                 (!line || read_v2_ref(listing, line) || garbled(error));
     while (valid && line);
+    return valid;
+}
+
+bool listing_parse_refs(const struct buffer *body, struct view *listing, struct error *error)
+{
+    *listing = (struct view){0};
+    bool valid = read_v2_refs(body, listing, error);
     view_refs_sort(&listing->refs);
     return valid;
+}
+
+bool listing_add_sorted_refs(const struct buffer *body, struct view *listing)
+{
+    SCOPED_VIEW struct view part = {0};
+    read_v2_refs(body, &part, IGNORE_ERROR);
+    for (size_t i = 1; i < part.refs.count; i++)
+        if (strcmp(part.refs.items[i - 1].name, part.refs.items[i].name) > 0)
+            return false;
+    for (size_t i = 0; i < part.refs.count; i++)
+        view_refs_add(&listing->refs, &part.refs.items[i]);
+    view_refs_sort(&listing->refs);
+    if (part.head)
+        text_replace(&listing->head, part.head);
+    return true;
 }

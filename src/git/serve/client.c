@@ -171,6 +171,8 @@ bool git_client_refresh(struct git_client *client, const struct scope *scope, st
         return false;
 
     struct update update = {.refresh = true, .scope.all = scope->all, .single_attempt = complete};
+    update.scope.narrow = scope->narrow;
+    update.may_narrow = !scope->all && !scope->prefixes.count && git_client_speaks_v2(client);
     update.as_v0 = scope->all && !servable && !git_client_speaks_v2(client);
     strings_add_all(&update.scope.prefixes, &scope->prefixes);
     const struct policy policy = policy_for_refresh(client);

@@ -5,6 +5,7 @@
 #include "depmirror/git/serve/recorder.h"
 #include "depmirror/http/reply.h"
 
+#include "refresh.h"
 #include <string.h>
 
 static void warn_of_hidden_refs(struct git_client *client)
@@ -32,7 +33,7 @@ static void advertise_v2(const struct git_client *client, const struct error *fa
     if (failure)
         outage = failure->kind == ERROR_OFFLINE ? NULL : failure->cause;
     int64_t date = client->pins ? 0 : view_date(&client->view); /* A pin has no date. */
-    bool stale = failure || source != VIEW_UPSTREAM;
+    bool stale = failure || (source != VIEW_UPSTREAM && source != VIEW_PARTIAL);
     advertise_v2_capabilities(client->policy->from_mirror && stale ? &date : NULL, outage, body);
 }
 
@@ -77,17 +78,23 @@ static bool may_name_extra_refs(const struct view *view, const char *prefix)
            !view_refs_find(&view->refs, branch) && !view_refs_find(&view->refs, tag);
 }
 
-struct scope refs_extra_scope(const struct view *view, const struct git_request *request)
+/* The refs that the request may name, and that the last refresh has not covered. */
+static struct scope choose_scope(const struct view *view, const struct git_request *request)
 {
     struct scope scope = {.all = request->prefixes.count == 0};
+    bool is_partial = view->source == VIEW_PARTIAL;
     for (size_t i = 0; i < request->prefixes.count; i++)
-        if (may_name_extra_refs(view, request->prefixes.items[i]))
+        if (is_partial || may_name_extra_refs(view, request->prefixes.items[i]))
             strings_add(&scope.prefixes, request->prefixes.items[i]);
+    struct scope asked = {scope.all, scope.prefixes, .narrow = true};
+    scope.narrow = is_partial &&
+                   !(scope_contains(&asked, "refs/heads/") && scope_contains(&asked, "refs/tags/"));
     return scope;
 }
 
-void refs_send_list(const struct git_client *client, const struct git_request *request, bool stale,
-                    bool replayable)
+/* With `replayable`, the event loops may repeat the response while `client->deps` are valid. */
+static void send_list(const struct git_client *client, const struct git_request *request,
+                      bool stale, bool replayable)
 {
     SCOPED_BUFFER struct buffer body = {0};
     SCOPED_VIEW struct view shown = {0};
@@ -97,4 +104,31 @@ void refs_send_list(const struct git_client *client, const struct git_request *r
     reply_text(client->exchange, "application/x-git-upload-pack-result", body.data, body.length,
                client->policy->from_mirror && stale ? OUTCOME_STALE : OUTCOME_HIT,
                replayable ? &client->deps : NULL);
+}
+
+bool refs_serve_list(struct git_client *client, const struct git_request *request,
+                     struct error *error)
+{
+    const struct policy *policy = client->policy;
+    /* The balancer sends all of a peer's requests for one repository to one node. */
+    if (!policy->from_peer)
+        refresh_if_behind_balancer(client);
+
+    struct scope scope = choose_scope(&client->view, request);
+    bool is_partial = client->view.source == VIEW_PARTIAL;
+    bool stale = git_client_last_refresh_failed(client, error) || policy->offline;
+    bool needs_refresh = !stale && (scope.all || scope.prefixes.count) && !policy->frozen &&
+                         (is_partial || !git_client_is_fresh(client, true));
+    bool failed = needs_refresh && !git_client_refresh(client, &scope, error);
+    strings_free(&scope.prefixes);
+    /* git would take a part of the list for all of it. */
+    if (failed && is_partial && !git_client_has_content(client))
+        return false;
+    if (failed && is_partial)
+        git_client_record_refresh(client, error);
+    if (failed)
+        log_warning("serving the mirror's refs of %s: %s", client->repository.display,
+                    error->cause);
+    send_list(client, request, stale || failed, !needs_refresh);
+    return true;
 }

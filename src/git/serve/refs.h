@@ -8,8 +8,9 @@
 void refs_send_advertisement(struct git_client *client, bool v2, const struct error *failure,
                              enum outcome outcome);
 
-/* The refs, other than branches and tags, that ls-refs asks for. The caller frees the prefixes. */
-struct scope refs_extra_scope(const struct view *view, const struct git_request *request);
-/* With `replayable`, the event loops may repeat the response while `client->deps` are valid. */
-void refs_send_list(const struct git_client *client, const struct git_request *request, bool stale,
-                    bool replayable);
+/*
+ * Answers ls-refs. info/refs has refreshed the branches and tags, unless their list was too long.
+ * The other refs that the client asks for are refreshed here.
+ */
+bool refs_serve_list(struct git_client *client, const struct git_request *request,
+                     struct error *error);

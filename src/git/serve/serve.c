@@ -201,27 +201,6 @@ static enum auth_result serve_info_refs(struct call *call, struct error *error)
                                                                : refuse(call, error);
 }
 
-/* info/refs has refreshed the branches and tags. Other refs are refreshed here, on request. */
-static void serve_ls_refs(struct git_client *client, const struct git_request *request)
-{
-    const struct policy *policy = client->policy;
-    /* The balancer sends all of a peer's requests for one repository to one node. */
-    if (!policy->from_peer)
-        refresh_if_behind_balancer(client);
-
-    struct error error;
-    struct scope scope = refs_extra_scope(&client->view, request);
-    bool stale = git_client_last_refresh_failed(client, &error) || policy->offline;
-    bool needs_refresh = !stale && (scope.all || scope.prefixes.count) && !policy->frozen &&
-                         !git_client_is_fresh(client, true);
-    if (needs_refresh && !git_client_refresh(client, &scope, &error)) {
-        stale = true;
-        log_warning("serving the mirror's refs of %s: %s", client->repository.display, error.cause);
-    }
-    strings_free(&scope.prefixes);
-    refs_send_list(client, request, stale, !needs_refresh);
-}
-
 /* Step 5: fill and send. */
 
 static void warn_if_stale(const struct git_client *client, struct sideband *sideband)
@@ -297,8 +276,14 @@ static bool serve_command(struct call *call, struct error *error)
         return false;
     if (call->request.command == GIT_FETCH)
         return serve_fetch(client, &call->sideband, &call->body.content, error);
-    serve_ls_refs(client, &call->request);
-    return true;
+    return refs_serve_list(client, &call->request, error);
+}
+
+/* The mirror fetches all objects. The client may not want the one that is too large. */
+static bool asks_for_less(const struct call *call, const struct error *error)
+{
+    return error->transient == TRANSIENT_TOO_LARGE &&
+           (call->request.filter || call->request.complex_deepen);
 }
 
 /* A POST must go where its info/refs went: to this store, to the private one, or upstream. */
@@ -329,7 +314,8 @@ static enum auth_result serve_post(struct call *call, struct error *error)
     if (serve_command(call, error))
         return AUTH_DONE;
 
-    bool try_next = error_is_rejection(error) || is_not_understood(error);
+    bool try_next =
+        error_is_rejection(error) || is_not_understood(error) || asks_for_less(call, error);
     if (policy_is_private(policy)) {
         if (error->upstream_status == 401)
             grant_drop(client->repository.store, client->repository.display, &policy->credentials);
@@ -361,7 +347,8 @@ static bool may_relay(const struct call *call, const struct error *error, bool h
     const struct policy *policy = call->policy;
     if (call->client->pins || policy->frozen || policy->offline || call->sideband.preface)
         return false;
-    if (error->kind == ERROR_UNSUPPORTED || (policy->credentials.count && !call->sent_credentials))
+    if (error->kind == ERROR_UNSUPPORTED || asks_for_less(call, error) ||
+        (policy->credentials.count && !call->sent_credentials))
         return true;
     /* Upstream's info/refs would lead the client to a request that fails. */
     if (has_stale && error->after_info_refs)

@@ -14,6 +14,7 @@
 
 #define LARGE_LISTING (32 << 10)
 #define SINGLE_TIP_LIMIT 16
+#define FAILURES_BEFORE_NARROWING 2
 
 void update_free(struct update *update)
 {
@@ -48,7 +49,8 @@ void update_resolve(struct repository *repository, const struct mirror *mirror,
     }
 }
 
-static void note_source(struct fill *fill, const struct retry *retry, struct view *listing)
+static void note_source(struct fill *fill, const struct retry *retry, const struct scope *scope,
+                        struct view *listing)
 {
     const struct capabilities *parent = &fill->remote.capabilities;
     bool at_origin = retry_is_at_origin(retry);
@@ -56,11 +58,37 @@ static void note_source(struct fill *fill, const struct retry *retry, struct vie
     listing->url = text_copy(at_origin ? fill->remote.source : NULL);
     if (fill->from_copy)
         listing->source = parent->outage[0] ? VIEW_COPY_IN_OUTAGE : VIEW_COPY;
+    if (scope->narrow)
+        listing->source = VIEW_PARTIAL;
     /* A stale mirror's refs keep their own date, not the time of this request. */
     if (parent->stale)
         listing->as_of = MIN(
             parent->as_of > VIEW_UNDATED ? parent->as_of : MAX(view_date(fill->view), VIEW_UNDATED),
             listing->checked);
+}
+
+/* After `failures` of ls-refs, makes the scope smaller if that may help. Returns whether it has. */
+static bool narrow_scope(const struct fill *fill, const struct retry *retry, struct update *update,
+                         unsigned failures, bool progressed, const struct error *error)
+{
+    const char *name = fill->repository->display;
+    struct progress_report report = {0};
+    progress_watch(fill->progress, &report, 0);
+    if (update->scope.all && report.bytes > LARGE_LISTING) {
+        log_warning("listing only the branches and tags of %s: %s", name, error->cause);
+        update->scope.all = false;
+        return true;
+    }
+    bool is_last = error->kind == ERROR_UPSTREAM || (retry->single_attempt && !progressed);
+    bool may_be_too_long = (error->kind == ERROR_UPSTREAM || error->kind == ERROR_TRANSIENT) &&
+                           !error_wants_login(error) && !error_is_rate_limit(error) &&
+                           !error->retry_after_ms && error->transient != TRANSIENT_PARKED;
+    if (!update->may_narrow || update->scope.narrow || !may_be_too_long ||
+        (failures < FAILURES_BEFORE_NARROWING && !is_last))
+        return false;
+    log_warning("listing only the refs of %s that clients ask for: %s", name, error->cause);
+    update->scope.narrow = true;
+    return true;
 }
 
 static bool list_refs(struct fill *fill, struct update *update, struct view *listing,
@@ -70,32 +98,37 @@ static bool list_refs(struct fill *fill, struct update *update, struct view *lis
     bool may_be_private = fill->policy->no_fallback && !fill->view->checked;
     if (!fill_start_retry(fill, &retry, may_be_private ? FALLBACK_NONE : FALLBACK_TRUSTED, error))
         return false;
-    bool connected;
-    bool narrowed;
-    do {
-        int64_t began = clock_wall();
-        remote_free(&fill->remote);
+    update->scope.narrow |= update->may_narrow && fill->view->source == VIEW_PARTIAL;
+    int64_t began = 0;
+    for (unsigned failures = 0;;) {
+        size_t source = retry.current;
+        size_t listed = listing->refs.count; /* By earlier attempts, which were cut. */
+        if (!listed) {
+            began = clock_wall();
+            remote_free(&fill->remote);
+        }
         retry.asks_in_v0 = update->as_v0;
         update->as_v0 = false; /* Only v2 can narrow a listing that is too large. */
-        connected = fill_connect(fill, &retry, error);
-        if (connected && remote_list(&fill->remote, &retry, &update->scope, listing, error)) {
+        bool connected = fill_connect(fill, &retry, error);
+        /* In other protocols, all refs have come with info/refs. */
+        update->scope.narrow &= !connected || fill->remote.capabilities.protocol == PROTOCOL_V2;
+        if (connected &&
+            remote_resume_list(&fill->remote, &retry, &update->scope, listing, error)) {
             listing->checked = began;
-            note_source(fill, &retry, listing);
+            note_source(fill, &retry, &update->scope, listing);
             retry_succeeded(&retry);
             return true;
         }
-        /* A listing cannot be resumed. With every pull request, it may be too large to arrive. */
-        struct progress_report report = {0};
-        progress_watch(fill->progress, &report, 0);
-        narrowed = connected && update->scope.all && report.bytes > LARGE_LISTING;
-        if (narrowed) {
-            log_warning("listing only the branches and tags of %s: %s", fill->repository->display,
-                        error->cause);
-            update->scope.all = false;
+        bool progressed = listing->refs.count > listed;
+        bool narrowed =
+            connected && narrow_scope(fill, &retry, update, ++failures, progressed, error);
+        if (!narrowed && !retry_again(&retry, progressed, error)) {
+            error->after_info_refs = connected;
+            return false;
         }
-    } while (retry_again(&retry, narrowed, error));
-    error->after_info_refs = connected;
-    return false;
+        if (narrowed || retry.current != source)
+            view_free(listing);
+    }
 }
 
 /* Whether a new http:// name redirects to https://. The https:// repository is then used. */
@@ -335,6 +368,7 @@ struct flight *update_join(const struct policy *policy, const struct repository 
 {
     static const struct flight_type type = {run_job, release_job};
     SCOPED_BUFFER struct buffer text = {0};
+    buffer_format(&text, "%d %d ", update->may_narrow, update->scope.narrow);
     buffer_format(&text, "%d %d %d %d %d %d %d %d %u\n", policy->background, update->as_v0,
                   update->refresh, update->scope.all, update->complete, update->single_attempt,
                   policy->no_fallback, policy->forward_refusal, update->need.depth);

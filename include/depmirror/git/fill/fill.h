@@ -7,6 +7,9 @@
 #include "depmirror/git/graph/walk.h"
 #include "depmirror/upstream/priority.h"
 
+/* The file in the workdir to which a pack is written while it arrives. */
+#define FILL_INCOMING "incoming.pack"
+
 /* Set the first five members, and zero the rest. */
 struct fill {
     const struct policy *policy;
@@ -37,7 +40,8 @@ bool fill_start_retry(const struct fill *fill, struct retry *retry, enum fallbac
 bool fill_connect(struct fill *fill, struct retry *retry, struct error *error);
 /* Takes the fill lock, and fetches whatever is missing for `need`. */
 bool fill_need(struct fill *fill, const struct need *need, struct error *error);
-/* Like fill_need(), without the lock, the client's token or, if `only` is set, any other source. */
+/* In attempts.c. Like fill_need(), without the lock, the client's token or, if `only` is set, any
+ * other source. */
 bool fill_missing(struct fill *fill, const struct need *need, const struct url *only,
                   struct error *error);
 /*

@@ -24,6 +24,13 @@ void remote_free(struct remote *remote);
 bool remote_list(struct remote *remote, const struct retry *retry, const struct scope *scope,
                  struct view *listing, struct error *error);
 
+/*
+ * Like remote_list(), but a failure may leave the refs that arrived in `listing`. The next call,
+ * for the same source and scope, then asks only for the rest.
+ */
+bool remote_resume_list(struct remote *remote, const struct retry *retry, const struct scope *scope,
+                        struct view *listing, struct error *error);
+
 /* Upstream omits everything reachable from `haves`, except through the parents of `shallows`. */
 struct fetch_request {
     struct oids wants;
@@ -32,6 +39,7 @@ struct fetch_request {
     uint32_t depth;                       /* 0 to send no `deepen`. */
     const char *filter;                   /* A string literal, or NULL. */
     const struct repository *destination; /* Its store's reserve limits the pack. May be NULL. */
+    bool has_object_haves;                /* Some of the haves are trees or blobs. */
     bool no_tags;                         /* Do not send include-tag. */
     /* Called after each write of pack bytes. May be NULL. */
     void (*on_bytes)(void *context, int fd, const struct buffer *bytes,

@@ -16,22 +16,40 @@ struct need {
 
 void need_free(struct need *need);
 
+struct named_blob {
+    uint32_t name_hash;
+    uint32_t order;
+    struct oid oid;
+};
+
 /* The objects of a need that are missing. */
 struct gap {
     struct oids commits;   /* Also has the wants of unknown type. */
     uint32_t commit_depth; /* The greatest depth that is needed from any of `commits`. */
     struct oids trees;
-    struct oids blobs; /* Sorted so that versions of one file are together. */
+    ARRAY(struct named_blob) blobs;
+    bool blobs_are_sorted;
+    ARRAY(struct named_blob) staged_blobs; /* Not missing. They may be delta bases for `blobs`. */
 
+    /* What the walk has seen, so that walk_update_gap() reads no object twice. */
+    struct oids seen_history;
+    struct oids seen_content;
+
+    bool is_updated; /* By walk_update_gap(), which leaves the members below out of date. */
     /* The staged commits that have all their files, as a shallow clone would report them. */
     struct oids haves;
     struct oids shallows;
+    struct oids partial;  /* The staged commits that lack some of their files. */
     uint32_t whole_depth; /* The depth down to which nothing is missing. */
 };
 
 #define SCOPED_GAP CLEANUP(gap_free)
 
 size_t gap_size(const struct gap *gap);
+/* One of the missing objects. The gap must not be empty. */
+const struct oid *gap_first(const struct gap *gap);
+/* Puts the versions of one file together, so that upstream can send them as deltas. */
+void gap_sort_blobs(struct gap *gap);
 void gap_free(struct gap *gap);
 
 /* Zero-initialise it. Its caches stay valid when packs are added, so reuse it between fetches. */
@@ -50,6 +68,12 @@ void walk_free(struct walk *walk);
 
 /* Fails only if the store cannot be read. */
 bool walk_gap(struct walk *walk, const struct need *need, struct gap *gap, struct error *error);
+/*
+ * Takes the objects that have `arrived` out of the gap, and adds what they lack. It reads only
+ * those objects, unless nothing is left. Sets `gained` to how many of them were in the gap.
+ */
+bool walk_update_gap(struct walk *walk, const struct need *need, const struct oids *arrived,
+                     struct gap *gap, size_t *gained, struct error *error);
 /* Whether nothing is missing for one want. `boundary` may be NULL. */
 bool walk_holds(struct walk *walk, const struct oid *want, uint32_t depth,
                 const struct oids *boundary);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "depmirror/base/text.h"
+#include "depmirror/git/protocol/scope.h"
 #include "depmirror/store/view.h"
 
 enum protocol {
@@ -17,6 +18,7 @@ struct capabilities {
     bool by_id; /* Upstream may accept wants that are not ref tips. */
     bool unborn;
     bool agent;
+    bool is_git; /* Its agent is git itself, and not JGit or another server. */
     bool object_format;
     char v0_words[160]; /* The other capabilities that git would name in v0, each after a space. */
     bool stale;         /* The server is a depmirror that cannot reach its own upstream. */
@@ -32,10 +34,8 @@ bool listing_parse_advertisement(const struct buffer *body, bool smart,
 /* Parses the response to v2's ls-refs. */
 bool listing_parse_refs(const struct buffer *body, struct view *listing, struct error *error);
 
-/* The refs that a listing covers: HEAD, branches and tags, plus `all` or those with `prefixes`. */
-struct scope {
-    bool all;
-    struct strings prefixes;
-};
-
-bool scope_contains(const struct scope *scope, const char *name);
+/*
+ * Adds the refs of a response to ls-refs that may be cut short. Returns false, and adds none, if
+ * they are not sorted by name, because then there is no telling which refs are missing.
+ */
+bool listing_add_sorted_refs(const struct buffer *body, struct view *listing);

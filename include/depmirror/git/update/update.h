@@ -20,6 +20,9 @@ struct update {
     bool single_attempt; /* Do not back off and retry, because the old view can be served. */
     /* List in protocol v0, which says whether upstream is shallow. A v0 client must know now. */
     bool as_v0;
+    /* If the list of refs does not arrive, list only HEAD. The client will say which refs it wants.
+     */
+    bool may_narrow;
     struct pack_stream *stream; /* Shows the pack for `need` to the clients. May be NULL. */
 };
 
