@@ -45,6 +45,8 @@ static const struct option options[] = {
     {"--isolate", NULL, TAKES_COMMAND, "block all network access except through depmirror",
      MEMBER(OPTION_FLAG, isolate)},
     {"--strict", NULL, TAKES_COMMAND, "exit with 1 if a fetch failed, even if the command succeeded", MEMBER(OPTION_FLAG, strict)},
+    {"--allow-missing", "PATTERN", TAKES_COMMAND, "do not count these URLs as failed, as in '*.sig'; repeatable",
+     MEMBER(OPTION_LIST, allow_missing)},
     {"-D", "NAME=VALUE", TAKES_DEFINITIONS, "set a CMake variable; repeatable",
      MEMBER(OPTION_LIST, definitions)},
     {"--platform", "NAME", TAKES_DEFINITIONS, "only what this platform needs: host, linux-aarch64 and so on; repeatable",
@@ -183,6 +185,7 @@ void invocation_free(struct invocation *invocation)
     strings_free(&invocation->platforms);
     strings_free(&invocation->excludes);
     strings_free(&invocation->update_urls);
+    strings_free(&invocation->allow_missing);
     strings_free(&invocation->forget);
 }
 

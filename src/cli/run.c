@@ -4,25 +4,23 @@
 #include "depmirror/cli/bypass_helper.h"
 #include "depmirror/cli/output.h"
 #include "depmirror/cli/remote_helper.h"
-#include "depmirror/git/graph/walk.h"
 #include "depmirror/git/update/indexing.h"
-#include "depmirror/project/scan/scan.h"
+#include "depmirror/recorder/excuses.h"
 #include "depmirror/recorder/recording.h"
 #include "depmirror/server/bypass_server.h"
 #include "depmirror/server/frontend.h"
 #include "depmirror/server/link_server.h"
 #include "depmirror/store/lock_record.h"
-#include "failures.h"
 #include "launch.h"
+#include "run_checkouts.h"
+#include "run_summary.h"
+#include "run_trees.h"
 #include "warm_caches.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-
-#define GAP_LINES 20
 
 struct session {
     const struct invocation *invocation;
@@ -159,56 +157,6 @@ static bool open_session(struct session *session, struct error *error)
            open_link_server(session, error);
 }
 
-static void print_warning(const char *url, const char *text)
-{
-    SCOPED char *shown = url_redact(url);
-    SCOPED char *line = text_format("%s %s", shown, text);
-    text_sanitize(line);
-    fprintf(stderr, "warning: %s\n", line);
-}
-
-/* Returns how many fetches never succeeded. */
-static size_t print_summary(struct journal *journal)
-{
-    size_t counts[PASSED_THROUGH + 1] = {0};
-    size_t failed = 0;
-    SCOPED_FAILURES struct failures failures = {0};
-    strings_sort(&journal->subjects);
-    for (size_t i = 0; i < journal->subjects.count; i++) {
-        const struct journal_entry *entry =
-            table_get(&journal->entries, journal->subjects.items[i]);
-        const struct error *failure = journal_failure(entry);
-        const char *ref = journal_unpinned_ref(journal, entry);
-        SCOPED char *unpinned =
-            ref ? text_format(
-                      "listed refs that were not fetched, such as %s, so a replay will lack them",
-                      ref)
-                : NULL;
-        if (failure)
-            failures_add(&failures, failure, NULL);
-        else if (entry->unpinned)
-            print_warning(strchr(entry->subject, ' ') + 1,
-                          "set a cookie that the build then used, so it is not pinned");
-        else if (entry->ambiguous)
-            print_warning(
-                strchr(entry->subject, ' ') + 1,
-                "gave different answers to different requests, and only the first is pinned");
-        else if (entry->provenance == PASSED_THROUGH)
-            print_warning(strchr(entry->subject, ' ') + 1, "passed through, so it is not pinned");
-        else if (entry->provenance == FROM_NOWHERE)
-            print_warning(strchr(entry->subject, ' ') + 1,
-                          "was listed but not fetched, so this run pinned nothing of it");
-        else if (unpinned)
-            print_warning(strchr(entry->subject, ' ') + 1, unpinned);
-        failed += failure != NULL;
-        counts[failure ? FROM_NOWHERE : entry->provenance]++;
-    }
-    failures_print(&failures);
-    fprintf(stderr, "depmirror: %zu from the mirror, %zu from upstream, %zu failed\n",
-            counts[FROM_MIRROR], counts[FROM_UPSTREAM], failed);
-    return failed;
-}
-
 static void print_link_summary(const struct link_server *link_server)
 {
     if (link_server->copied)
@@ -222,156 +170,69 @@ static void print_link_summary(const struct link_server *link_server)
             text_count(link_server->linked, "clone", "clones").text);
 }
 
-static bool pins_reach(const struct mirror *mirror, const struct repo_pins *pins,
-                       const struct oid *commit)
+static bool may_have_repositories(const struct session *session)
 {
-    SCOPED_REPOSITORY struct repository repository = {0};
-    SCOPED_OIDS struct oids starts = {0};
-    SCOPED_OIDS struct oids target = {0};
-    repository_init(&repository, &mirror->store, &pins->repo);
-    repo_pins_targets(pins, &starts);
-    oids_add(&target, commit);
-    SCOPED_OBJECTS struct objects *objects = objects_open(&repository, IGNORE_ERROR);
-    return !objects || !reach_find_unreached(objects, &starts, &target, SIZE_MAX);
-}
-
-static bool pins_cover(const struct mirror *mirror, const struct repo_pins *pins, const char *ref)
-{
-    const char *name = ref && text_after(ref, "origin/") ? ref + strlen("origin/") : ref;
-    struct oid commit;
-    if (name && oid_parse(&commit, name))
-        return pins_reach(mirror, pins, &commit);
-    bool abbreviated = name && strlen(name) >= 7 && !name[strspn(name, "0123456789abcdefABCDEF")];
-    if (!name || text_equal(name, "HEAD") || abbreviated)
-        return true;
-    for (size_t i = 0; i < pins->refs.count; i++) {
-        const char *pinned = pins->refs.items[i].name;
-        if (text_equal(pinned, name) || text_equal(text_after(pinned, "refs/heads/"), name) ||
-            text_equal(text_after(pinned, "refs/tags/"), name))
+    const struct strings *subjects = &session->recording.journal.subjects;
+    for (size_t i = 0; i < subjects->count; i++)
+        if (text_after(subjects->items[i], "git "))
             return true;
-    }
-    return false;
+    return session->mirror.lock.repos.count || session->invocation->update;
 }
 
-static bool is_gap(const struct mirror *mirror, const struct lock *lock,
-                   const struct dependency *dependency, bool only_refs)
+/* What a failed build declared or asked for may never have been checked out. */
+static void find_uses(struct session *session, const struct run_trees *trees, bool succeeded)
 {
-    SCOPED_REPO_NAME struct repo_name repo = {0};
-    SCOPED_URL struct url url = {0};
-    if (dependency->kind == DEPENDENCY_FILE) {
-        if (only_refs || dependency->spare_for || !url_parse(&url, dependency->url, IGNORE_ERROR))
-            return false;
-        lock_follow_redirects(lock, &url);
-        return !lock_find_file(lock, &url);
-    }
-    if (!repo_name_parse(&repo, dependency->url, IGNORE_ERROR))
-        return false;
-    const struct repo_pins *pins = lock_find_repo(lock, &repo);
-    return pins ? !pins_cover(mirror, pins, dependency->ref) : !only_refs;
+    struct journal *journal = &session->recording.journal;
+    if (succeeded)
+        run_trees_note_uses(trees, journal);
+    else
+        uses_free(&journal->uses);
+    if (may_have_repositories(session))
+        run_checkouts_find(&journal->uses, &session->mirror, &session->invocation->command,
+                           journal->began, succeeded);
 }
 
-static void add_if_tree(struct strings *trees, const char *directory)
+static void print_changes(const struct version_changes *changes)
 {
-    static const char *const marks[] = {"CMakeLists.txt", ".gitmodules", "meson.build"};
-    SCOPED char *real = realpath(directory, NULL);
-    for (size_t i = 0; real && i < COUNT_OF(marks); i++) {
-        SCOPED char *mark = text_format("%s/%s", real, marks[i]);
-        if (fs_exists(mark) && !strings_contain(trees, real))
-            strings_add(trees, real);
+    for (size_t i = 0; i < changes->count; i++) {
+        SCOPED char *text = version_change_text(&changes->items[i]);
+        fprintf(stderr, "depmirror: %s\n", text);
     }
-}
-
-/* Finds source trees and -D definitions in the command, also inside an `sh -c` argument. */
-static void read_command(const struct strings *command, struct strings *trees,
-                         struct strings *definitions)
-{
-    SCOPED_STRINGS struct strings words = {0};
-    for (size_t i = 1; i < command->count; i++) {
-        if (text_after(command->items[i], "-D") || fs_exists(command->items[i]))
-            strings_add(&words, command->items[i]);
-        else
-            strings_split(&words, command->items[i], " \t\n;&");
-    }
-    for (size_t i = 0; i < words.count; i++) {
-        const char *word = words.items[i];
-        if (text_after(word, "-D") && strchr(word, '='))
-            strings_add(definitions, word + 2);
-        else
-            add_if_tree(trees, text_after(word, "-S") ? word + 2 : word);
-    }
-}
-
-static void print_gap(const struct dependency *dependency)
-{
-    const char *ref = dependency->ref;
-    SCOPED char *text =
-        text_format("%s%sis not in the lock, and %s %s it", ref ? ref : "", ref ? " " : "",
-                    dependency->source, dependency->conditional ? "may fetch" : "fetches");
-    print_warning(dependency->url, text);
-}
-
-/*
- * Scans the source trees that the command seems to build, and warns of what the lock lacks. With
- * `only_refs`, warns only of missing refs of pinned repositories, which may explain a failed build.
- */
-static void warn_of_gaps(const struct mirror *mirror, const struct strings *command, bool only_refs)
-{
-    const char *lock_path = mirror->lock_path;
-    SCOPED_STRINGS struct strings trees = {0};
-    SCOPED_STRINGS struct strings definitions = {0};
-    SCOPED char *beside_lock = fs_parent(lock_path);
-    add_if_tree(&trees, ".");
-    add_if_tree(&trees, beside_lock);
-    read_command(command, &trees, &definitions);
-    CLEANUP(lock_free) struct lock lock = {0};
-    if (!trees.count || !lock_load(&lock, lock_path, IGNORE_ERROR))
-        return;
-
-    size_t gaps = 0;
-    for (size_t i = 0; i < trees.count; i++) {
-        CLEANUP(scan_free) struct scan scan = {0};
-        struct error error;
-        if (!scan_tree(&scan, trees.items[i], &definitions, &error))
-            fprintf(stderr, "warning: cannot check the lock against a source tree: %s\n",
-                    error.cause);
-        /* Unconditional dependencies come first. */
-        for (int conditional = 0; conditional <= 1; conditional++) {
-            for (size_t j = 0; j < scan.dependencies.count; j++) {
-                const struct dependency *each = &scan.dependencies.items[j];
-                if (each->conditional == conditional && !each->unused &&
-                    is_gap(mirror, &lock, each, only_refs) && gaps++ < GAP_LINES)
-                    print_gap(each);
-            }
-        }
-    }
-    if (gaps > GAP_LINES)
-        fprintf(stderr, "warning: and %zu more\n", gaps - GAP_LINES);
-    if (gaps)
-        fprintf(stderr, "  hint: %s, or run `depmirror lock DIR`\n",
-                only_refs ? "record it again with --update=URL"
-                          : "record a build from a clean tree");
 }
 
 static int finish(struct session *session, int status)
 {
     const struct invocation *invocation = session->invocation;
+    struct journal *journal = &session->recording.journal;
+    bool frozen = invocation->config.lock.frozen;
+    CLEANUP(run_trees_free) struct run_trees trees = {0};
+    if (!frozen || status != 0 || run_summary_count_failures(journal))
+        run_trees_scan(&trees, &invocation->command, session->lock_path);
+    run_trees_note_spares(&trees, journal);
+    excuses_find(journal, &invocation->allow_missing);
+    bool passed = status == 0 && !(invocation->strict && run_summary_count_failures(journal));
+
     struct error error;
     bool changed = false;
-    bool saved = invocation->config.lock.frozen ||
-                 recording_save(&session->recording, status == 0, &changed, &error);
-    if (!invocation->config.lock.frozen || status != 0)
-        warn_of_gaps(&session->mirror, &invocation->command, status != 0);
+    if (!frozen) {
+        recording_pin_absences(&session->recording, passed);
+        find_uses(session, &trees, status == 0);
+    }
+    bool saved = frozen || recording_save(&session->recording, status == 0, &changed, &error);
+    if (!frozen || status != 0)
+        run_trees_warn_of_gaps(&trees, &session->mirror, status != 0);
     warm_caches_warn(&session->warm_caches);
     if (invocation->link)
         print_link_summary(&session->link_server);
-    size_t failed = print_summary(&session->recording.journal);
+    run_summary_print(journal, status == 0);
     if (changed && saved) {
+        print_changes(&session->recording.changes);
         lock_record_save_file(&session->mirror.store, session->lock_path);
         fprintf(stderr, "depmirror: wrote %s\n", session->lock_path);
     }
     if (!saved)
         output_failure(&error);
-    return status == 0 && (!saved || (failed && invocation->strict)) ? EXIT_FAILED : status;
+    return status == 0 && !(saved && passed) ? EXIT_FAILED : status;
 }
 
 enum exit_status command_run(const struct invocation *invocation)

@@ -5,24 +5,43 @@
 #include "depmirror/cli/output.h"
 
 #include "depmirror/base/version.h"
-#include "depmirror/lock/draft.h"
+#include "depmirror/lock/used.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
-static char *escape(const char *text)
+static char *escape_except(const char *text, const char *allowed)
 {
     struct buffer escaped = {0};
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        buffer_format(&escaped, isalnum(*at) || strchr(".-_~:", *at) ? "%c" : "%%%02X", *at);
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        bool is_stray = *at == '%' && !(isxdigit(at[1]) && isxdigit(at[2]));
+        buffer_format(&escaped,
+                      isalnum(*at) || (strchr(allowed, *at) && !is_stray) ? "%c" : "%%%02X", *at);
+    }
     return buffer_take(&escaped);
+}
+
+/* Escapes a part of a package URL. */
+static char *escape(const char *text)
+{
+    return escape_except(text, ".-_~:");
+}
+
+/* Servers accept characters such as "|" and "[" in a path, and the schema does not. */
+static char *strict_url(const char *url)
+{
+    const char *path = strchrnul(strstr(url, "://") + strlen("://"), '/');
+    SCOPED char *escaped = escape_except(path, ".-_~:/?@!$&'()*+,;=%");
+    return text_format("%.*s%s", (int)(path - url), url, escaped);
 }
 
 static json_t *component(const char *type, const char *name, const char *reference,
                          const char *kind, const char *url)
 {
+    SCOPED char *strict = strict_url(url);
     return json_pack("{ss so so s[{ss so}]}", "type", type, "bom-ref", json_text(reference), "name",
-                     json_text(name), "externalReferences", "type", kind, "url", json_text(url));
+                     json_text(name), "externalReferences", "type", kind, "url", json_text(strict));
 }
 
 static void identify(json_t *object, const char *purl, const char *algorithm, const char *hash)
@@ -49,23 +68,36 @@ static json_t *file_component(const struct file_pin *pin)
     return object;
 }
 
-static json_t *version_component(const struct repo_name *repo, const char *ref,
-                                 const struct oid *commit)
+static const char *short_name(const struct repo_name *repo)
 {
-    struct oid_text id = oid_text(commit);
-    const char *tag = ref ? text_after(ref, "refs/tags/") : NULL;
-    const char *name = strrchr(repo->name, '/') ? strrchr(repo->name, '/') + 1 : repo->name;
+    return strrchr(repo->name, '/') ? strrchr(repo->name, '/') + 1 : repo->name;
+}
+
+/* `commit` is NULL if the version is not known. */
+static char *repository_purl(const struct repo_name *repo, const struct oid *commit)
+{
     const char *on_github = text_after(repo->name, "github.com/");
+
+    SCOPED char *version = commit ? text_format("@%s", oid_text(commit).hex) : text_copy("");
+    if (on_github) {
+        SCOPED char *path = escape_except(on_github, ".-_~/");
+        return text_format("pkg:github/%s%s", path, version);
+    }
     SCOPED char *url = repo_name_display(repo);
-    SCOPED char *escaped_name = escape(name);
-    SCOPED char *escaped_url = escape(url);
-    SCOPED char *purl =
-        on_github
-            ? text_format("pkg:github/%s@%s",
-                          text_after(url, repo->tls ? "https://github.com/" : "http://github.com/"),
-                          id.hex)
-            : text_format("pkg:generic/%s@%s?vcs_url=git%%2B%s%%40%s", escaped_name, id.hex,
-                          escaped_url, id.hex);
+    SCOPED char *location = text_format("git+%s%s", url, version);
+    SCOPED char *escaped_name = escape(short_name(repo));
+    SCOPED char *escaped_location = escape(location);
+    return text_format("pkg:generic/%s%s?vcs_url=%s", escaped_name, version, escaped_location);
+}
+
+static json_t *version_component(const struct repo_name *repo, const struct used_version *version)
+{
+    const char *ref = version->ref;
+    struct oid_text id = oid_text(&version->commit);
+    const char *tag = ref ? text_after(ref, "refs/tags/") : NULL;
+    const char *name = short_name(repo);
+    SCOPED char *url = repo_name_display(repo);
+    SCOPED char *purl = repository_purl(repo, &version->commit);
     SCOPED char *reference = text_format("git %s %s", url, ref ? ref : id.hex);
     json_t *object = component("library", name, reference, "vcs", url);
     json_object_set_new(object, "version", json_text(tag ? tag : id.hex));
@@ -77,26 +109,48 @@ static json_t *version_component(const struct repo_name *repo, const char *ref,
     return object;
 }
 
-/* A clone pins every branch and tag, and a lock cannot say which of them was built. */
-static json_t *repo_component(const struct repo_pins *pins)
+static json_t *unversioned_component(const struct repo_name *repo)
 {
-    json_t *versions = json_array();
-    for (size_t i = 0; i < pins->refs.count; i++)
-        json_array_append_new(versions, version_component(&pins->repo, pins->refs.items[i].name,
-                                                          &pins->refs.items[i].commit));
-    for (size_t i = 0; i < pins->commits.count; i++)
-        json_array_append_new(versions,
-                              version_component(&pins->repo, NULL, &pins->commits.items[i]));
-    if (json_array_size(versions) == 1) {
-        json_t *only = json_incref(json_array_get(versions, 0));
-        json_decref(versions);
-        return only;
-    }
-    SCOPED char *url = repo_name_display(&pins->repo);
-    SCOPED char *reference = draft_repo_subject(&pins->repo);
-    json_t *object = component("library", strrchr(url, '/') + 1, reference, "vcs", url);
-    json_object_set_new(object, "components", versions);
+    SCOPED char *url = repo_name_display(repo);
+    SCOPED char *reference = draft_repo_subject(repo);
+    SCOPED char *purl = repository_purl(repo, NULL);
+    json_t *object = component("library", short_name(repo), reference, "vcs", url);
+    json_object_set_new(object, "purl", json_string(purl));
     return object;
+}
+
+/* If all pins are at one commit, the version is known without a mark. A tag names it best. */
+static void find_only_version(struct used_versions *versions, const struct repo_pins *pins)
+{
+    SCOPED_OIDS struct oids commits = {0};
+    const char *ref = NULL;
+    oids_add_all(&commits, &pins->commits);
+    for (size_t i = 0; i < pins->refs.count; i++) {
+        oids_add(&commits, &pins->refs.items[i].commit);
+        if (!ref || text_after(pins->refs.items[i].name, "refs/tags/"))
+            ref = pins->refs.items[i].name;
+    }
+    if (commits.count == 1)
+        ARRAY_PUSH(versions, (struct used_version){ref, commits.items[0]});
+}
+
+static void add_repository(json_t *components, const struct lock *lock,
+                           const struct repo_pins *pins)
+{
+    CLEANUP(used_versions_free) struct used_versions versions = {0};
+    used_versions_find(&versions, lock, pins);
+    if (!versions.count)
+        find_only_version(&versions, pins);
+    for (size_t i = 0; i < versions.count; i++)
+        json_array_append_new(components, version_component(&pins->repo, &versions.items[i]));
+    if (versions.count)
+        return;
+    json_array_append_new(components, unversioned_component(&pins->repo));
+    SCOPED char *url = repo_name_display(&pins->repo);
+    fprintf(stderr,
+            "warning: the lock does not say which version of %s was used\n"
+            "  hint: `depmirror run` and `depmirror lock` mark it, if they can see it\n",
+            url);
 }
 
 enum exit_status command_sbom(const struct invocation *invocation)
@@ -108,7 +162,7 @@ enum exit_status command_sbom(const struct invocation *invocation)
         return output_failure(&error);
     json_t *components = json_array();
     for (size_t i = 0; i < lock.repos.count; i++)
-        json_array_append_new(components, repo_component(lock.repos.items[i]));
+        add_repository(components, &lock, lock.repos.items[i]);
     for (size_t i = 0; i < lock.files.count; i++)
         json_array_append_new(components, file_component(lock.files.items[i]));
     output_json(json_pack("{ss ss si s{s{s[{ss ss ss}]}} so}", "bomFormat", "CycloneDX",

@@ -89,6 +89,28 @@ bool answer_record_to_pin(struct answer_pin *pin, const struct file_request *req
     return strlen(line) < LINE_LIMIT;
 }
 
+bool answer_record_absence(struct answer_pin *pin, const struct file_request *request, int status,
+                           const struct headers *headers)
+{
+    /* Clients read these. The other headers of an error describe its body, or change each time. */
+    static const char *const kept[] = {"x-error-code", "x-repo-commit"};
+    *pin = (struct answer_pin){0};
+    /* A pin ignores the signature, and a 403 may mean only that this one has expired. */
+    if (!status_is_absence(status) || request->pin ||
+        !policy_may_store_download(&request->policy) ||
+        (status == 403 && url_is_signed(&request->url)))
+        return false;
+    *pin = (struct answer_pin){url_unsigned(&request->url), request->is_head, status,
+                               .is_private = request->policy.credentials.count > 0};
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        if (headers_get(headers, kept[i]))
+            headers_add(&pin->headers, kept[i], headers_get(headers, kept[i]));
+    SCOPED char *line = answer_pin_format(pin);
+    if (strlen(line) >= LINE_LIMIT)
+        answer_pin_free(pin);
+    return pin->url != NULL;
+}
+
 struct file_record answer_record_from_pin(const struct answer_pin *pin)
 {
     const char *length = headers_get(&pin->headers, "Content-Length");

@@ -50,7 +50,7 @@ static bool probe(const void *context, const struct retry *retry, struct error *
     SCOPED_TRANSFER struct transfer transfer = {0};
     if (!transfer_open(&transfer, policy, &request, retry->progress, error))
         return false;
-    if (transfer.status >= 400 && transfer.status != pin->status)
+    if (transfer.status >= 400)
         return transfer_status_error(&transfer, error);
     bool same_host = false;
     if (status_is_redirect(pin->status) && leads_to_pinned_target(&transfer, pin, &same_host)) {
@@ -127,9 +127,30 @@ bool locked_answer_check_target(const struct file_request *request, struct error
     return error_hint(error, "ask for the URL that redirects to it, with your credentials");
 }
 
+/*
+ * An absence is no secret, so any client gets it. It must not earn a grant either, since upstream
+ * gives it to any credentials. The lock has no bodies, but the mirror may have upstream's.
+ */
+static void serve_absence(struct exchange *exchange, const struct file_request *request,
+                          const struct answer_pin *pin)
+{
+    SCOPED_FILE_RECORD struct file_record record = answer_record_from_pin(pin);
+    SCOPED_STORED_FILE struct stored_file stored = {0};
+    if (!request->is_head && !pin->is_private && !pin->headers.count && !request->pin &&
+        stored_file_find(&stored, file_request_store(request), request) &&
+        stored.record.status == pin->status)
+        response_send_whole(exchange, request, &stored, OUTCOME_HIT);
+    else
+        response_send_pinned(exchange, request, &record);
+}
+
 bool locked_answer_serve(struct exchange *exchange, const struct file_request *request,
                          const struct answer_pin *pin, struct error *error)
 {
+    if (status_is_absence(pin->status)) {
+        serve_absence(exchange, request, pin);
+        return true;
+    }
     const struct policy *policy = &request->policy;
     SCOPED char *location = NULL;
     struct question question = {pin, file_request_source(request), &request->headers, &location};

@@ -5,6 +5,7 @@
 #include "depmirror/store/reserve.h"
 #include "depmirror/upstream/relay.h"
 
+#include "depmirror/files/response.h"
 #include <string.h>
 
 /* Whether the header is for caches. Without it a server sends more, but does not refuse. */
@@ -96,5 +97,18 @@ bool own_request_send(struct exchange *exchange, const struct file_request *requ
 {
     if (policy_allows_pass_through(&request->policy, IGNORE_ERROR))
         issued_unpin_cookie_sources(exchange_headers(exchange), request->policy.mirror->journal);
-    return relay_run(&request->policy, exchange, file_request_source(request), false, error);
+    SCOPED_RELAY struct relay relay = {&request->policy, exchange,
+                                       .url = file_request_source(request)};
+    bool opened = relay_open(&relay, error);
+    /* This comes first, because the client may go on to another mirror as soon as it has the head.
+     */
+    bool is_absent = opened && status_is_absence(relay.transfer.status);
+    if (is_absent)
+        response_note_refusal(request, relay.transfer.status, &relay.transfer.headers,
+                              IGNORE_ERROR);
+    if (!opened || !relay_send(&relay, error))
+        return error_hint(error, "this request passes through, so it needs the network");
+    if (!is_absent)
+        relay_note_in_journal(&relay);
+    return true;
 }

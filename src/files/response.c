@@ -24,21 +24,58 @@ static const char *attempt_name(const struct file_request *request)
     return request->is_head ? "HEAD" : "";
 }
 
-void response_note_failure(const struct file_request *request, struct error *error)
+static void note_failure(const struct file_request *request, const struct headers *answer,
+                         struct error *error)
 {
+    const struct mirror *mirror = request->policy.mirror;
     SCOPED char *display = url_display(&request->url);
-    SCOPED char *subject =
-        request->policy.mirror->journal ? draft_file_subject(&request->url) : NULL;
     mirror_explain_failure(display, error);
-    journal_note_failure(request->policy.mirror->journal, subject, attempt_name(request), error);
+    if (!mirror->journal)
+        return;
+    SCOPED char *subject = draft_file_subject(&request->url);
+    SCOPED_ANSWER_PIN struct answer_pin absence = {0};
+    const struct answer_pin *pinned =
+        lock_find_answer(&mirror->lock, &request->url, request->is_head);
+    bool is_upstreams = error->kind == ERROR_UPSTREAM;
+    struct failure_details details = {
+        .is_locked = pinned && status_is_absence(pinned->status),
+        .is_optional = request->rules.optional,
+        .is_wrong_content = request->pin && is_upstreams && !error->upstream_status,
+    };
+    if (is_upstreams && (!pinned || details.is_locked) &&
+        answer_record_absence(&absence, request, error->upstream_status, answer))
+        details.absence = &absence;
+    /* The line for GET answers a HEAD too, and a second line would add nothing. */
+    if (details.is_locked)
+        absence.is_head = pinned->is_head;
+    journal_note_download_failure(mirror->journal, subject, attempt_name(request), error, &details);
 }
 
-static char *refusal_reason(const struct file_request *request, int status)
+void response_note_failure(const struct file_request *request, struct error *error)
+{
+    note_failure(request, &request->refusal.headers, error);
+}
+
+void response_note_refusal(const struct file_request *request, int status,
+                           const struct headers *headers, struct error *error)
+{
+    bool is_pinned =
+        lock_find_answer(&request->policy.mirror->lock, &request->url, request->is_head);
+    error_set(error, ERROR_UPSTREAM, "upstream answered %d%s", status,
+              is_pinned ? " when the lock was recorded" : "");
+    error->upstream_status = status;
+    if (is_pinned)
+        error_hint(error, "if the file exists now, remove its line from the lock");
+    note_failure(request, headers, error);
+}
+
+/* Returns NULL if the client expects that the file may be absent. */
+static char *refusal_reason(const struct file_request *request, const struct file_record *record)
 {
     struct error error;
-    error_set(&error, ERROR_UPSTREAM, "upstream answered %d", status);
-    error.upstream_status = status;
-    response_note_failure(request, &error);
+    response_note_refusal(request, record->status, &record->headers, &error);
+    if (record->status == 404 && request->rules.optional)
+        return NULL;
     if (file_has_private_copy(request))
         incidents_withhold(true);
     log_error(&error);
@@ -74,6 +111,27 @@ static bool pin_answer(const struct file_request *request, const struct file_rec
     return true;
 }
 
+/* Tells the journal what the build has got: the content, or the name of another URL. */
+static void note_destination(const struct file_request *request, const struct file_record *record,
+                             const char *subject)
+{
+    struct journal *journal = request->policy.mirror->journal;
+    SCOPED_URL struct url target = {0};
+    if (record->status == 200 && !record->is_page)
+        journal_note_arrival(journal, subject);
+    if (!journal || !file_record_is_redirect(record) ||
+        !url_resolve(&target, file_request_source(request),
+                     headers_get(&record->headers, "Location"), IGNORE_ERROR))
+        return;
+    SCOPED char *target_subject = draft_file_subject(&target);
+    SCOPED_ANSWER_PIN struct answer_pin pin = {0};
+    struct file_record redirect = *record; /* It borrows from `record`. */
+    redirect.dead_end = false;
+    bool may_pin = record->dead_end && !policy_is_private(&request->policy) &&
+                   answer_record_to_pin(&pin, request, &redirect);
+    journal_note_redirect(journal, subject, target_subject, may_pin ? &pin : NULL);
+}
+
 void response_note_success(const struct file_request *request, const struct file_record *record,
                            enum outcome outcome)
 {
@@ -82,6 +140,7 @@ void response_note_success(const struct file_request *request, const struct file
     if (!journal || record->status >= 400)
         return;
     SCOPED char *subject = draft_file_subject(&request->url);
+    note_destination(request, record, subject);
     bool is_content = record->status == 200 && !request->head_only;
     bool pinned = (is_content ? pin_content : pin_answer)(request, record, subject);
     journal_note(journal, subject, attempt_name(request),
@@ -218,8 +277,7 @@ struct selection response_start(struct exchange *exchange, const struct file_req
     if (record->is_page && !request->head_only)
         warn_of_page(request);
     struct response response = describe(part, &headers, outcome);
-    bool failed = record->status >= 400 && !(record->status == 404 && request->rules.optional);
-    SCOPED char *reason = failed ? refusal_reason(request, record->status) : NULL;
+    SCOPED char *reason = record->status >= 400 ? refusal_reason(request, record) : NULL;
     response.reason = reason;
     exchange_start(exchange, &response);
     return part_to_send(exchange, part);
@@ -263,8 +321,10 @@ void response_send_pinned(struct exchange *exchange, const struct file_request *
                           const struct file_record *record)
 {
     SCOPED char *subject = draft_file_subject(&request->url);
-    if (record->status < 400)
+    if (record->status < 400) {
         journal_note(request->policy.mirror->journal, subject, attempt_name(request), FROM_MIRROR);
+        note_destination(request, record, subject);
+    }
     response_start(exchange, request, record, OUTCOME_HIT, &(struct headers){0});
     exchange_finish(exchange);
 }

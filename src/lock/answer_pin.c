@@ -17,14 +17,25 @@ static bool read_header(struct answer_pin *pin, const char *word, struct error *
     return true;
 }
 
+bool status_is_absence(int status)
+{
+    return status == 403 || status == 404 || status == 410;
+}
+
+/* A reader of format 2 rejects a 403, and asks for proof of access before a private absence. */
+int answer_pin_lock_format(const struct answer_pin *pin)
+{
+    return pin->status == 403 || (status_is_absence(pin->status) && pin->is_private) ? 3 : 2;
+}
+
 static bool check_status(const struct answer_pin *pin, struct error *error)
 {
     if (status_is_redirect(pin->status))
         return headers_get(&pin->headers, "Location") ||
                error_set(error, ERROR_INPUT, "the redirect has no location=URL");
-    return pin->status == 404 || pin->status == 410 || (pin->status == 200 && pin->is_head) ||
+    return status_is_absence(pin->status) || (pin->status == 200 && pin->is_head) ||
            error_set(error, ERROR_INPUT,
-                     "the status is not a redirect, 404, 410, or a 200 to HEAD");
+                     "the status is not a redirect, 403, 404, 410, or a 200 to HEAD");
 }
 
 bool answer_pin_parse(struct answer_pin *pin, const struct strings *words, struct error *error)
@@ -73,6 +84,16 @@ bool answer_pin_target(const struct answer_pin *pin, struct url *target)
     SCOPED_URL struct url base = {0};
     return status_is_redirect(pin->status) && url_parse(&base, pin->url, IGNORE_ERROR) &&
            url_resolve(target, &base, location, IGNORE_ERROR);
+}
+
+struct answer_pin *answer_pin_copy(const struct answer_pin *pin)
+{
+    struct answer_pin *copy = NEW(struct answer_pin);
+    *copy = *pin;
+    copy->url = text_copy(pin->url);
+    copy->headers = (struct headers){0};
+    headers_add_all(&copy->headers, &pin->headers);
+    return copy;
 }
 
 void answer_pin_free(struct answer_pin *pin)

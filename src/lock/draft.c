@@ -13,6 +13,7 @@
 
 struct pin {
     char *line; /* NULL if the pin was removed. Its comments stay, for a new pin. */
+    int format; /* The lock format that the line needs, or 0 for any. */
     struct buffer comments;
 };
 
@@ -29,6 +30,7 @@ void draft_free(struct draft *draft)
     table_free(&draft->pins, pin_free);
     table_free(&draft->directories, NULL);
     strings_free(&draft->keys);
+    buffer_free(&draft->first_comments);
     buffer_free(&draft->last_comments);
 }
 
@@ -62,7 +64,7 @@ static struct pin *find_conflict(const struct draft *draft, const char *key)
     return NULL;
 }
 
-static bool put(struct draft *draft, const char *key, const char *line, bool replace)
+static bool put(struct draft *draft, const char *key, const char *line, int format, bool replace)
 {
     for (struct pin *conflict; (conflict = find_conflict(draft, key));
          text_replace(&conflict->line, NULL))
@@ -76,8 +78,10 @@ static bool put(struct draft *draft, const char *key, const char *line, bool rep
         for (SCOPED char *parent = text_copy(key); to_directory(parent);)
             table_set(&draft->directories, parent, pin);
     }
-    if (!pin->line || replace)
+    if (!pin->line || replace) {
         text_replace(&pin->line, line);
+        pin->format = format;
+    }
     /* While a file is read, these are the comments above this pin. */
     if (draft->reading) {
         buffer_add_text(&pin->comments, buffer_text(&draft->last_comments));
@@ -104,7 +108,7 @@ static bool put_git(struct draft *draft, const struct repo_name *repo, const cha
     SCOPED char *subject = draft_repo_subject(repo);
     SCOPED char *key = text_format("%s %s", subject, name);
     SCOPED char *line = text_format("%s %s", key, value);
-    return put(draft, text_equal(name, "commit") ? line : key, line, false);
+    return put(draft, text_equal(name, "commit") ? line : key, line, 0, false);
 }
 
 bool draft_pin_ref(struct draft *draft, const struct repo_name *repo, const char *name,
@@ -137,7 +141,7 @@ bool draft_pin_file(struct draft *draft, const char *unsigned_url, const struct 
 {
     SCOPED char *key = text_format("file %s", unsigned_url);
     SCOPED char *line = text_format("%s sha256:%s %" PRIu64, key, hash->hex, size);
-    return put(draft, key, line, false);
+    return put(draft, key, line, 0, false);
 }
 
 /* An answer to GET has the key of a file pin, because a URL can have only one of the two. */
@@ -145,7 +149,27 @@ bool draft_pin_answer(struct draft *draft, const struct answer_pin *pin)
 {
     SCOPED char *key = text_format("file %s%s", pin->url, pin->is_head ? " HEAD" : "");
     SCOPED char *line = answer_pin_format(pin);
-    return put(draft, key, line, false);
+    return put(draft, key, line, answer_pin_lock_format(pin), false);
+}
+
+static void add_mark(struct draft *draft, const struct repo_name *repo, const char *version)
+{
+    SCOPED char *url = repo_name_display(repo);
+    SCOPED char *key = text_format("git %s used %s", url, version);
+    SCOPED char *line = text_format(LOCK_MARK_PREFIX "%s %s", url, version);
+    put(draft, key, line, 0, true);
+}
+
+void draft_set_marks(struct draft *draft, const struct repo_name *repo,
+                     const struct strings *versions)
+{
+    SCOPED char *subject = draft_repo_subject(repo);
+    SCOPED char *prefix = text_format("%s used ", subject);
+    for (size_t i = 0; i < draft->keys.count; i++)
+        if (text_after(draft->keys.items[i], prefix))
+            text_replace(&pin_at(draft, i)->line, NULL);
+    for (size_t i = 0; i < versions->count; i++)
+        add_mark(draft, repo, versions->items[i]);
 }
 
 struct reader {
@@ -176,11 +200,28 @@ static void add_pins(const struct reader *reader, const struct lock *one_line)
                       &pins->refs.items->tag);
 }
 
+static bool is_header(const char *comment)
+{
+    const char *format = text_after_nocase(comment, HEADER);
+    uint64_t number;
+    return format && text_to_number(format, &number) && number <= LOCK_NEWEST_FORMAT;
+}
+
 static bool read_line(void *context, char *line, unsigned number, struct error *error)
 {
     const struct reader *reader = context;
+    CLEANUP(used_mark_free) struct used_mark mark = {0};
+    if (line[0] == '#' && used_mark_parse(&mark, line)) {
+        buffer_add_text(&reader->draft->first_comments, buffer_text(&reader->draft->last_comments));
+        buffer_clear(&reader->draft->last_comments);
+        /* The mark of a repository that was taken out of the lock is dropped. */
+        const struct repo_pins *pins = lock_find_repo(reader->whole, &mark.repo);
+        if (pins)
+            add_mark(reader->draft, &pins->repo, mark.version);
+        return true;
+    }
     const char *comment = line[0] == '#' ? line : strstr(line, " #");
-    if (comment && strcasecmp(comment, HEADER "1") != 0 && strcasecmp(comment, HEADER "2") != 0)
+    if (comment && !is_header(comment))
         buffer_format(&reader->draft->last_comments, "%s\n", strchr(comment, '#'));
     if (comment == line)
         return true;
@@ -211,7 +252,8 @@ void draft_merge(struct draft *draft, const struct draft *other, bool replace)
 {
     for (size_t i = 0; i < other->keys.count; i++)
         if (pin_at(other, i)->line)
-            put(draft, other->keys.items[i], pin_at(other, i)->line, replace);
+            put(draft, other->keys.items[i], pin_at(other, i)->line, pin_at(other, i)->format,
+                replace);
 }
 
 void draft_remove(struct draft *draft, bool (*choose)(void *context, const char *subject),
@@ -230,7 +272,7 @@ size_t draft_count(const struct draft *draft)
 {
     size_t count = 0;
     for (size_t i = 0; i < draft->keys.count; i++)
-        count += pin_at(draft, i)->line != NULL;
+        count += pin_at(draft, i)->line && pin_at(draft, i)->line[0] != '#';
     return count;
 }
 
@@ -244,20 +286,20 @@ static int compare_keys(const void *left, const void *right, void *pins)
     return strcmp(pin_a->line ? pin_a->line : a, pin_b->line ? pin_b->line : b);
 }
 
-/* Format 2 is written only if a line needs it, so that older versions can read most locks. */
+/* The lowest format that holds the lines is written, so that older versions can read most locks. */
 void draft_format(const struct draft *draft, struct buffer *text)
 {
     SCOPED_STRINGS struct strings keys = {0};
     struct table pins = draft->pins;
-    bool has_answers = false;
+    int format = 1;
     for (size_t i = 0; i < draft->keys.count; i++) {
-        const char *line = pin_at(draft, i)->line;
+        const struct pin *pin = pin_at(draft, i);
         strings_add(&keys, draft->keys.items[i]);
-        has_answers |= line && text_after(line, "answer ");
+        format = MAX(format, pin->line ? pin->format : 0);
     }
     if (keys.count)
         qsort_r(keys.items, keys.count, sizeof(*keys.items), compare_keys, &pins);
-    buffer_format(text, HEADER "%d\n", has_answers ? 2 : 1);
+    buffer_format(text, HEADER "%d\n%s", format, buffer_text(&draft->first_comments));
     for (size_t i = 0; i < keys.count; i++) {
         const struct pin *pin = table_get(&draft->pins, keys.items[i]);
         buffer_add_text(text, buffer_text(&pin->comments));

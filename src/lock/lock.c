@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NEWEST_FORMAT 2
 /* A lock may be typed by hand, so its redirects may form a loop. */
 #define CHAIN_LIMIT 50
 
@@ -175,18 +174,51 @@ static bool check_version(const char *comment, struct error *error)
     uint64_t version;
     if (words.count != 3 || strcasecmp(words.items[0], "depmirror") != 0 ||
         strcasecmp(words.items[1], "lock") != 0 || !text_to_number(words.items[2], &version) ||
-        (version >= 1 && version <= NEWEST_FORMAT))
+        (version >= 1 && version <= LOCK_NEWEST_FORMAT))
         return true;
     error_set(error, ERROR_INPUT,
               "the lock has format %s, and this depmirror reads formats 1 to %d", words.items[2],
-              NEWEST_FORMAT);
+              LOCK_NEWEST_FORMAT);
     return error_hint(error, "upgrade depmirror");
+}
+
+bool used_mark_parse(struct used_mark *mark, const char *comment)
+{
+    SCOPED_STRINGS struct strings words = {0};
+    struct oid commit;
+    *mark = (struct used_mark){0};
+    strings_split(&words, comment + strspn(comment, "#"), " \t");
+    if (words.count != 3 || strcasecmp(words.items[0], "used:") != 0 ||
+        !repo_name_parse(&mark->repo, words.items[1], IGNORE_ERROR))
+        return false;
+    const char *version = words.items[2];
+    if (oid_parse(&commit, version))
+        mark->version = text_copy(oid_text(&commit).hex);
+    else if (text_equal(version, "HEAD") || ref_name_is_valid(version))
+        mark->version = text_copy(version);
+    return mark->version != NULL;
+}
+
+void used_mark_free(struct used_mark *mark)
+{
+    repo_name_free(&mark->repo);
+    free(mark->version);
+}
+
+static bool read_comment(struct lock *lock, const char *comment, struct error *error)
+{
+    struct used_mark mark;
+    if (used_mark_parse(&mark, comment))
+        ARRAY_PUSH(&lock->marks, mark);
+    else
+        used_mark_free(&mark);
+    return check_version(comment, error);
 }
 
 static bool read_line(void *context, char *line, unsigned number, struct error *error)
 {
     if (line[0] == '#')
-        return check_version(line, error);
+        return read_comment(context, line, error);
     if (text_after(line, "<<<<<<<") || text_after(line, "=======") || text_after(line, ">>>>>>>"))
         return error_set(error, ERROR_INPUT, "a merge conflict was left in the file");
 
@@ -309,6 +341,9 @@ void lock_free(struct lock *lock)
         answer_pin_free(lock->answers.items[i]);
         free(lock->answers.items[i]);
     }
+    for (size_t i = 0; i < lock->marks.count; i++)
+        used_mark_free(&lock->marks.items[i]);
+    free(lock->marks.items);
     free(lock->answers.items);
     table_free(&lock->answers_by_request, NULL);
     free(lock->repos.items);

@@ -98,7 +98,8 @@ static enum package_result serve(const struct package_call *call)
     struct error error;
     if (form_serve(call, &request, form, &error))
         return PACKAGE_ANSWERED;
-    /* A lock records no 404s. If this index had the project, the lock would pin its page too. */
+    /* An older lock has no absences. If this index had the project, the lock would pin its page
+     * too. */
     if (call->policy->frozen && !request.pin && error.kind == ERROR_FORBIDDEN &&
         is_pinned_elsewhere(&call->policy->mirror->lock, call->url))
         packages_reply_absent(call, &error);

@@ -6,24 +6,44 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define REDIRECT_CHAIN_LIMIT 50
+
 void journal_init(struct journal *journal, bool always_revalidate)
 {
     *journal =
         (struct journal){clock_wall(), always_revalidate, .mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
+static void replace_pin(struct answer_pin **place, const struct answer_pin *pin)
+{
+    if (*place)
+        answer_pin_free(*place);
+    free(*place);
+    *place = pin ? answer_pin_copy(pin) : NULL;
+}
+
+static void clear_failure(struct journal_attempt *attempt)
+{
+    free(attempt->failure);
+    replace_pin(&attempt->details.absence, NULL);
+    *attempt = (struct journal_attempt){.name = attempt->name};
+}
+
 static void entry_free(void *value)
 {
     struct journal_entry *entry = value;
     for (size_t i = 0; i < entry->attempts.count; i++) {
+        clear_failure(&entry->attempts.items[i]);
         free(entry->attempts.items[i].name);
-        free(entry->attempts.items[i].failure);
     }
     for (size_t i = 0; i < entry->answers.count; i++) {
         free(entry->answers.items[i].key);
         file_record_free(&entry->answers.items[i].record);
     }
     listed_refs_free(&entry->listed);
+    replace_pin(&entry->dead_end, NULL);
+    strings_free(&entry->spares);
+    free(entry->redirects_to);
     free(entry->answers.items);
     free(entry->attempts.items);
     free(entry->subject);
@@ -33,6 +53,7 @@ static void entry_free(void *value)
 void journal_free(struct journal *journal)
 {
     draft_free(&journal->pins);
+    uses_free(&journal->uses);
     table_free(&journal->entries, entry_free);
     strings_free(&journal->subjects);
 }
@@ -67,11 +88,33 @@ void journal_note(struct journal *journal, const char *subject, const char *atte
     struct journal_entry *entry = lock_entry(journal, subject);
     struct journal_attempt *earlier = find_attempt(entry, attempt);
     entry->provenance = MAX(entry->provenance, provenance);
-    if (earlier) {
-        free(earlier->failure);
-        earlier->failure = NULL;
-    } else {
+    if (earlier)
+        clear_failure(earlier);
+    else
         ARRAY_PUSH(&entry->attempts, (struct journal_attempt){.name = text_copy(attempt)});
+    pthread_mutex_unlock(&journal->mutex);
+}
+
+/* The first failure stays, but an absence replaces it: a 404 may follow a 401 or an outage. */
+void journal_note_download_failure(struct journal *journal, const char *subject,
+                                   const char *attempt, const struct error *error,
+                                   const struct failure_details *details)
+{
+    if (!journal || task_is_postponed())
+        return;
+    struct journal_entry *entry = lock_entry(journal, subject);
+    struct journal_attempt *noted = find_attempt(entry, attempt);
+    bool is_new = !noted;
+    if (is_new) {
+        ARRAY_PUSH(&entry->attempts, (struct journal_attempt){.name = text_copy(attempt)});
+        noted = &entry->attempts.items[entry->attempts.count - 1];
+    }
+    if (is_new || (noted->failure && details->absence && !noted->details.absence)) {
+        clear_failure(noted);
+        noted->failure = memcpy(NEW(struct error), error, sizeof(*error));
+        noted->details = *details;
+        noted->details.absence = details->absence ? answer_pin_copy(details->absence) : NULL;
+        noted->failed_at = ++journal->clock;
     }
     pthread_mutex_unlock(&journal->mutex);
 }
@@ -79,13 +122,41 @@ void journal_note(struct journal *journal, const char *subject, const char *atte
 void journal_note_failure(struct journal *journal, const char *subject, const char *attempt,
                           const struct error *error)
 {
+    journal_note_download_failure(journal, subject, attempt, error, &(struct failure_details){0});
+}
+
+void journal_cancel_failure(struct journal *journal, const char *subject, const char *attempt)
+{
     if (!journal || task_is_postponed())
         return;
     struct journal_entry *entry = lock_entry(journal, subject);
-    if (!find_attempt(entry, attempt))
-        ARRAY_PUSH(&entry->attempts,
-                   (struct journal_attempt){text_copy(attempt),
-                                            memcpy(NEW(struct error), error, sizeof(*error))});
+    struct journal_attempt *noted = find_attempt(entry, attempt);
+    if (noted) {
+        clear_failure(noted);
+        free(noted->name);
+        size_t later = --entry->attempts.count - (size_t)(noted - entry->attempts.items);
+        memmove(noted, noted + 1, later * sizeof(*noted));
+    }
+    pthread_mutex_unlock(&journal->mutex);
+}
+
+void journal_note_arrival(struct journal *journal, const char *subject)
+{
+    if (!journal || task_is_postponed())
+        return;
+    struct journal_entry *entry = lock_entry(journal, subject);
+    entry->arrived_at = ++journal->clock;
+    pthread_mutex_unlock(&journal->mutex);
+}
+
+void journal_note_redirect(struct journal *journal, const char *subject, const char *target,
+                           const struct answer_pin *dead_end)
+{
+    if (!journal || task_is_postponed())
+        return;
+    struct journal_entry *entry = lock_entry(journal, subject);
+    text_replace(&entry->redirects_to, target);
+    replace_pin(&entry->dead_end, dead_end);
     pthread_mutex_unlock(&journal->mutex);
 }
 
@@ -95,10 +166,8 @@ void journal_note_bypass(struct journal *journal, const char *subject)
         return;
     struct journal_entry *entry = lock_entry(journal, subject);
     entry->provenance = PASSED_THROUGH;
-    for (size_t i = 0; i < entry->attempts.count; i++) {
-        free(entry->attempts.items[i].failure);
-        entry->attempts.items[i].failure = NULL;
-    }
+    for (size_t i = 0; i < entry->attempts.count; i++)
+        clear_failure(&entry->attempts.items[i]);
     pthread_mutex_unlock(&journal->mutex);
 }
 
@@ -120,6 +189,16 @@ void journal_note_pins(struct journal *journal, const char *subject, const struc
         return;
     lock_entry(journal, subject)->cloned |= cloned;
     draft_merge(&journal->pins, pins, false);
+    pthread_mutex_unlock(&journal->mutex);
+}
+
+void journal_note_use(struct journal *journal, const struct repo_name *repo, enum evidence evidence,
+                      const char *name, const struct oid *commit)
+{
+    if (!journal || task_is_postponed())
+        return;
+    pthread_mutex_lock(&journal->mutex);
+    uses_add(&journal->uses, repo, evidence, name, commit);
     pthread_mutex_unlock(&journal->mutex);
 }
 
@@ -219,11 +298,28 @@ bool journal_find_answer(struct journal *journal, const char *subject, const cha
     return found;
 }
 
+struct journal_entry *journal_entry_at(const struct journal *journal, size_t index)
+{
+    return table_get(&journal->entries, journal->subjects.items[index]);
+}
+
+struct journal_entry *journal_follow_redirects(const struct journal *journal,
+                                               struct journal_entry *entry)
+{
+    for (int step = 0; step < REDIRECT_CHAIN_LIMIT && entry->redirects_to; step++) {
+        struct journal_entry *next = table_get(&journal->entries, entry->redirects_to);
+        if (!next)
+            break;
+        entry = next;
+    }
+    return entry;
+}
+
 const struct error *journal_failure(const struct journal_entry *entry)
 {
     /* The latest failure says most: a failed fetch comes after the ref listing that led to it. */
     for (size_t i = entry->attempts.count; i-- > 0;)
-        if (entry->attempts.items[i].failure)
+        if (entry->attempts.items[i].failure && !entry->attempts.items[i].excuse)
             return entry->attempts.items[i].failure;
     return NULL;
 }

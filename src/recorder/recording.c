@@ -46,6 +46,39 @@ bool recording_open(struct recording *recording, const char *path, bool update,
     return draft_to_lock(&draft, lock, path, error);
 }
 
+static bool is_worth_pinning(const struct journal_attempt *attempt, bool passed)
+{
+    if (!attempt->details.absence)
+        return false;
+    /* A 403 may be a rate limit or a firewall. Without a pin, --frozen gives the same status. */
+    if (attempt->details.absence->status == 403 && attempt->excuse != EXCUSE_PROBE &&
+        attempt->excuse != EXCUSE_OTHER_SOURCE)
+        return false;
+    return passed || attempt->excuse == EXCUSE_OTHER_SOURCE;
+}
+
+void recording_pin_absences(struct recording *recording, bool passed)
+{
+    const struct journal *journal = &recording->journal;
+    for (size_t i = 0; i < journal->subjects.count; i++) {
+        struct journal_entry *entry = journal_entry_at(journal, i);
+        struct journal_entry *target = journal_follow_redirects(journal, entry);
+        for (size_t j = 0; !entry->unpinned && j < entry->attempts.count; j++) {
+            struct journal_attempt *attempt = &entry->attempts.items[j];
+            if (is_worth_pinning(attempt, passed))
+                attempt->details.is_locked |=
+                    draft_pin_answer(&recording->absences, attempt->details.absence);
+        }
+        bool ends_in_absence = false;
+        for (size_t j = 0; j < target->attempts.count; j++)
+            ends_in_absence |= is_worth_pinning(&target->attempts.items[j], passed);
+        if (entry->dead_end && !entry->unpinned && ends_in_absence) {
+            draft_pin_answer(&recording->absences, entry->dead_end);
+            entry->provenance = FROM_UPSTREAM;
+        }
+    }
+}
+
 struct edit {
     struct recording *recording;
     bool succeeded;
@@ -68,10 +101,14 @@ static void apply(void *context, struct draft *draft)
 {
     const struct edit *edit = context;
     struct draft *recorded = &edit->recording->journal.pins;
+    CLEANUP(lock_free) struct lock before = {0};
+    draft_to_lock(draft, &before, "", IGNORE_ERROR);
     draft_remove(draft, was_cloned_again, context);
     draft_merge(draft, recorded, false);
     draft_remove(recorded, is_kept, edit->recording);
     draft_merge(draft, recorded, true);
+    draft_merge(draft, &edit->recording->absences, false);
+    used_mark_draft(draft, &edit->recording->journal.uses, &before, &edit->recording->changes);
 }
 
 bool recording_save(struct recording *recording, bool succeeded, bool *changed, struct error *error)
@@ -84,4 +121,6 @@ void recording_free(struct recording *recording)
 {
     strings_free(&recording->update_subjects);
     journal_free(&recording->journal);
+    draft_free(&recording->absences);
+    version_changes_free(&recording->changes);
 }

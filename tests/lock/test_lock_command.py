@@ -27,7 +27,7 @@ def clone(url, ref=""):
 
 
 def pins(path):
-    return set(path.read_text().splitlines()[1:])
+    return {line for line in path.read_text().splitlines() if not line.startswith("#")}
 
 
 def usual_pins(lib):

@@ -110,7 +110,7 @@ def test_sbom_prints_the_lock_as_cyclonedx(depmirror):
     assert (bom["bomFormat"], bom["specVersion"]) == ("CycloneDX", "1.5")
     one, two, file = bom["components"]
     assert (one["version"], one["purl"]) == ("v1", f"pkg:github/acme/one@{commit}")
-    assert "version" not in two and [each["version"] for each in two["components"]] == [commit, tag]
+    assert "version" not in two and "components" not in two
     assert (file["name"], file["hashes"]) == (
         "a b.zip", [{"alg": "SHA-256", "content": sha256(b"zip")}])
     assert depmirror.run("sbom", "--lock", lock).stdout == text

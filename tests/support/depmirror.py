@@ -238,7 +238,9 @@ class Depmirror:
         return self.home / "depmirror.lock"
 
     def pins(self) -> list[str]:
-        return self.lock.read_text().splitlines()[1:]
+        """The lines of the lock, without its header and the marks of used versions."""
+        lines = self.lock.read_text().splitlines()[1:]
+        return [line for line in lines if not line.startswith("# used: ")]
 
     def move_to_an_empty_mirror(self) -> None:
         self.stop()

@@ -42,6 +42,7 @@ struct invocation {
     struct strings platforms;
     struct strings excludes;
     struct strings update_urls;
+    struct strings allow_missing;
     struct strings forget;
     const char *config_file;
     const char *proxy;

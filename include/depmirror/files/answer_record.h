@@ -9,6 +9,9 @@
  */
 bool answer_record_to_pin(struct answer_pin *pin, const struct file_request *request,
                           const struct file_record *record);
+/* Makes the pin for a 403, 404 or 410. Returns false, and leaves the pin empty, if it gets none. */
+bool answer_record_absence(struct answer_pin *pin, const struct file_request *request, int status,
+                           const struct headers *headers);
 struct file_record answer_record_from_pin(const struct answer_pin *pin);
 /* Stores a public answer, unless the mirror has one, so that it is served without the lock too. */
 bool answer_record_store(struct file_request *request, const struct answer_pin *pin,

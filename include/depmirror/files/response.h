@@ -34,5 +34,8 @@ void response_store_replay(struct exchange *exchange, const struct file_request 
 /* Pins a complete record in the journal, or notes that it could not be stored. */
 void response_note_success(const struct file_request *request, const struct file_record *record,
                            enum outcome outcome);
+/* Notes in the journal that upstream answered with an error. An absence may then be pinned. */
+void response_note_refusal(const struct file_request *request, int status,
+                           const struct headers *headers, struct error *error);
 /* Notes a failure in the journal, and adds the URL and a hint to the error. */
 void response_note_failure(const struct file_request *request, struct error *error);

@@ -9,8 +9,9 @@
 struct draft {
     struct table pins; /* The key of a pin is its line without the value. */
     struct strings keys;
-    struct table directories;    /* Each parent directory of a pinned ref, as a key. */
-    struct buffer last_comments; /* The comments after the last pin. */
+    struct table directories;     /* Each parent directory of a pinned ref, as a key. */
+    struct buffer first_comments; /* The comments above the marks. They stay at the top. */
+    struct buffer last_comments;  /* The comments after the last pin. */
     bool reading;
 };
 
@@ -29,6 +30,10 @@ bool draft_pin_file(struct draft *draft, const char *unsigned_url, const struct 
                     uint64_t size);
 bool draft_pin_answer(struct draft *draft, const struct answer_pin *pin);
 
+/* Replaces the repository's marks (lock/used.h). Marks are merged and removed as pins are. */
+void draft_set_marks(struct draft *draft, const struct repo_name *repo,
+                     const struct strings *versions);
+
 /* Adds another draft's pins. On a conflict, the other draft wins only if `replace` is set. */
 void draft_merge(struct draft *draft, const struct draft *other, bool replace);
 /* Removes each pin for which `choose` returns true. Its `subject` is "git URL" or "file URL". */
@@ -40,6 +45,7 @@ char *draft_repo_subject(const struct repo_name *repo);
 char *draft_file_subject(const struct url *url);
 
 bool draft_has_ref(const struct draft *draft, const char *subject, const char *name);
+/* Counts the pins, without the marks. */
 size_t draft_count(const struct draft *draft);
 void draft_format(const struct draft *draft, struct buffer *text);
 /* Converts the draft to a lock that can be served. Free the lock even on failure. */

@@ -1,5 +1,4 @@
-/* Parses the lock file (docs/lock.md), which pins refs to commits, and URLs to hashes or redirects.
- */
+/* Parses the lock file, which pins refs to commits, and URLs to hashes, redirects or absences. */
 #pragma once
 
 #include "depmirror/base/digest.h"
@@ -9,6 +8,7 @@
 #include "depmirror/lock/answer_pin.h"
 
 #define LOCK_SIZE_LIMIT (64 << 20)
+#define LOCK_NEWEST_FORMAT 3
 #define LOCK_DEFAULT_NAME "depmirror.lock"
 
 struct ref_pin {
@@ -44,11 +44,24 @@ struct file_pin {
 
 bool file_pin_allows_size(const struct file_pin *pin, uint64_t size);
 
+/* A line that says which version of a repository the build used; see lock/used.h. */
+#define LOCK_MARK_PREFIX "# used: "
+
+struct used_mark {
+    struct repo_name repo;
+    char *version; /* HEAD, a full ref name, or a commit's id */
+};
+
+/* Returns false if the comment is not a mark. Free the mark even then. */
+bool used_mark_parse(struct used_mark *mark, const char *comment);
+void used_mark_free(struct used_mark *mark);
+
 /* A zeroed lock is empty. A loaded lock never changes. */
 struct lock {
     ARRAY(struct repo_pins *) repos;
     ARRAY(struct file_pin *) files;
     ARRAY(struct answer_pin *) answers;
+    ARRAY(struct used_mark) marks;
     struct table repos_by_name;
     struct table files_by_url;
     struct table answers_by_request;

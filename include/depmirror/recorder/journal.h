@@ -2,7 +2,7 @@
  * journal_note functions are thread-safe, and do nothing for a NULL journal. */
 #pragma once
 
-#include "depmirror/lock/draft.h"
+#include "depmirror/lock/used.h"
 #include "depmirror/recorder/listed_refs.h"
 #include "depmirror/store/file_record.h"
 
@@ -16,9 +16,28 @@ enum provenance {
     PASSED_THROUGH,
 };
 
+/* Why a failure does not count; see recorder/excuses.h. */
+enum excuse {
+    EXCUSE_NONE,
+    EXCUSE_PROBE,        /* A package manager asked whether it exists. */
+    EXCUSE_OTHER_SOURCE, /* The build then got it from another URL. */
+    EXCUSE_ALLOWED,      /* --allow-missing names it. */
+};
+
+/* What is known about a failed download, besides its error. */
+struct failure_details {
+    struct answer_pin *absence; /* The pin that replays upstream's "no such file", or NULL. */
+    bool is_locked;             /* The lock has that pin, or is about to get it. */
+    bool is_optional;           /* The package protocol expects that the file may be absent. */
+    bool is_wrong_content;      /* Upstream sent something other than the pinned content. */
+};
+
 struct journal_attempt {
     char *name;
     struct error *failure; /* NULL once it has succeeded */
+    struct failure_details details;
+    uint64_t failed_at; /* on the journal's clock */
+    enum excuse excuse;
 };
 
 /* What the build got for one download request. */
@@ -34,6 +53,11 @@ struct journal_entry {
     ARRAY(struct journal_attempt) attempts;
     ARRAY(struct journal_answer) answers;
     struct listed_refs listed;
+    uint64_t
+        arrived_at;     /* When its content last reached the build, on the journal's clock; or 0. */
+    char *redirects_to; /* The subject that the build was last sent to, or NULL. */
+    struct answer_pin *dead_end; /* That redirect, if it leads to an error; else NULL. */
+    struct strings spares; /* The subjects that a build file lists as other sources of this one. */
     bool ambiguous; /* Different requests for the URL got different answers, and one is pinned. */
     bool unpinned;  /* See journal_unpin(). */
 };
@@ -43,7 +67,9 @@ struct journal {
     int64_t began;
     bool always_revalidate; /* revalidate everything older than `began` */
     pthread_mutex_t mutex;
+    uint64_t clock; /* Counts failures and arrivals, to tell their order. */
     struct draft pins;
+    struct uses uses; /* Which versions the build seems to use. */
     struct table entries;
     struct strings subjects;
 };
@@ -56,6 +82,17 @@ void journal_note(struct journal *journal, const char *subject, const char *atte
                   enum provenance provenance);
 void journal_note_failure(struct journal *journal, const char *subject, const char *attempt,
                           const struct error *error);
+/* Like journal_note_failure(), for a download. Copies the details. */
+void journal_note_download_failure(struct journal *journal, const char *subject,
+                                   const char *attempt, const struct error *error,
+                                   const struct failure_details *details);
+/* Cancels the attempt's failure. Unlike a success, this does not cancel later failures. */
+void journal_cancel_failure(struct journal *journal, const char *subject, const char *attempt);
+/* The build got the subject's content, and not only a redirect or a list of refs. */
+void journal_note_arrival(struct journal *journal, const char *subject);
+/* `dead_end` is NULL, or the redirect's pin if it may be used only with an absence at `target`. */
+void journal_note_redirect(struct journal *journal, const char *subject, const char *target,
+                           const struct answer_pin *dead_end);
 /* The subject was fetched without us, which cancels all its failures. */
 void journal_note_bypass(struct journal *journal, const char *subject);
 /* Thread-safe. Sets `failure` to the kind of journal_failure(), or to ERROR_NONE. */
@@ -64,6 +101,10 @@ enum provenance journal_look_up(struct journal *journal, const char *subject,
 /* Adds pins. The first pin for each ref or file wins. */
 void journal_note_pins(struct journal *journal, const char *subject, const struct draft *pins,
                        bool cloned);
+
+/* See uses_add(). */
+void journal_note_use(struct journal *journal, const struct repo_name *repo, enum evidence evidence,
+                      const char *name, const struct oid *commit);
 
 void journal_note_listed(struct journal *journal, const char *subject,
                          const struct listed_refs *listed);
@@ -87,5 +128,10 @@ bool journal_find_answer(struct journal *journal, const char *subject, const cha
                          bool (*matches)(const void *context, const struct file_record *record),
                          const void *context, struct file_record *record);
 
-/* Returns the entry's latest failure that no success has cancelled, or NULL. */
+/* Returns the entry at `index` in `subjects`. */
+struct journal_entry *journal_entry_at(const struct journal *journal, size_t index);
+/* Returns the entry at which the entry's redirects end. That may be the entry itself. */
+struct journal_entry *journal_follow_redirects(const struct journal *journal,
+                                               struct journal_entry *entry);
+/* Returns the entry's latest failure that is neither cancelled nor excused, or NULL. */
 const struct error *journal_failure(const struct journal_entry *entry);

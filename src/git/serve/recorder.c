@@ -3,6 +3,7 @@
 #include "depmirror/base/task.h"
 
 #define CLONE_ATTEMPT "clone"
+#define MISSING_REF_ATTEMPT "missing ref"
 
 /* The journal's name for a fetch. Only a success with the same wants clears a failure. */
 static struct sha256 attempt_of(const struct git_request *request)
@@ -20,8 +21,11 @@ void record_success(const struct git_client *client, const struct git_request *r
         return;
     SCOPED char *subject = draft_repo_subject(&client->repository.name);
     journal_note(client->policy->mirror->journal, subject, attempt_of(request).hex, provenance);
-    if (request)
-        journal_note(client->policy->mirror->journal, subject, CLONE_ATTEMPT, provenance);
+    if (!request)
+        return;
+    journal_note(client->policy->mirror->journal, subject, CLONE_ATTEMPT, provenance);
+    journal_cancel_failure(client->policy->mirror->journal, subject, MISSING_REF_ATTEMPT);
+    journal_note_arrival(client->policy->mirror->journal, subject);
 }
 
 void record_failure(const struct git_client *client, const struct git_request *request,
@@ -88,9 +92,59 @@ static bool matches_pattern(const struct strings *prefixes, const char *name)
     return !prefixes->count;
 }
 
+/* Adds the refs that the user named, as in `clone -b NAME` or `fetch origin NAME`. git turns each
+ * name into six prefixes, and the last of them is "refs/remotes/NAME/HEAD". */
+static void find_named_refs(const struct strings *prefixes, struct strings *names)
+{
+    for (size_t i = 1; i < prefixes->count; i++) {
+        const char *name = text_after(prefixes->items[i - 1], "refs/remotes/");
+        if (name && text_equal(text_after(prefixes->items[i], prefixes->items[i - 1]), "/HEAD"))
+            strings_add(names, name);
+    }
+}
+
+static bool is_shown(const struct view *shown, const char *name)
+{
+    static const char *const places[] = {"", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        SCOPED char *full = text_format("%s%s", places[i], name);
+        if (view_refs_find(&shown->refs, full))
+            return true;
+    }
+    return text_equal(name, "HEAD") || oid_parse(&(struct oid){0}, name);
+}
+
+/* git gives up if it is not shown a ref that the user named. Returns whether that is the case. */
+static bool note_missing_ref(const struct git_client *client, const struct strings *names,
+                             const struct view *shown, const char *subject)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        if (is_shown(shown, names->items[i]))
+            continue;
+        struct error error;
+        error_set(&error, ERROR_UPSTREAM, "%s has no branch or tag '%s'",
+                  client->policy->frozen ? "the lock" : "it", names->items[i]);
+        error_hint(&error, client->policy->frozen ? "record the build again without --frozen"
+                                                  : "check the name of the branch or tag");
+        error_what(&error, "cannot fetch %s", client->repository.display);
+        journal_note_failure(client->policy->mirror->journal, subject, MISSING_REF_ATTEMPT, &error);
+        return true;
+    }
+    return false;
+}
+
+/* From git 2.49 on, a clone lists refs as a fetch does. With `--branch` it may leave out HEAD. */
+static bool may_be_clone(const struct strings *prefixes)
+{
+    return strings_contain(prefixes, "HEAD") ||
+           (prefixes->count > 2 && text_equal(prefixes->items[0], "refs/heads/") &&
+            text_equal(prefixes->items[1], "refs/tags/"));
+}
+
 static void note_listed(const struct git_client *client, const struct strings *prefixes,
                         const struct view *shown, const char *subject)
 {
+    bool is_clone = may_be_clone(prefixes);
     struct table pinned = {0};
     for (size_t i = 0; client->pins && i < client->pins->refs.count; i++)
         table_set(&pinned, client->pins->refs.items[i].name, &pinned);
@@ -99,8 +153,7 @@ static void note_listed(const struct git_client *client, const struct strings *p
         const char *name = shown->refs.items[i].name;
         bool is_named = strings_contain(prefixes, name);
         struct listed_ref each = {shown->refs.items[i], is_named, prefixes->count > 0,
-                                  !is_named && strings_contain(prefixes, "HEAD"),
-                                  prefixes->count == 0};
+                                  !is_named && is_clone, prefixes->count == 0};
         if (!text_equal(name, "HEAD") && !table_get(&pinned, name) &&
             (is_named || matches_pattern(prefixes, name)))
             listed_refs_add(&listed, &each);
@@ -132,11 +185,18 @@ void record_listing(const struct git_client *client, const struct git_request *r
 {
     struct journal *journal = client->policy->mirror->journal;
     const struct strings *prefixes = &request->prefixes;
-    if (!journal || !shown->refs.count || task_is_postponed())
+    if (!journal || task_is_postponed())
         return;
     SCOPED char *subject = draft_repo_subject(&client->repository.name);
-    close_earlier_listings(journal, subject);
-    /* Only a clone asks for these two first. */
+    SCOPED_STRINGS struct strings names = {0};
+    find_named_refs(prefixes, &names);
+    if (note_missing_ref(client, &names, shown, subject) || !shown->refs.count)
+        return;
+    for (size_t i = 0; i < names.count; i++)
+        journal_note_use(journal, &client->repository.name, EVIDENCE_NAMED_REF, names.items[i],
+                         NULL);
+    close_earlier_listings(journal,
+                           subject); /* Only a clone by git before 2.49 asks for these two first. */
     if (prefixes->count >= 2 && text_equal(prefixes->items[0], "HEAD") &&
         text_equal(prefixes->items[1], "refs/heads/")) {
         record_unfinished_clone(client);
@@ -245,9 +305,17 @@ bool record_pins(const struct git_client *client, const struct git_request *requ
     pin_listed(client, request, objects, &pins, &named);
     for (size_t i = 0; i < request->wants.count; i++) {
         const struct oid *want = &request->wants.items[i];
-        if (oids_contain(&history, want) && !oids_contain(&named, want))
+        if (oids_contain(&history, want) && !oids_contain(&named, want)) {
             draft_pin_commit(&pins, &client->repository.name, want);
+            journal_note_use(client->policy->mirror->journal, &client->repository.name,
+                             EVIDENCE_NAMED_COMMIT, NULL, want);
+        }
     }
+    /* A clone that is shallow already may be asking by id for a commit that has a ref too. */
+    if (request->depth == 1 && history.count == 1)
+        journal_note_use(client->policy->mirror->journal, &client->repository.name,
+                         request->shallows.count ? EVIDENCE_NAMED_COMMIT : EVIDENCE_SHALLOW_CLONE,
+                         NULL, history.items);
     SCOPED char *subject = draft_repo_subject(&client->repository.name);
     journal_note_pins(client->policy->mirror->journal, subject, &pins, !request->has_haves);
     return true;

@@ -102,11 +102,11 @@ static bool add_file(struct exporter *export, const struct file_pin *pin, struct
            bundle_add_file(&export->bundle, content_name, content, error);
 }
 
-/* The lock holds the answer itself. A private one needs its grants too. */
+/* The lock holds the answer itself. A private one needs its grants too, unless it is an absence. */
 static bool add_answer(struct exporter *export, const struct answer_pin *pin, struct error *error)
 {
     const struct mirror *source = mirror_private(export->mirror, false, IGNORE_ERROR);
-    if (!pin->is_private)
+    if (!pin->is_private || status_is_absence(pin->status))
         return true;
     SCOPED char *name = bundle_answer_name(pin);
     bool included = export->private && source;

@@ -138,7 +138,7 @@ static bool is_pinned(const struct package_call *call, const char *directory, co
     return request.pin != NULL;
 }
 
-/* A lock records no 404s. So if it pins a Release, a missing file of that set gets a 404. */
+/* A lock does not list the indexes that a Release lacks. So under its pin, they get a 404. */
 static bool answer_for_lock(const struct package_call *call, const struct strings *directories)
 {
     const struct mirror *mirror = call->policy->mirror;

@@ -259,6 +259,17 @@ static bool check_hash(const struct stored_file *file, const char *declared, boo
                                     : "find out why it changed before you correct the hash");
 }
 
+static bool check_not_absent(const struct lock *lock, const struct url *url, struct error *error)
+{
+    const struct answer_pin *answer = lock_find_answer(lock, url, false);
+    if (!answer || !status_is_absence(answer->status))
+        return true;
+    error_set(error, ERROR_UPSTREAM, "upstream answered %d when the lock was recorded",
+              answer->status);
+    error->upstream_status = answer->status;
+    return error_hint(error, "if the file exists now, pin it with --update=URL");
+}
+
 bool pin_file(struct pinning *pinning, const struct dependency *dependency,
               struct stored_file *file, struct error *error)
 {
@@ -271,6 +282,8 @@ bool pin_file(struct pinning *pinning, const struct dependency *dependency,
         SCOPED_FILE_REQUEST struct file_request request = {0};
         const struct policy policy = policy_default(pinning->mirror);
         lock_follow_redirects(&pinning->mirror->lock, &url);
+        if (!check_not_absent(&pinning->mirror->lock, &url, error))
+            return false;
         file_request_init(&request, &policy, &url, &(struct headers){0});
         stored_file_free(file);
         if (!stored_file_find(file, &pinning->mirror->store, &request))

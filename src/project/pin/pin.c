@@ -102,6 +102,9 @@ static bool visit_repository(struct walker *walker, const struct pending *pendin
     update_overlay_adopted(&repository, &policy);
     if (!pin_repository(walker->pinning, &repository, entry->ref, &commit, error))
         return false;
+    uses_add(&walker->pinning->uses, &name,
+             entry->conditional ? EVIDENCE_MAY_BE_DECLARED : EVIDENCE_DECLARED,
+             entry->ref ? entry->ref : "HEAD", &commit);
     SCOPED char *key = text_format("scanned %s %s", repository.key, oid_text(&commit).hex);
     if (!queue_first_time(&walker->queue, key, pending))
         return true;
@@ -248,5 +251,6 @@ void pinning_free(struct pinning *pinning)
     free(pinning->problems.items);
     table_free(&pinning->subjects, NULL);
     draft_free(&pinning->pins);
+    uses_free(&pinning->uses);
     lock_free(&pinning->before);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "depmirror/jobs/sync/sync.h"
-#include "depmirror/lock/draft.h"
+#include "depmirror/lock/used.h"
 #include "depmirror/project/scan/exclusions.h"
 #include "depmirror/project/scan/scan.h"
 
@@ -26,6 +26,7 @@ struct pinning {
     struct lock before; /* the lock before --update; its branches are pinned again */
 
     struct table subjects; /* what was pinned, as "git URL" or "file URL" */
+    struct uses uses;      /* the version that each declaration names */
     ARRAY(struct pin_problem) problems;
 };
 
