@@ -28,6 +28,8 @@ static const struct cli_command commands[] = {
      command_scan},
     {"lock", "mirror and pin what a source tree will fetch, without building it",
      TAKES_JSON | TAKES_OPERANDS | TAKES_DEFINITIONS | TAKES_UPDATE | READS_MIRROR, command_lock},
+    {"adopt", "fill the mirror from clones and archives on the disk",
+     TAKES_JSON | TAKES_OPERANDS | TAKES_DRY_RUN | TAKES_ADOPT, command_adopt},
     {"serve", "run the server", TAKES_LISTEN, command_serve},
     {"env", "print the settings that make a shell use the server", TAKES_PROXY, command_env},
     {"setup", "make git use the server", TAKES_PROXY | TAKES_UNDO | TAKES_OPERANDS, command_setup},

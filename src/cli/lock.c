@@ -5,6 +5,7 @@
 #include "depmirror/store/lock_record.h"
 
 #include "failures.h"
+#include "unconfirmed.h"
 #include <stdio.h>
 
 struct lock_run {
@@ -164,7 +165,8 @@ static void print_json(const struct lock_run *lock_run, const char *path, bool c
                                         json_text(problem->error->cause), "hint",
                                         json_text(problem->error->hint)));
     }
-    output_json(json_pack("{so sb sI so so so so*}", "lock", json_text(path), "changed", changed,
+    output_json(json_pack("{so so sb sI so so so so*}", "lock", json_text(path), "unconfirmed",
+                          unconfirmed_json(lock_run->pinning.mirror, path), "changed", changed,
                           "pins", (json_int_t)lock_run->pin_count, "failed", lists[true], "skipped",
                           lists[false], "changes", changes_json(&lock_run->changes), "excluded",
                           lock_run->invocation->excludes.count
@@ -203,6 +205,7 @@ static enum exit_status report(const struct lock_run *lock_run, const char *path
         SCOPED char *text = version_change_text(&lock_run->changes.items[i]);
         puts(text);
     }
+    unconfirmed_warn(pinning->mirror, path);
     if (lock_run->invocation->json)
         print_json(lock_run, path, changed);
     else
@@ -250,7 +253,7 @@ enum exit_status command_lock(const struct invocation *invocation)
     exclusions_apply(&exclusions, &scan);
     draft_remove(pins, is_updated, &lock_run);
     mirror.lock_path = path;
-    mirror.store.keep_in_use = true;
+    mirror.store.keep_in_use = mirror.uses_adopted = true;
     bool changed = false;
     bool done = draft_to_lock(pins, &mirror.lock, path, &error) &&
                 pin_scan(&lock_run.pinning, &scan, &error) &&

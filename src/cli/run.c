@@ -17,6 +17,7 @@
 #include "run_trees.h"
 #include "warm_caches.h"
 
+#include "unconfirmed.h"
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -138,7 +139,7 @@ static bool open_session(struct session *session, struct error *error)
         return false;
 
     lock_free(&session->mirror.lock);
-    session->mirror.store.keep_in_use = true;
+    session->mirror.store.keep_in_use = session->mirror.uses_adopted = true;
     if (!config->lock.frozen)
         lock_record_save_file(&session->mirror.store, session->lock_path);
     session->mirror.lock_path = session->lock_path;
@@ -226,6 +227,7 @@ static int finish(struct session *session, int status)
         print_link_summary(&session->link_server);
     run_summary_print(journal, status == 0);
     if (changed && saved) {
+        unconfirmed_warn(&session->mirror, session->lock_path);
         print_changes(&session->recording.changes);
         lock_record_save_file(&session->mirror.store, session->lock_path);
         fprintf(stderr, "depmirror: wrote %s\n", session->lock_path);

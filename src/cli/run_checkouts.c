@@ -6,6 +6,7 @@
 #include "depmirror/project/paths.h"
 #include "depmirror/store/objects.h"
 
+#include "depmirror/git/update/adopted.h"
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -57,7 +58,9 @@ static size_t find_in_store(const struct mirror *mirror, const struct repo_name 
     SCOPED_REPOSITORY struct repository repository = {0};
     if (!mirror)
         return commits->count;
+    const struct policy policy = policy_default(mirror);
     update_resolve(&repository, mirror, repo);
+    update_overlay_adopted(&repository, &policy);
     SCOPED_OBJECTS struct objects *objects =
         repository_exists(&repository) ? objects_open(&repository, IGNORE_ERROR) : NULL;
     for (size_t i = 0; objects && i < commits->count; i++)

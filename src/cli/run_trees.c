@@ -4,6 +4,7 @@
 #include "depmirror/git/graph/walk.h"
 #include "run_summary.h"
 
+#include "depmirror/git/update/adopted.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,9 @@ static bool pins_reach(const struct mirror *mirror, const struct repo_pins *pins
     SCOPED_REPOSITORY struct repository repository = {0};
     SCOPED_OIDS struct oids starts = {0};
     SCOPED_OIDS struct oids target = {0};
+    const struct policy policy = policy_default(mirror);
     repository_init(&repository, &mirror->store, &pins->repo);
+    update_overlay_adopted(&repository, &policy);
     repo_pins_targets(pins, &starts);
     oids_add(&target, commit);
     SCOPED_OBJECTS struct objects *objects = objects_open(&repository, IGNORE_ERROR);

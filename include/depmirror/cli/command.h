@@ -27,6 +27,7 @@ enum {
     TAKES_REPAIR = 1 << 10,
     TAKES_FORGET = 1 << 11,
     TAKES_PRIVATE = 1 << 12,
+    TAKES_ADOPT = 1 << 20,
     TAKES_STRICT_CHECK = 1 << 13,
 };
 
@@ -47,6 +48,7 @@ struct invocation {
     const char *config_file;
     const char *proxy;
     const char *since;
+    const char *as;
     bool update;
     bool link;
     bool isolate;
@@ -54,6 +56,7 @@ struct invocation {
     bool dry_run;
     bool repair;
     bool private;
+    bool public;
     bool json;
     bool undo;
     bool help;
@@ -77,6 +80,7 @@ enum exit_status command_scan(const struct invocation *invocation);
 enum exit_status command_lock(const struct invocation *invocation);
 enum exit_status command_check(const struct invocation *invocation);
 enum exit_status command_repair(const struct invocation *invocation);
+enum exit_status command_adopt(const struct invocation *invocation);
 enum exit_status command_export(const struct invocation *invocation);
 enum exit_status command_import(const struct invocation *invocation);
 enum exit_status command_sbom(const struct invocation *invocation);

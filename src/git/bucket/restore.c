@@ -95,7 +95,9 @@ static bool restore(const struct mirror *mirror, const struct repository *reposi
         return false;
     SCOPED_REPLICA struct replica ours = replica_of(&view);
     combine_views(&listing, &ours, &saved);
-    listing.source = MAX(listing.source, view.source);
+    /* Once the refs are upstream's, they must not count as adopted, or `adopt` could move them. */
+    if (view.source != VIEW_ADOPTED)
+        listing.source = MAX(listing.source, view.source);
     check_url(&listing, repository);
     SCOPED_STRINGS struct strings prefixes = {0};
     strings_add(&prefixes, "refs/");
