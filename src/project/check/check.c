@@ -164,13 +164,19 @@ static void check_other(struct checker *checker, const struct external *external
     }
 }
 
+/* A project whose download is not extracted has a source directory too, which may stay empty. */
 static bool belongs_to_external(const struct build_tree *tree, const char *path)
 {
+    SCOPED char *usual_stamps = text_format("%s-stamp", path);
+    SCOPED char *subbuild =
+        text_ends_with(path, "-src")
+            ? text_format("%.*ssubbuild", (int)(strlen(path) - strlen("src")), path)
+            : NULL;
     for (size_t i = 0; i < tree->externals.count; i++) {
         const struct external *external = &tree->externals.items[i];
-        SCOPED char *usual_stamps = text_format("%s-stamp", path);
         if (text_equal(external->source, path) ||
             text_equal(external->stamp_directory, usual_stamps) ||
+            (subbuild && path_within(external->stamp_directory, subbuild)) ||
             (external->copy && path_within(external->copy, path)))
             return true;
     }
@@ -196,7 +202,10 @@ static void report_the_rest(struct checker *checker)
             checker_is_inside_broken(checker, path))
             continue;
         bool empty = path_is_empty(path);
-        checker_cannot_judge(checker, path, empty, "it %s, and no record says where it came from",
+        /* Many external projects with a DOWNLOAD_COMMAND leave their source directory empty. */
+        SCOPED char *stamps = text_format("%s-stamp", path);
+        checker_cannot_judge(checker, path, empty && !fs_exists(stamps),
+                             "it %s, and no record says where it came from",
                              empty ? "is empty" : "has files");
     }
 }

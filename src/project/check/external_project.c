@@ -98,7 +98,7 @@ static void read_submodule_step(struct external *external, const struct generate
     else if (words)
         words++;
     external->submodules = words && !(enabled && text_equal(*enabled, "FALSE"));
-    for (size_t i = 0; i < command_length(words); i++) {
+    for (size_t i = 0; words && i < command_length(words); i++) {
         external->recursive |= text_equal(words[i], "--recursive");
         if (*words[i] && *words[i] != '-')
             strings_add(&external->submodule_paths, words[i]);
@@ -342,8 +342,10 @@ static bool is_candidate(const char *path)
         (text_ends_with(parent, "/_deps") || has_sibling(path, "-src", "-subbuild") ||
          has_sibling(path, "-src", "-build")))
         return true;
-    if (text_ends_with(parent, "/src"))
-        return has_sibling(path, "", "-stamp");
+    if (text_ends_with(parent, "/src")) {
+        SCOPED char *stamp = text_format("-stamp/%s-download", path_basename(path));
+        return has_sibling(path, "", stamp);
+    }
     if (!text_ends_with(parent, "/subprojects"))
         return false;
     SCOPED char *marker = text_format("%s/.meson-subproject-wrap-hash.txt", path);
