@@ -6,6 +6,7 @@
 
 struct upload_state {
     bool paused;   /* The source had nothing to give. */
+    bool closing;  /* The client has ended an upgraded stream, and upstream is to be told. */
     bool spooling; /* What is read goes to `spool_fd` too, so that it can be sent again. */
     int spool_fd;
     uint64_t position; /* Of the next byte to send. */

@@ -27,15 +27,23 @@ static bool has_hung_up(int fd)
     return fd >= 0 && poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
+/* libcurl 8.14 asks for more while its buffer still has data. */
+static bool has_unsent_data(const struct transfer_state *state)
+{
+    curl_off_t sent = 0;
+    curl_easy_getinfo(state->dial.easy, CURLINFO_SIZE_UPLOAD_T, &sent);
+    return (uint64_t)sent < state->upload.position;
+}
+
 /* libcurl takes a 101 for an ordinary response, so it passes on neither side's end of stream. */
 static ssize_t read_upgraded(struct transfer_state *state, char *data, size_t room)
 {
-    int fd = dial_socket(&state->dial);
-    if (has_hung_up(fd))
+    if (has_hung_up(dial_socket(&state->dial)))
         return 0;
     ssize_t length = state->request.upload.read(state->request.context, data, room);
-    if (length == 0 && fd >= 0)
-        shutdown(fd, SHUT_WR);
+    if (length == 0 && has_unsent_data(state))
+        return TRANSFER_READ_LATER;
+    state->upload.closing = length == 0;
     return length;
 }
 
@@ -112,6 +120,10 @@ void upload_resume(struct transfer_state *state)
 
 void upload_poll(struct transfer_state *state, int timeout)
 {
+    /* Not in on_send(), because libcurl 8.14 then still writes zero bytes, and gets EPIPE. */
+    if (state->upload.closing)
+        shutdown(dial_socket(&state->dial), SHUT_WR);
+    state->upload.closing = false;
     struct curl_waitfd source = {state->request.upload.ready_fd, .events = CURL_WAIT_POLLIN};
     curl_multi_poll(state->multi, &source, state->upload.paused && source.fd >= 0, timeout, NULL);
 }
