@@ -1,5 +1,7 @@
 #include "depmirror/base/clock.h"
 
+#include "depmirror/base/memory.h"
+
 #include <time.h>
 
 static int64_t read_clock(clockid_t clock)
@@ -32,6 +34,12 @@ int64_t clock_age(int64_t wall)
 
 void clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline)
 {
+#if __GLIBC_PREREQ(2, 30)
     struct timespec time = {.tv_sec = deadline / 1000, .tv_nsec = deadline % 1000 * 1000000};
     pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &time);
+#else /* Conditions use the wall clock, so setting the time back lengthens this wait. */
+    int64_t wall = clock_wall() + MIN(deadline - clock_now(), INT32_MAX) + 1;
+    struct timespec time = {.tv_sec = wall / 1000, .tv_nsec = wall % 1000 * 1000000};
+    pthread_cond_timedwait(condition, mutex, &time);
+#endif
 }

@@ -7,6 +7,7 @@
 
 #include "depmirror/base/task.h"
 #include <openssl/rand.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -26,6 +26,7 @@ def test_a_waiting_clone_shows_bytes_rate_and_retries(server, origin, big, proto
     assert clone.verified_head() == big.id()
 
 
+@pytest.mark.needs("host-git", "2.21")
 def test_a_waiting_fetch_into_an_existing_clone_shows_progress(depmirror, origin, lib):
     server = depmirror.serve(settings=BACKFILL)
     client = server.client()

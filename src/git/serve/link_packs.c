@@ -11,15 +11,24 @@
 
 static const char *const extensions[] = {"pack", "idx"};
 
+/* Returns 0 if Linux or its headers are older than 5.8. */
+static uint64_t mount_id(const char *path)
+{
+#ifdef STATX_MNT_ID
+    struct statx status;
+    if (statx(AT_FDCWD, path, 0, STATX_MNT_ID, &status) == 0 && (status.stx_mask & STATX_MNT_ID))
+        return status.stx_mnt_id;
+#endif
+    return 0;
+}
+
 /* A hard link cannot cross between two mounts, even of one file system. */
 static bool can_link_to_here(const char *path)
 {
-    struct statx here;
-    struct statx there;
-    return statx(AT_FDCWD, ".", 0, STATX_MNT_ID, &here) == 0 &&
-           statx(AT_FDCWD, path, 0, STATX_MNT_ID, &there) == 0 &&
-           here.stx_dev_major == there.stx_dev_major && here.stx_dev_minor == there.stx_dev_minor &&
-           (!(here.stx_mask & STATX_MNT_ID) || here.stx_mnt_id == there.stx_mnt_id);
+    struct stat here;
+    struct stat there;
+    return stat(".", &here) == 0 && stat(path, &there) == 0 && here.st_dev == there.st_dev &&
+           mount_id(".") == mount_id(path);
 }
 
 /* Tries $TMPDIR, then each directory above the working directory. It never uses the working
