@@ -3,9 +3,12 @@
 #include "depmirror/http/conditional.h"
 #include "depmirror/http/hop.h"
 #include "depmirror/store/reserve.h"
+#include "depmirror/upstream/health.h"
 #include "depmirror/upstream/priority.h"
 #include "gzip.h"
 #include "head.h"
+#include "ranges.h"
+#include "resume.h"
 #include "verdict.h"
 
 #include <inttypes.h>
@@ -13,6 +16,7 @@
 
 /* We give up on content that changes more often than this during one download. */
 #define RESTART_LIMIT 3
+#define PIECE_BLOCK (256 << 10)
 
 static void attempt_free(struct attempt *attempt)
 {
@@ -27,25 +31,14 @@ static bool is_from_origin(const struct attempt *attempt)
            attempt->transfer.next_hop == NEXT_HOP_DIRECT && !attempt->transfer.left_tls;
 }
 
-static const char *usable_validator(const struct attempt *attempt)
-{
-    const struct partial *partial = attempt->partial;
-    return text_equal(partial->source.hex, attempt->source.hex)
-               ? conditional_validator(&partial->record.headers)
-               : NULL;
-}
-
 static enum request_kind add_conditions(const struct attempt *attempt, struct headers *headers)
 {
     const struct attempts *all = attempt->all;
     const struct partial *partial = attempt->partial;
-    const char *validator = usable_validator(attempt);
-    /* A pin's hash will reveal a bad splice, so a pinned file resumes without a validator. */
+    struct version version = resume_version(attempt);
     if (partial->length && partial->record.status == 200 && all->resume == RESUME_WITH_RANGE &&
-        (validator || all->request->pin || all->body == BODY_CONFIRMING_END)) {
-        headers_set(headers, "Range", "bytes=%" PRIu64 "-", partial->length);
-        if (validator && !all->request->pin)
-            headers_add(headers, "If-Range", validator);
+        (version.validator || version.has_known_hash || all->body == BODY_CONFIRMING_END)) {
+        version_ask_from(&version, partial->length, headers);
         return REQUEST_RANGE;
     }
     if (partial->length || !all->stored || all->stored->record.status != 200 ||
@@ -62,14 +55,19 @@ static enum request_kind add_conditions(const struct attempt *attempt, struct he
     return REQUEST_CONDITIONAL;
 }
 
+static void add_client_headers(const struct attempts *all, struct headers *headers)
+{
+    if (retry_is_at_origin(&all->retry))
+        headers_add_all(headers, &all->request->headers);
+    else
+        headers_add(headers, "Accept", headers_get(&all->request->headers, "Accept"));
+}
+
 static bool send_request(struct attempt *attempt, struct error *error)
 {
     const struct attempts *all = attempt->all;
     SCOPED_HEADERS struct headers headers = {0};
-    if (retry_is_at_origin(&all->retry))
-        headers_add_all(&headers, &all->request->headers);
-    else
-        headers_add(&headers, "Accept", headers_get(&all->request->headers, "Accept"));
+    add_client_headers(all, &headers);
     attempt->kind = add_conditions(attempt, &headers);
     file_request_forward_pin(all->request, &headers);
     SCOPED char *subject = file_request_subject(all->request);
@@ -85,6 +83,8 @@ static bool send_request(struct attempt *attempt, struct error *error)
         .subject = subject,
     };
     request.options.patient &= !attempt->partial->length;
+    if (attempt->kind == REQUEST_RANGE)
+        resume_direct(attempt, &request);
     struct transfer *transfer = &attempt->transfer;
     if (file_request_open(transfer, all->request, &request, all->retry.progress, error))
         return true;
@@ -104,7 +104,8 @@ static void read_head(struct attempt *attempt, bool first_redirect)
     head->dead_end |= all->target_is_lost && file_record_is_redirect(head);
     if (retry_is_at_origin(&all->retry))
         head_read_cookies(&all->cookies, all->request, &attempt->transfer, first_redirect);
-    if (!first_redirect && verdict_is_decoded(attempt)) {
+    all->bytes.decoded = !first_redirect && verdict_is_decoded(attempt);
+    if (all->bytes.decoded) {
         headers_remove(&head->headers, "Content-Encoding");
         head->size = -1;
     }
@@ -130,6 +131,7 @@ static bool save_head(struct attempt *attempt, struct error *error)
 static bool start_over(struct attempt *attempt, struct error *error)
 {
     struct attempts *all = attempt->all;
+    ranges_close(all);
     attempt->restarted = attempt->partial->length > 0;
     all->restarts += attempt->restarted;
     all->bytes.spliced = false;
@@ -156,6 +158,8 @@ static enum attempt_result check_pin(struct attempt *attempt, struct error *erro
 
     bool spliced = all->bytes.spliced;
     all->bytes.spliced = false;
+    all->splice_failed |= spliced;
+    ranges_close(all);
     if (!partial_restart(attempt->partial, 0, error))
         return ATTEMPT_FAILED;
     /* The parts may be of different versions, so try again in one piece. */
@@ -232,6 +236,52 @@ static bool has_room(const struct attempt *attempt, int64_t size, struct error *
                          error);
 }
 
+static bool append(struct attempt *attempt, const char *data, size_t length, struct error *error)
+{
+    const struct attempts *all = attempt->all;
+    return may_grow(attempt, error) && save_head(attempt, error) &&
+           partial_append(attempt->partial, data, length, error) &&
+           all->on_change(all->context, false, error);
+}
+
+/* The response has begun to add bytes to the partial. */
+static void adopt_response(struct attempt *attempt)
+{
+    SCOPED_HEADERS struct headers headers = {0};
+    add_client_headers(attempt->all, &headers);
+    attempt->all->servers.failures = 0;
+    attempt->is_adopted = true;
+    resume_keep_server(attempt);
+    ranges_open(attempt, &headers);
+}
+
+/* Continues the partial with what the extra connections bring, for as long as they do. */
+static enum attempt_result receive_pieces(struct attempt *attempt, struct error *error)
+{
+    struct attempts *all = attempt->all;
+    const struct partial *partial = attempt->partial;
+    SCOPED_FOREGROUND struct foreground foreground = priority_enter_foreground(all->retry.progress);
+    SCOPED char *endpoint = health_endpoint(retry_source(&all->retry), "");
+    SCOPED char *block = memory_alloc(PIECE_BLOCK);
+    progress_enter_upstream(all->retry.progress, endpoint);
+    uint64_t length_before = partial->length;
+    all->bytes.spliced = true;
+    all->bytes.from_origin = false;
+    while (partial->length < (uint64_t)partial->record.size) {
+        ssize_t size = ranges_read(all->ranges, block, PIECE_BLOCK, error);
+        if (size == 0) {
+            error_set(error, ERROR_TRANSIENT, "a connection ended early, after %s",
+                      text_size(partial->length).text);
+            return failure(attempt, length_before);
+        }
+        attempt->offset = partial->length + (uint64_t)size;
+        if (size < 0 || !append(attempt, block, (size_t)size, error))
+            return ATTEMPT_FAILED;
+    }
+    progress_enter(all->retry.progress, PHASE_WORKING);
+    return check_pin(attempt, error);
+}
+
 /* Compares the bytes that we already have, so a response from byte 0 can continue the partial. */
 static enum attempt_result receive(struct attempt *attempt, struct error *error)
 {
@@ -251,18 +301,21 @@ static enum attempt_result receive(struct attempt *attempt, struct error *error)
             known = 0;
         }
         attempt->offset += (uint64_t)size;
-        if (known < (size_t)size &&
-            !(may_grow(attempt, error) && save_head(attempt, error) &&
-              partial_append(partial, data + known, (size_t)size - known, error) &&
-              all->on_change(all->context, false, error)))
+        if (known == (size_t)size)
+            continue;
+        if (!append(attempt, data + known, (size_t)size - known, error))
             return ATTEMPT_FAILED;
+        if (!attempt->is_adopted)
+            adopt_response(attempt);
+        if (all->ranges && !ranges_note_bytes(all->ranges, (size_t)size))
+            return ATTEMPT_CONTINUE;
     }
     if (size == 0)
         return finish_body(attempt, length_before, error);
     /* If the validator has changed, only the bytes compared so far are of the new version. */
     const char *validator = conditional_validator(&attempt->head.headers);
     if (validator && attempt->offset && !all->request->pin && error->kind == ERROR_TRANSIENT &&
-        !text_equal(validator, usable_validator(attempt)) && !start_over(attempt, error))
+        !text_equal(validator, resume_version(attempt).validator) && !start_over(attempt, error))
         return ATTEMPT_FAILED;
     return failure(attempt, length_before);
 }
@@ -271,27 +324,23 @@ static enum attempt_result receive_range(struct attempt *attempt, struct error *
 {
     struct attempts *all = attempt->all;
     struct file_record *record = &attempt->partial->record;
-    const struct headers *headers = &attempt->transfer.headers;
-    const char *ours = usable_validator(attempt);
-    const char *theirs = conditional_validator(headers);
-    int64_t start;
-    int64_t total;
-    bool same_size =
-        conditional_parse_content_range(headers_get(headers, "Content-Range"), &start, &total) &&
-        (record->size < 0 || record->size == total);
-    /* Some servers ignore If-Range. */
-    bool same_content = all->request->pin || (ours && (!theirs || text_equal(ours, theirs)));
+    const struct transfer *transfer = &attempt->transfer;
+    struct version version = resume_version(attempt);
+    int64_t total = version_size_in(transfer);
+    bool same_size = total >= 0 && (record->size < 0 || record->size == total);
     uint64_t length = attempt->partial->length;
 
-    if (attempt->transfer.status == 416) {
+    if (transfer->status == 416) {
         if (same_size && (uint64_t)total == length &&
-            (same_content || all->body == BODY_CONFIRMING_END))
+            (version_accepts(&version, &transfer->headers) || all->body == BODY_CONFIRMING_END))
             return check_pin(attempt, error);
-    } else if (same_size && same_content && start >= 0 && (uint64_t)start == length) {
+    } else if (version_continues(&version, transfer, length)) {
         record->size = total;
         attempt->offset = length;
         all->bytes.spliced = true;
-        all->bytes.from_origin &= is_from_origin(attempt) && ours && text_equal(ours, theirs);
+        all->bytes.from_origin &=
+            is_from_origin(attempt) && version.validator &&
+            text_equal(version.validator, conditional_validator(&transfer->headers));
         all->body = BODY_RECEIVING;
         return receive(attempt, error);
     } else if (same_size && all->body == BODY_CONFIRMING_END) {
@@ -327,6 +376,7 @@ static enum attempt_result receive_from_start(struct attempt *attempt, struct er
                    : ATTEMPT_FAILED;
     if (verdict_shows_redirect(attempt))
         return receive_redirect(attempt, error);
+    ranges_close(all);
     read_head(attempt, false);
     struct file_record *head = &attempt->head;
     if (!has_room(attempt, all->request->head_only ? 0 : head->size, error))
@@ -347,37 +397,58 @@ static enum attempt_result receive_from_start(struct attempt *attempt, struct er
     return result;
 }
 
+static enum attempt_result ask_upstream(struct attempt *attempt, struct error *error)
+{
+    struct attempts *attempts = attempt->all;
+    bool answered = send_request(attempt, error);
+    if (retry_is_at_origin(&attempts->retry))
+        attempts->target_is_optional =
+            head_may_show_redirect(attempts->request, &attempt->transfer);
+    if (attempt->transfer.status == 429)
+        ranges_back_off(attempt->transfer.url.host);
+    if (attempt->kind == REQUEST_RANGE && resume_asks_again(attempt, answered ? NULL : error))
+        return ATTEMPT_CONTINUE;
+    if (!answered)
+        return ATTEMPT_FAILED;
+    int status = attempt->transfer.status;
+    attempts->stale_since =
+        hop_is_stale(&attempt->transfer.headers) ? verdict_hop_checked_date(attempt) : 0;
+    if (verdict_is_stale_and_not_newer(attempt, error))
+        return ATTEMPT_FAILED;
+    if (status == 304 && attempts->stored && attempts->revalidation == REVALIDATE_CONDITIONALLY &&
+        (attempt->kind == REQUEST_CONDITIONAL || verdict_hop_header(attempt, HOP_OUTCOME))) {
+        head_read_cookies(&attempts->cookies, attempts->request, &attempt->transfer, false);
+        attempts->redirected = attempt->transfer.first_redirect.status != 0;
+        if (verdict_confirms_stored(attempt))
+            return ATTEMPT_UNCHANGED;
+        attempts->revalidation = REVALIDATE_BY_DOWNLOAD;
+        return ATTEMPT_CONTINUE;
+    }
+    if (verdict_is_decoded(attempt) &&
+        !gzip_was_negotiated(attempts->request, &attempt->transfer) &&
+        !head_shows_redirect(attempts->request, &attempt->transfer, false)) {
+        attempts->without_gzip = true;
+        return ATTEMPT_CONTINUE;
+    }
+    if ((status == 206 || status == 416) && attempt->kind == REQUEST_RANGE)
+        return receive_range(attempt, error);
+    return receive_from_start(attempt, error);
+}
+
 enum attempt_result attempt_download(struct attempts *attempts, struct error *error)
 {
     SCOPED char *source = url_text(retry_source(&attempts->retry));
     CLEANUP(attempt_free)
     struct attempt attempt = {attempts, &attempts->partial, .source = digest_of_text(source)};
-    bool answered = send_request(&attempt, error);
-    if (retry_is_at_origin(&attempts->retry))
-        attempts->target_is_optional = head_may_show_redirect(attempts->request, &attempt.transfer);
-    if (!answered)
-        return ATTEMPT_FAILED;
-    int status = attempt.transfer.status;
-    attempts->stale_since =
-        hop_is_stale(&attempt.transfer.headers) ? verdict_hop_checked_date(&attempt) : 0;
-    if (verdict_is_stale_and_not_newer(&attempt, error))
-        return ATTEMPT_FAILED;
-    if (status == 304 && attempts->stored && attempts->revalidation == REVALIDATE_CONDITIONALLY &&
-        (attempt.kind == REQUEST_CONDITIONAL || verdict_hop_header(&attempt, HOP_OUTCOME))) {
-        head_read_cookies(&attempts->cookies, attempts->request, &attempt.transfer, false);
-        attempts->redirected = attempt.transfer.first_redirect.status != 0;
-        if (verdict_confirms_stored(&attempt))
-            return ATTEMPT_UNCHANGED;
-        attempts->revalidation = REVALIDATE_BY_DOWNLOAD;
-        return ATTEMPT_CONTINUE;
-    }
-    if (verdict_is_decoded(&attempt) &&
-        !gzip_was_negotiated(attempts->request, &attempt.transfer) &&
-        !head_shows_redirect(attempts->request, &attempt.transfer, false)) {
-        attempts->without_gzip = true;
-        return ATTEMPT_CONTINUE;
-    }
-    if ((status == 206 || status == 416) && attempt.kind == REQUEST_RANGE)
-        return receive_range(&attempt, error);
-    return receive_from_start(&attempt, error);
+    if (attempts->ranges && !ranges_are_from(attempts->ranges, &attempt.source))
+        ranges_close(attempts);
+    enum attempt_result result = attempts->ranges && ranges_have_next(attempts->ranges)
+                                     ? receive_pieces(&attempt, error)
+                                     : ask_upstream(&attempt, error);
+    if (attempts->ranges && (result == ATTEMPT_FAILED || result == ATTEMPT_INTERRUPTED))
+        ranges_add_pause(attempts->ranges, error);
+    /* The extra connections may be the reason that upstream refuses this one. */
+    if (result == ATTEMPT_FAILED)
+        ranges_close(attempts);
+    return result;
 }

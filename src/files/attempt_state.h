@@ -1,4 +1,5 @@
-/* The state of a download's attempts, which attempt.c and verdict.c share. */
+/* The state of a download's attempts, which attempt.c shares with verdict.c, resume.c and ranges.c.
+ */
 #pragma once
 
 #include "depmirror/files/stored.h"
@@ -23,6 +24,20 @@ enum revalidation {
     REVALIDATE_BY_DOWNLOAD, /* The redirects lead to another file, so the copy's date is no use. */
 };
 
+/* What resume.c knows about the servers that have the partial's version. */
+struct resume_state {
+    struct url target;    /* Where a redirect led for the latest bytes; or zeroed. */
+    struct sha256 source; /* A hash of the URL that redirected there. */
+    unsigned failures;    /* Of requests to `target`, since it last sent a byte. */
+    bool target_was_reused;
+    bool targets_work_once;
+
+    bool has_received; /* This download has added bytes, so clients may have seen them. */
+    unsigned misses;   /* Responses in a row that had another validator. */
+    struct sha256 other_validator; /* A hash of the latest of those. */
+    bool servers_differ;
+};
+
 /* What all the attempts at one download share. */
 struct attempts {
     const struct file_request *request;
@@ -39,7 +54,11 @@ struct attempts {
     enum revalidation revalidation;
     bool without_gzip; /* Upstream's encoding was of doubtful meaning. */
     unsigned restarts;
+    bool splice_failed; /* Bytes that were joined under the pin did not have its hash. */
+    struct resume_state servers;
+    struct ranges *ranges; /* NULL unless the download can use several connections. */
     struct {
+        bool decoded;        /* They came compressed. */
         bool spliced;        /* They came in more than one response. */
         bool from_origin;    /* All came straight from the origin, and are of one version. */
     } bytes;                 /* What is known about the partial's bytes. */
@@ -64,10 +83,12 @@ struct attempt {
     struct partial *partial;
     struct sha256 source; /* A hash of the URL that is asked. A validator is good only there. */
     enum request_kind kind;
+    bool at_target; /* It skipped the redirect; see resume.h. */
     struct transfer transfer;
     struct file_record head; /* Of a response that starts at byte 0, until the partial takes it. */
     uint64_t offset;         /* Of the response's next byte. */
     bool restarted;          /* It dropped bytes of earlier attempts. */
+    bool is_adopted;         /* Its response has added bytes to the partial. */
     bool asked_for_gzip;
     bool is_page;        /* The response is a web page in the place of an archive. */
     struct buffer start; /* The body's first bytes, if they were read to find that out. */

@@ -10,6 +10,8 @@
 #include "depmirror/store/reserve.h"
 #include "depmirror/upstream/admission.h"
 #include "lookup.h"
+#include "ranges.h"
+#include "resume.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -215,6 +217,7 @@ static bool fetch(struct download *download, struct stored_file *stored, struct 
                                              !(failed && error->upstream_status == 401));
     } while (result == ATTEMPT_CONTINUE ||
              (failed && retry_again(retry, result == ATTEMPT_INTERRUPTED, error)));
+    ranges_close(attempts);
     if (failed && !attempts->target_is_lost && attempts->target_is_optional &&
         error->kind == ERROR_TRANSIENT && !attempts->has_copy && !attempts->partial.length) {
         attempts->target_is_lost = true;
@@ -311,6 +314,7 @@ static void release(void *job)
     headers_free(&download->cookies);
     headers_free(&download->attempts.cookies);
     refusal_free(&download->attempts.refusal);
+    resume_free(&download->attempts.servers);
     pthread_mutex_destroy(&download->mutex);
     free(download->partial_key);
     free(download);

@@ -1,6 +1,7 @@
 #include "partial.h"
 
 #include "depmirror/base/fs.h"
+#include "depmirror/http/conditional.h"
 #include "depmirror/store/blob.h"
 #include "depmirror/store/in_use.h"
 
@@ -12,9 +13,9 @@
 
 #define SYNC_INTERVAL (32 << 20)
 
-/* The directory holds `body`, `head` (a file record) and `state` ("SOURCE BOOT SYNCED"). After a
- * crash of the process, the whole body is good. After a crash of the machine, only the synced part
- * is. */
+/* The directory holds `body`, `head` (a file record) and `state` ("SOURCE BOOT SYNCED"), and may
+ * hold `target` (a URL) and pieces. After a crash of the process, the whole body and the pieces are
+ * good. After a crash of the machine, only the synced part of the body is. */
 
 static struct sha256 boot_id(void)
 {
@@ -71,6 +72,12 @@ static void discard(struct partial *partial)
 {
     remove_file(partial, "state");
     remove_file(partial, "body");
+    SCOPED_STRINGS struct strings names = {0};
+    fs_list(partial->workdir.path, &names);
+    for (size_t i = 0; i < names.count; i++)
+        if (text_equal(names.items[i], "target") ||
+            text_after(names.items[i], PARTIAL_PIECE_PREFIX))
+            remove_file(partial, names.items[i]);
     file_record_free(&partial->record);
     fs_close(&partial->fd);
     digest_free(partial->digest);
@@ -156,6 +163,32 @@ bool partial_has(const struct partial *partial, uint64_t offset, const char *dat
 {
     SCOPED char *present = memory_alloc(length);
     return fs_read_at(partial->fd, present, length, offset) && memcmp(present, data, length) == 0;
+}
+
+void partial_save_target(const struct partial *partial, const struct url *target)
+{
+    SCOPED char *text = url_as_spelled(target);
+    replace_file(partial, "target", text, IGNORE_ERROR);
+}
+
+bool partial_load_target(const struct partial *partial, struct url *target)
+{
+    SCOPED char *path = workdir_path(&partial->workdir, "target");
+    SCOPED_BUFFER struct buffer text = {0};
+    return fs_read(path, URL_LIMIT, &text, IGNORE_ERROR) &&
+           url_parse(target, buffer_text(&text), IGNORE_ERROR);
+}
+
+/* Pieces are never synced, so their name includes the boot. */
+char *partial_piece_prefix(const struct partial *partial)
+{
+    const char *validator = conditional_validator(&partial->record.headers);
+    const char *tag = headers_get(&partial->record.headers, "ETag");
+    SCOPED char *version =
+        text_format("%s %s %" PRId64 " %s %s", boot_id().hex, partial->source.hex,
+                    partial->record.size, validator ? validator : "", tag ? tag : "");
+    SCOPED char *name = text_format(PARTIAL_PIECE_PREFIX "%.32s-", digest_of_text(version).hex);
+    return workdir_path(&partial->workdir, name);
 }
 
 bool partial_publish(const struct partial *partial, const struct store *store, struct error *error)

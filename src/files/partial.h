@@ -2,6 +2,7 @@
  * process can resume from them. */
 #pragma once
 
+#include "depmirror/base/url.h"
 #include "depmirror/store/file_record.h"
 #include "depmirror/store/workdir.h"
 
@@ -30,6 +31,15 @@ bool partial_describe(struct partial *partial, const struct file_record *record,
 bool partial_append(struct partial *partial, const char *data, size_t length, struct error *error);
 /* Whether the bytes at `offset` equal `data`. The partial must be that long. */
 bool partial_has(const struct partial *partial, uint64_t offset, const char *data, size_t length);
+
+/* Remembers where a redirect led for these bytes. The URL must hold no secret. */
+void partial_save_target(const struct partial *partial, const struct url *target);
+bool partial_load_target(const struct partial *partial, struct url *target);
+
+/* Files whose names begin with this hold later parts of the download; see piece.h. */
+#define PARTIAL_PIECE_PREFIX "piece-"
+/* How the paths of those files begin, if they are of this version and can still be trusted. */
+char *partial_piece_prefix(const struct partial *partial);
 
 /* Moves the bytes into the store, under the record's hash. */
 bool partial_publish(const struct partial *partial, const struct store *store, struct error *error);

@@ -115,6 +115,11 @@ static bool send_request(struct transfer *transfer, struct error *error)
     curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, state->request.decompress ? "gzip" : NULL);
     /* Some redirects set a cookie that the next step needs. It lives as long as this transfer. */
     curl_easy_setopt(easy, CURLOPT_COOKIEFILE, "");
+    if (state->request.wants_other_server) {
+        curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, 1L);
+        curl_easy_setopt(easy, CURLOPT_DNS_CACHE_TIMEOUT, 0L);
+        curl_easy_setopt(easy, CURLOPT_DNS_SHUFFLE_ADDRESSES, 1L);
+    }
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, 65536L);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, transfer_on_header);
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, state);
@@ -319,7 +324,9 @@ bool transfer_open(struct transfer *transfer, const struct policy *policy,
 {
     if (!standby_take(transfer, request)) {
         begin(transfer, policy, request, progress);
-        url_copy(&transfer->url, request->url);
+        url_copy(&transfer->url, request->target ? request->target : request->url);
+        transfer->left_tls = request->url->tls && !transfer->url.tls;
+        transfer->state->redirected_away = !url_same_origin(&transfer->url, request->url);
     }
     for (int redirects = 0; open_by_next_hop(transfer, error); redirects++) {
         const char *location = request->follow ? redirect_of(transfer) : NULL;

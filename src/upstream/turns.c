@@ -272,6 +272,27 @@ struct turn *turn_take(const struct claim *claim, bool force)
     return turn;
 }
 
+struct turn *turn_take_extra(const struct turn *turn)
+{
+    pthread_mutex_lock(&mutex);
+    struct host *host = turn->host;
+    struct capacity capacity = capacity_of(host->lane);
+    /* The followers' lane is wider than the limit on transfers. */
+    bool is_free = host->lane->kind != LANE_FOLLOW && !who_needs(turn, capacity) && !host->queued &&
+                   fits(host, &(struct claim){.weight = 1}, capacity);
+    struct turn *extra = is_free ? new_turn(host, 1) : NULL;
+    pthread_mutex_unlock(&mutex);
+    return extra;
+}
+
+bool turn_is_wanted(const struct turn *turn)
+{
+    pthread_mutex_lock(&mutex);
+    bool is_wanted = who_needs(turn, capacity_of(turn->host->lane)) != NULL;
+    pthread_mutex_unlock(&mutex);
+    return is_wanted;
+}
+
 /* Returns the longest line, which is `preferred` unless another is longer. */
 static struct line *longest_line(struct line *preferred)
 {

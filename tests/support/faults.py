@@ -133,3 +133,18 @@ class Throttle(Fault):
             self._busy_until = max(self._busy_until, now - 0.02) + size / self._rate
             pause = self._busy_until - now
         time.sleep(max(0.0, pause))
+
+
+class ConnectionThrottle(Fault):
+    """Gives each body a bandwidth of its own."""
+
+    def __init__(self, url: str, rate: float, only: Selector | None) -> None:
+        super().__init__(url, None, only)
+        self._rate = rate
+
+    def distort(self, body: Iterable[bytes]) -> Pieces:
+        own = Throttle("", self._rate, None)
+        for part in own.distort(body):
+            if not self.take_turn():
+                own.lift()
+            yield part

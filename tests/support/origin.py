@@ -13,7 +13,7 @@ from typing import Callable, Generator, Iterable, Literal, TypeVar
 
 from .certificates import Authority
 from .connection import Connection, Listener
-from .faults import Cut, Fault, Flip, Gate, Rule, Throttle
+from .faults import ConnectionThrottle, Cut, Fault, Flip, Gate, Rule, Throttle
 from .messages import Framing, Handler, Quirk, Request, Response, Selector, asks_for_pack
 from .process import SHORT_SECONDS, TIMEOUT
 from .resources import Directory, Download, GitService, split_git_path
@@ -141,6 +141,11 @@ class Origin:
     def throttle(self, url: str, rate: float, *, only: Selector | None = None) -> Throttle:
         """Carry this many bytes a second."""
         return self._add_fault(Throttle(url, rate, only))
+
+    def throttle_each(self, url: str, rate: float, *,
+                      only: Selector | None = None) -> ConnectionThrottle:
+        """Carry this many bytes a second on each connection."""
+        return self._add_fault(ConnectionThrottle(url, rate, only))
 
     def trickle(self, url: str, size: int, *, only: Selector | None = None) -> Throttle:
         """Make a body of this size take twice SHORT_TIMEOUT, with no long gap in it."""

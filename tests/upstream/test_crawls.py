@@ -24,7 +24,7 @@ def test_a_changed_file_that_crawls_arrives_behind_the_old_copy(depmirror, origi
     assert origin.bytes_sent() == len(newer)
 
 
-def test_a_repository_that_crawls_is_refreshed_behind_the_old_copy(depmirror, origin, lib, protocol):
+def test_a_crawling_repository_is_refreshed_behind_the_old_copy(depmirror, origin, lib, protocol):
     depmirror.sync(lib.url)
     old, new = lib.id(), lib.grow(20, size=50 * KIB)[-1]
     origin.throttle(lib.url, 20 * KIB)

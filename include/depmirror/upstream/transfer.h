@@ -69,6 +69,10 @@ struct transfer_request {
     struct transfer_options options;
     /* Whether to follow a redirect. If not, the redirect is the response. NULL follows none. */
     bool (*follow)(const struct url *from, const struct url *to);
+    /* Where an earlier request for `url` was redirected to, to start there; or NULL. Credentials go
+     * there only as they would after the redirect. */
+    const struct url *target;
+    bool wants_other_server; /* Use a new connection, to a random one of the host's addresses. */
     const char *kind; /* The kind of endpoint, for upstream/health.h. A static text, or NULL. */
     bool decompress;  /* Accept gzip, and decompress it. */
     /* The repository or file, by which the fleet picks a node. NULL keeps it from the fleet. */

@@ -61,6 +61,10 @@ struct claim {
 
 /* Returns a turn if one is free, and else NULL. With `force`, it exceeds the limits if need be. */
 struct turn *turn_take(const struct claim *claim, bool force);
+/* Another turn for the host of `turn`, if one is free. End it with turn_release(). */
+struct turn *turn_take_extra(const struct turn *turn);
+/* Whether a claim in the queue would gain from the end of `turn`. */
+bool turn_is_wanted(const struct turn *turn);
 /* Puts the claim in the queue. `on_result` is called exactly once, perhaps before this returns. */
 void turns_enqueue(struct claim *claim);
 /* The request is done with its turn. The turn is free once its flights have ended too. */
