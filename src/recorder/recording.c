@@ -63,7 +63,9 @@ void recording_pin_absences(struct recording *recording, bool passed)
     for (size_t i = 0; i < journal->subjects.count; i++) {
         struct journal_entry *entry = journal_entry_at(journal, i);
         struct journal_entry *target = journal_follow_redirects(journal, entry);
-        for (size_t j = 0; !entry->unpinned && j < entry->attempts.count; j++) {
+        /* What passed through may have been an upload, after which the file is no longer absent. */
+        bool may_pin = !entry->unpinned && entry->provenance != PASSED_THROUGH;
+        for (size_t j = 0; may_pin && j < entry->attempts.count; j++) {
             struct journal_attempt *attempt = &entry->attempts.items[j];
             if (is_worth_pinning(attempt, passed))
                 attempt->details.is_locked |=

@@ -78,6 +78,22 @@ def test_an_absence_never_replaces_a_pinned_file(depmirror):
     assert depmirror.pins() == [pin_file(GONE, b"once")]
 
 
+def test_what_the_build_then_uploads_is_not_pinned_as_absent(depmirror, origin):
+    origin.answer(GONE, 201, only=lambda request: request.method == "PUT")
+    depmirror.build(f"curl -fsI {GONE} || curl -fsS -X PUT -d content {GONE}")
+    assert depmirror.pins() == []
+
+
+def test_lock_takes_the_spare_of_a_url_that_is_pinned_as_absent(depmirror, origin, archive):
+    depmirror.build(f"{STATUS} {GONE}")
+    origin.add_file(GONE, archive.content)
+    for urls, status in ((GONE, 1), (f"{GONE} {archive.url}", 0)):
+        (depmirror.home / "CMakeLists.txt").write_text(f"ExternalProject_Add(z URL {urls})\n")
+        result = depmirror.run("lock", depmirror.home, "--lock", depmirror.lock,
+                               *depmirror.options(), status=status)
+        assert "when the lock was recorded" in result.stderr
+
+
 def test_a_redirect_to_a_missing_archive_replays(depmirror, origin):
     origin.redirect(GONE, "https://cdn.test/1f")
     recorded = depmirror.build(f"{STATUS} {GONE}", "--strict", "--allow-missing", "gone-*")
