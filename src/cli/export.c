@@ -16,6 +16,14 @@ static void print_report(const struct mirror *mirror, const char *path,
                 "warning: %s is exported without all of its history, so only shallow fetches of it "
                 "will work\n",
                 report->shallow.items[i]);
+    for (size_t i = 0; i < report->unlimited.count; i++)
+        fprintf(
+            stderr,
+            "note: %s keeps its history, since no build has fetched it with this lock and mirror\n",
+            report->unlimited.items[i]);
+    if (report->unlimited.count)
+        fputs("  hint: run a clean build under `depmirror run --frozen`, then export again\n",
+              stderr);
     for (size_t i = 0; i < report->gone.count; i++)
         fprintf(stderr, "warning: the LFS object %s cannot be fetched, and is left out\n",
                 report->gone.items[i]);
@@ -41,9 +49,10 @@ enum exit_status command_export(const struct invocation *invocation)
     bool opened = path && mirror_open(&mirror, &config, 0, &error);
     mirror.uses_adopted = true;
     bool exported =
-        opened &&
-        export_run(&mirror, path, (struct export_options){invocation->since, invocation->private},
-                   output_sync_observer(), &report, &error);
+        opened && export_run(&mirror, path,
+                             (struct export_options){invocation->since, invocation->private,
+                                                     invocation->shallow},
+                             output_sync_observer(), &report, &error);
     output_status_line(NULL);
     if (exported)
         print_report(&mirror, path, &report);

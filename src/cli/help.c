@@ -42,6 +42,7 @@ static const struct help helps[] = {
     {"export", "[OPTION...] FILE",
      "Writes the lock and all its content to one archive, for a machine with no network.",
      "depmirror export third_party.tar\n"
+     "depmirror export --shallow third_party.tar.zst\n"
      "depmirror export --since third_party.tar update.tar",
      {{"--lock", "export this lock instead of depmirror.lock"}, OFFLINE, NETWORK, CONFIG}},
     {"import", "[OPTION...] FILE",

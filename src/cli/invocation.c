@@ -61,6 +61,8 @@ static const struct option options[] = {
     {"--forget", "FILE", TAKES_FORGET, "stop protecting what this lock pins; repeatable",
      MEMBER(OPTION_LIST, forget)},
     {"--since", "FILE", TAKES_SINCE, "leave out what this earlier export contains", MEMBER(OPTION_TEXT, since)},
+    {"--shallow", NULL, TAKES_SINCE, "leave out git history that the build did not fetch",
+     MEMBER(OPTION_FLAG, shallow)},
     {"--as", "URL", TAKES_ADOPT, "the URL that the bundle, repository or file came from",
      MEMBER(OPTION_TEXT, as)},
     {"--public", NULL, TAKES_ADOPT, "let every client have it, before upstream confirms it",

@@ -56,6 +56,7 @@ struct invocation {
     bool dry_run;
     bool repair;
     bool private;
+    bool shallow;
     bool public;
     bool json;
     bool undo;

@@ -1,6 +1,9 @@
 #include "depmirror/git/serve/recorder.h"
 
+#include "depmirror/base/log.h"
 #include "depmirror/base/task.h"
+#include "depmirror/git/graph/history.h"
+#include "depmirror/store/fetch_depths.h"
 
 #define CLONE_ATTEMPT "clone"
 #define MISSING_REF_ATTEMPT "missing ref"
@@ -12,6 +15,37 @@ static struct sha256 attempt_of(const struct git_request *request)
     if (request)
         oids_format(&request->wants, &wants);
     return digest_of_text(buffer_text(&wants));
+}
+
+/* Returns how much history the fetch takes of each commit that it wants, or 0 if it wants none. */
+static uint32_t depth_of(const struct git_client *client, const struct git_request *request)
+{
+    if (request->complex_deepen || (!request->depth && !request->shallows.count))
+        return DEPTH_FULL;
+    if (request->depth)
+        return MIN(request->depth, DEPTH_FULL);
+    /* A plain fetch into a shallow clone ends at that clone's oldest commits. */
+    SCOPED_OBJECTS struct objects *objects = objects_open(&client->repository, IGNORE_ERROR);
+    SCOPED_OIDS struct oids commits = {0};
+    uint32_t depth = objects ? 0 : DEPTH_FULL;
+    for (size_t i = 0; objects && i < request->wants.count; i++) {
+        uint32_t reached = history_list(objects, &request->wants.items[i], DEPTH_FULL,
+                                        &request->shallows, &commits);
+        depth = MAX(depth, reached);
+    }
+    return depth;
+}
+
+static void record_depth(const struct git_client *client, const struct git_request *request)
+{
+    const struct mirror *mirror = client->policy->mirror;
+    struct fetch_depths_key key = {&mirror->store, mirror->lock_path, &client->repository.name};
+    uint32_t depth = mirror->store.read_only || !mirror->lock_path ? 0 : depth_of(client, request);
+    struct error error;
+    if (depth && !fetch_depths_add(key, &request->wants, depth, mirror->journal->began,
+                                   !client->pins, &error))
+        log_warning("`export --shallow` may leave out too much of %s: %s",
+                    client->repository.display, error.cause);
 }
 
 void record_success(const struct git_client *client, const struct git_request *request,
@@ -26,6 +60,8 @@ void record_success(const struct git_client *client, const struct git_request *r
     journal_note(client->policy->mirror->journal, subject, CLONE_ATTEMPT, provenance);
     journal_cancel_failure(client->policy->mirror->journal, subject, MISSING_REF_ATTEMPT);
     journal_note_arrival(client->policy->mirror->journal, subject);
+    if (provenance != PASSED_THROUGH)
+        record_depth(client, request);
 }
 
 void record_failure(const struct git_client *client, const struct git_request *request,

@@ -12,6 +12,7 @@
 #include "depmirror/packages/packages.h"
 #include "depmirror/store/blob.h"
 #include "depmirror/store/grants.h"
+#include "history_limit.h"
 
 struct exporter {
     const struct mirror *mirror;
@@ -19,6 +20,7 @@ struct exporter {
     struct bundle earlier; /* the bundle of --since; else empty */
     struct export_report *report;
     bool private;
+    bool shallow;
 };
 
 static void export_free(struct exporter *export)
@@ -151,33 +153,58 @@ static bool add_lfs_objects(struct exporter *export, const struct repository *re
     return ok;
 }
 
-/* Records the depth that the mirror has of each pin. Adds the tips and the shallow boundary to
+/* Whether the earlier bundle has at least that much of the tip's history. */
+static bool was_exported(const struct exporter *export, const struct repo_pins *pins,
+                         const struct oid *tip, uint32_t depth)
+{
+    const struct repo_pins *old = lock_find_repo(&export->earlier.lock, &pins->repo);
+    SCOPED char *url = repo_name_display(&pins->repo);
+    return old && old->repo.tls == pins->repo.tls && is_classed_as_before(export, url) &&
+           bundle_depth(&export->earlier, old, tip) >= depth;
+}
+
+static void add_boundary(const struct oids *commits, struct buffer *revisions)
+{
+    for (size_t i = 0; i < commits->count; i++)
+        buffer_format(revisions, "--shallow %s\n", oid_text(&commits->items[i]).hex);
+}
+
+/* Records the depth that the bundle has of each pin. Adds the tips and the shallow boundary to
  * `revisions`. */
 static bool add_tips(struct exporter *export, const struct repo_pins *pins,
                      const struct repository *repository, struct walk *walk,
                      struct buffer *revisions, struct error *error)
 {
     CLEANUP(need_free) struct need all = {.depth = DEPTH_FULL};
+    SCOPED_HISTORY_LIMIT struct history_limit limit = {0};
     SCOPED_GAP struct gap gap = {0};
+    bool is_old = export->shallow; /* Shallow history is left out only if no tip is new. */
+    bool lacks_history = false;
+    if (export->shallow && !history_limit_load(&limit, export->mirror, pins))
+        strings_add(&export->report->unlimited, repository->display);
+    history_limit_apply(&limit, walk, pins);
     repo_pins_targets(pins, &all.wants);
     for (size_t i = 0; i < all.wants.count; i++) {
-        CLEANUP(need_free) struct need one = {.depth = DEPTH_FULL};
-        oids_add(&one.wants, &all.wants.items[i]);
-        bool complete = walk_holds(walk, one.wants.items, DEPTH_FULL, NULL);
+        const struct oid *tip = &all.wants.items[i];
+        CLEANUP(need_free) struct need one = {.depth = history_limit_depth(&limit, tip)};
+        oids_add(&one.wants, tip);
+        bool complete = walk_holds(walk, tip, one.depth, NULL);
         if (!complete && !walk_gap(walk, &one, &gap, error))
             return false;
         if (!complete && !gap.whole_depth)
             return fail_missing(export, repository->display, error);
-        bundle_set_depth(&export->bundle, pins, one.wants.items,
-                         complete ? DEPTH_FULL : gap.whole_depth);
+        lacks_history |= !complete;
+        bundle_set_depth(&export->bundle, pins, tip, complete ? one.depth : gap.whole_depth);
+        is_old = is_old && was_exported(export, pins, tip, one.depth);
     }
     if (!walk_gap(walk, &all, &gap, error))
         return false;
-    if (gap_size(&gap))
+    if (lacks_history)
         strings_add(&export->report->shallow, repository->display);
-    for (size_t i = 0; i < gap.shallows.count; i++)
-        buffer_format(revisions, "--shallow %s\n", oid_text(&gap.shallows.items[i]).hex);
-    oids_format(&all.wants, revisions);
+    add_boundary(&gap.shallows, revisions);
+    add_boundary(&limit.boundary, revisions);
+    if (!is_old)
+        oids_format(&all.wants, revisions);
     return true;
 }
 
@@ -228,9 +255,10 @@ static void choose_items(const struct exporter *export, struct sync_items *items
     const struct mirror *mirror = export->mirror;
     for (size_t i = 0; i < mirror->lock.repos.count; i++) {
         const struct repo_pins *pins = mirror->lock.repos.items[i];
+        uint32_t depth = export->shallow ? history_limit_depth_to_fetch(mirror, pins) : 0;
         if (export->private || pin_store_for_repository(mirror, pins) == mirror)
-            ARRAY_PUSH(items,
-                       (struct sync_item){SYNC_GIT, text_copy(pins->repo.url), .for_pins = true});
+            ARRAY_PUSH(items, (struct sync_item){SYNC_GIT, text_copy(pins->repo.url),
+                                                 .for_pins = true, .depth = depth});
     }
     for (size_t i = 0; i < mirror->lock.files.count; i++) {
         const struct file_pin *pin = mirror->lock.files.items[i];
@@ -243,7 +271,8 @@ bool export_run(const struct mirror *mirror, const char *path, struct export_opt
                 sync_observer *observe, struct export_report *report, struct error *error)
 {
     CLEANUP(export_free)
-    struct exporter export = {mirror, .report = report, .private = options.private};
+    struct exporter export = {mirror, .report = report, .private = options.private,
+                              .shallow = options.shallow};
     const char *since = options.since;
     if (!compression_check_name(path, error))
         return error_what(error, "cannot export %s", path);
@@ -274,6 +303,7 @@ void export_report_free(struct export_report *report)
 {
     sync_results_free(&report->fetched);
     strings_free(&report->shallow);
+    strings_free(&report->unlimited);
     strings_free(&report->omitted);
     strings_free(&report->gone);
 }

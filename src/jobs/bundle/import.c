@@ -35,36 +35,6 @@ static void init_staged(struct repository *staged, const struct mirror *mirror,
     staged->staging = text_format("%s/staging-%zu", bundle->scratch.path, index);
 }
 
-static bool verify_repository(const struct mirror *mirror, const struct bundle *bundle,
-                              size_t index, struct error *error)
-{
-    const struct repo_pins *pins = bundle->lock.repos.items[index];
-    SCOPED_REPOSITORY struct repository staged = {0};
-    SCOPED_WALK struct walk walk = {0};
-    SCOPED char *name = bundle_pack_name(pins);
-    const char *pack = bundle_member(bundle, name, NULL);
-    bool intact = true;
-    init_staged(&staged, mirror, bundle, index);
-    /* git copies the pack as it indexes it. */
-    if (pack && !reserve_check(&mirror->store, NULL, fs_tree_size(pack), error))
-        return false;
-    if ((pack && !packs_stage(&staged, pack, &intact, error)) || !walk_begin(&walk, &staged, error))
-        return false;
-    if (!intact)
-        return error_set(error, ERROR_UPSTREAM, "its pack of %s is damaged", staged.display);
-
-    SCOPED_OIDS struct oids tips = {0};
-    repo_pins_targets(pins, &tips);
-    for (size_t i = 0; i < tips.count; i++) {
-        uint32_t depth = bundle_depth(bundle, pins, &tips.items[i]);
-        if (!depth || !walk_holds(&walk, &tips.items[i], depth, NULL))
-            return fail_missing(staged.display, error);
-    }
-    return !pin_store_find_mismatch(walk.objects, pins) ||
-           error_set(error, ERROR_UPSTREAM, "a tag of %s is not on its pinned commit",
-                     staged.display);
-}
-
 static bool is_redundant(const struct repository *repository, const struct bundle *bundle,
                          const struct repo_pins *pins, const struct oids *tips)
 {
@@ -74,6 +44,41 @@ static bool is_redundant(const struct repository *repository, const struct bundl
         redundant =
             walk_holds(&walk, &tips->items[i], bundle_depth(bundle, pins, &tips->items[i]), NULL);
     return redundant;
+}
+
+static bool verify_repository(const struct mirror *mirror, const struct bundle *bundle,
+                              size_t index, struct error *error)
+{
+    const struct repo_pins *pins = bundle->lock.repos.items[index];
+    SCOPED_REPOSITORY struct repository staged = {0};
+    SCOPED_REPOSITORY struct repository present = {0};
+    SCOPED_WALK struct walk walk = {0};
+    SCOPED char *name = bundle_pack_name(pins);
+    const char *pack = bundle_member(bundle, name, NULL);
+    bool intact = true;
+    init_staged(&staged, mirror, bundle, index);
+    /* git copies the pack as it indexes it. */
+    if (pack && !reserve_check(&mirror->store, NULL, fs_tree_size(pack), error))
+        return false;
+    if (pack && !packs_stage(&staged, pack, &intact, error))
+        return false;
+    if (!intact)
+        return error_set(error, ERROR_UPSTREAM, "its pack of %s is damaged", staged.display);
+
+    SCOPED_OIDS struct oids tips = {0};
+    repo_pins_targets(pins, &tips);
+    /* Shallow history from an earlier import lies in the mirror's own staging directory. */
+    repository_init(&present, &mirror->store, &pins->repo);
+    if (!walk_begin(&walk, is_redundant(&present, bundle, pins, &tips) ? &present : &staged, error))
+        return false;
+    for (size_t i = 0; i < tips.count; i++) {
+        uint32_t depth = bundle_depth(bundle, pins, &tips.items[i]);
+        if (!depth || !walk_holds(&walk, &tips.items[i], depth, NULL))
+            return fail_missing(staged.display, error);
+    }
+    return !pin_store_find_mismatch(walk.objects, pins) ||
+           error_set(error, ERROR_UPSTREAM, "a tag of %s is not on its pinned commit",
+                     staged.display);
 }
 
 static bool publish_repository(const struct mirror *mirror, const struct bundle *bundle,

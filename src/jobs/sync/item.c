@@ -259,17 +259,17 @@ static bool refresh(const struct policy *policy, const struct repo_name *name,
 
 /* If one fetch of all commits fails, fetches each alone, so a lost commit blocks no other. */
 static bool fetch_commits(const struct policy *policy, const struct repo_name *name,
-                          const struct oids *commits, struct progress *progress,
+                          const struct oids *commits, uint32_t depth, struct progress *progress,
                           struct error *error)
 {
-    struct update update = {.need = {*commits, .depth = DEPTH_FULL}};
+    struct update update = {.need = {*commits, .depth = depth}};
     if (!commits->count || update_run(policy, name, &update, progress, error))
         return true;
     if (error->kind != ERROR_UPSTREAM || error->upstream_status)
         return false;
     bool all = true;
     for (size_t i = 0; i < commits->count; i++) {
-        SCOPED_UPDATE struct update one = {.need.depth = DEPTH_FULL};
+        SCOPED_UPDATE struct update one = {.need.depth = depth};
         struct error failure;
         oids_add(&one.need.wants, &commits->items[i]);
         if (update_run(policy, name, &one, progress, &failure))
@@ -360,7 +360,8 @@ static bool sync_repository(const struct policy *policy, struct sync_item *item,
         check_repo_drift(policy, item, pins, current ? NULL : error);
     if (!current && !(pins && commits.count))
         return false;
-    bool fetched = fetch_commits(policy, &name, &commits, progress, error);
+    uint32_t depth = item->depth ? item->depth : DEPTH_FULL;
+    bool fetched = fetch_commits(policy, &name, &commits, depth, progress, error);
     struct error failure;
     if (!find_submodules(policy, item, &name, &commits, found, &failure)) {
         *error = failure;

@@ -65,6 +65,7 @@ uint32_t bundle_depth(const struct bundle *bundle, const struct repo_pins *pins,
 struct export_report {
     struct sync_results fetched; /* of the sync that runs before the export */
     struct strings shallow;      /* repositories where a pin lacks some history */
+    struct strings unlimited;    /* with --shallow: repositories that no build has fetched here */
     struct strings omitted;      /* private entries that are left out */
     struct strings gone;         /* LFS objects that upstream no longer gives */
 };
@@ -72,6 +73,7 @@ struct export_report {
 struct export_options {
     const char *since; /* an earlier export, whose content is left out; or NULL */
     bool private;      /* include private content, with its grants */
+    bool shallow;      /* leave out the history that no build has fetched */
 };
 
 /* Writes the mirror's lock and its content to `path`. Free the report even on failure. */

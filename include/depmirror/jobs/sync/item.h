@@ -34,6 +34,7 @@ struct sync_item {
     char *url;
     bool for_pins; /* only its pins must succeed */
     bool without_lfs;
+    uint32_t depth;      /* how much history its pins need; 0 for all */
     bool may_be_private; /* no fallback source may see its name */
 
     struct drifts drifts; /* set by sync_item_run() */
