@@ -219,8 +219,10 @@ static bool check_usage(const struct invocation *invocation, struct error *error
 {
     if (!invocation->config.lock.frozen)
         return true;
-    error_set(error, ERROR_INPUT, "`lock` writes the lock, which --frozen forbids");
-    return error_hint(error, "leave out --frozen; `depmirror sync --lock FILE` only fetches");
+    error_set(error, ERROR_INPUT, "`lock` writes the lock, so it cannot be used with --frozen");
+    return error_hint(
+        error,
+        "remove --frozen; to fetch without changing the lock, run `depmirror sync --lock FILE`");
 }
 
 enum exit_status command_lock(const struct invocation *invocation)

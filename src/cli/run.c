@@ -61,10 +61,11 @@ static bool check_usage(const struct session *session, struct error *error)
     SCOPED char *directory = fs_parent(session->lock_path);
     if (!invocation->command.count) {
         error_set(error, ERROR_INPUT, "run needs a command");
-        return error_hint(error, "as in: depmirror run -- cmake --build build");
+        return error_hint(error, "for example: depmirror run -- cmake --build build");
     }
     if (invocation->update && invocation->config.lock.frozen)
-        return error_set(error, ERROR_INPUT, "--update changes the lock, which --frozen forbids");
+        return error_set(error, ERROR_INPUT,
+                         "--update changes the lock, so it cannot be used with --frozen");
     if (invocation->link && !invocation->config.lock.frozen) {
         error_set(error, ERROR_INPUT, "--link needs --frozen, since it links only what is pinned");
         return error_hint(error, "record the build without --link, then run it with both");
@@ -73,7 +74,7 @@ static bool check_usage(const struct session *session, struct error *error)
     if (!invocation->config.lock.frozen && access(directory, W_OK) != 0) {
         error_errno(error, "cannot write the lock in %s", directory);
         error->kind = ERROR_INPUT;
-        return error_hint(error, "name another with --lock FILE, or add --frozen");
+        return error_hint(error, "choose another path with --lock FILE, or add --frozen");
     }
     return true;
 }

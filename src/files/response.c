@@ -263,7 +263,7 @@ static struct selection part_to_send(const struct exchange *exchange, struct sel
 static void warn_of_page(const struct file_request *request)
 {
     SCOPED char *display = url_display(&request->url);
-    log_warning("%s is not stored: upstream sent a web page in its place, perhaps to log in",
+    log_warning("%s is not stored: upstream sent a web page in its place, perhaps a login page",
                 display);
 }
 

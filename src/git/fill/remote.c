@@ -145,7 +145,7 @@ static bool read_dumb_head(struct remote *remote, const struct retry *retry, str
 static bool got_web_page(struct error *error)
 {
     error_set(error, ERROR_UPSTREAM,
-              "upstream sent a web page, perhaps to log in, and not a repository");
+              "upstream sent a web page and not a repository, perhaps a login page");
     error->upstream_status = 200;
     return false;
 }

@@ -34,7 +34,7 @@ static void locate(const struct fill *fill, const struct need *need, const struc
 static char *describe(const struct last_request *stuck, const struct location *location)
 {
     if (!stuck->missing_count)
-        return text_copy("the least that upstream will send");
+        return text_copy("the smallest pack that upstream will send");
     struct oid_text id = oid_text(&stuck->missing);
     SCOPED char *name = text_format("object %s", id.hex);
     if (location->path) {

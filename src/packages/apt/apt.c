@@ -148,7 +148,8 @@ static bool answer_for_lock(const struct package_call *call, const struct string
         return false;
     if (text_ends_with(call->url->path, "/InRelease") &&
         is_pinned(call, directories->items[0], "Release")) {
-        error_set(&error, ERROR_FORBIDDEN, "the lock pins the Release beside it");
+        error_set(&error, ERROR_FORBIDDEN,
+                  "the lock pins this repository's Release, but not this file");
         packages_reply_absent(call, &error);
         return true;
     }
