@@ -60,7 +60,8 @@ def test_nothing_is_followed_out_of_an_archive(depmirror, user, lib, adopt, sand
         (tree / ".git/objects/info").mkdir(parents=True)
         (tree / ".git/objects/info/alternates").write_text(f"{outside}/objects\n")
     elif "link" in way:
-        (tree / ".git/objects").symlink_to(f"{'../' * 30 if way != 'link' else ''}{outside}/objects")
+        climb = "" if way == "link" else "../" * 30
+        (tree / ".git/objects").symlink_to(f"{climb}{outside}/objects")
     report = adopt(pack(sandbox, tree), "--public", status=1)
     assert report["adopted"] == [] and "the archive" in report["skipped"][0]["cause"]
     assert not list(depmirror.data.rglob("*.pack"))
@@ -132,7 +133,7 @@ def test_a_pin_or_a_declared_hash_gives_a_file_its_url(depmirror, adopt, sandbox
     assert [each["path"] for each in report["skipped"]] == [f"{tree}/unknown.zip"]
 
 
-def test_downloads_are_found_in_a_build_tree_that_has_moved(origin, user, authority, adopt, sandbox):
+def test_downloads_are_found_in_a_moved_build_tree(origin, user, authority, adopt, sandbox):
     source, build = sandbox.directory("source"), sandbox.directory("build")
     plain = origin.add_file("https://origin.test/plain-1.tar.gz", tarball({"plain/a": b"a"}))
     (source / "CMakeLists.txt").write_text(f"""
@@ -140,7 +141,8 @@ def test_downloads_are_found_in_a_build_tree_that_has_moved(origin, user, author
         project(top NONE)
         set(CMAKE_TLS_CAINFO {authority.certificate})
         include(FetchContent)
-        FetchContent_Declare(z URL {origin.add_file(URL, CONTENT)} TLS_CAINFO {authority.certificate})
+        FetchContent_Declare(z URL {origin.add_file(URL, CONTENT)}
+                             TLS_CAINFO {authority.certificate})
         FetchContent_Populate(z)
         file(DOWNLOAD {plain} ${{CMAKE_BINARY_DIR}}/plain-1.tar.gz)
     """)
@@ -164,11 +166,13 @@ def test_a_built_tree_becomes_an_air_gap_bundle(depmirror, new_mirror, origin, u
 
     locked = depmirror.run("lock", *depmirror.options(), "--offline", "--json", project.source,
                            "-DGIT_URL=https://origin.test", f"-DHASHED_COMMIT={project.commit}",
-                           f"-DARCHIVE_HASH={sha256(project.archive)}", f"-DARCHIVE_URL={ARCHIVE_URL}")
+                           f"-DARCHIVE_HASH={sha256(project.archive)}",
+                           f"-DARCHIVE_URL={ARCHIVE_URL}")
     unconfirmed = [each["url"] for each in json.loads(locked.stdout)["unconfirmed"]]
     assert len(unconfirmed) == 7 and all(url in locked.stderr for url in unconfirmed)
     bundle = sandbox.path("bundle")
-    assert "unconfirmed" in depmirror.run("export", *depmirror.options(), "--offline", bundle).stderr
+    exported = depmirror.run("export", *depmirror.options(), "--offline", bundle)
+    assert "unconfirmed" in exported.stderr
 
     inside = new_mirror()
     inside.run("import", *inside.options(), bundle)

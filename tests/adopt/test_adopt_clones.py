@@ -62,7 +62,7 @@ def test_a_tag_that_is_on_no_branch_is_taken_only_if_git_fetched_it(user, lib, a
 
 
 @pytest.mark.parametrize("kind", ["--bare", "--mirror"])
-def test_a_bare_clone_gives_its_branches_but_not_what_was_pushed_to_it(user, lib, adopt, refs, kind):
+def test_a_bare_clone_gives_its_branches_but_not_pushed_ones(user, lib, adopt, refs, kind):
     bare = user.clone(lib.url, kind)
     checkout = user.clone(lib.url)
     work_locally(checkout)
@@ -156,7 +156,8 @@ def test_a_clone_that_was_killed_shortens_the_next_fetch(depmirror, origin, user
 def test_a_fetch_that_was_killed_shortens_the_next_one(depmirror, origin, user, lib, adopt):
     checkout, old = user.clone(lib.url), lib.id()
     lib.grow(20, size=25 * KIB)
-    name = lib.git("pack-objects", "--revs", checkout.path / "new", stdin=f"main\n^{old}\n".encode())
+    revisions = f"main\n^{old}\n".encode()
+    name = lib.git("pack-objects", "--revs", checkout.path / "new", stdin=revisions)
     content = (checkout.path / f"new-{name}.pack").read_bytes()
     (checkout.path / ".git/objects/pack/tmp_pack_x1").write_bytes(content[:400 * KIB])
     adopt(checkout.path)

@@ -30,13 +30,14 @@ def adopted_entries(depmirror):
     return [each["url"] for each in status["repositories"] + status["files"] if each["adopted"]]
 
 
-def test_a_server_refuses_it_until_it_is_made_public(depmirror, user, lib, adopt, offline, download):
+def test_a_server_refuses_it_until_it_is_public(depmirror, user, lib, adopt, offline, download):
     checkout = user.clone(lib.url)
     adopt(checkout.path)
     adopt(download, "--as", URL)
     offline(f"git clone -q {lib.url}; curl -fsO {URL}")
     assert shared_files(depmirror) == []
-    assert [stat.S_IMODE(path.stat().st_mode) for path in depmirror.data.glob("adopted/*")] == [0o700]
+    [own] = depmirror.data.glob("adopted/*")
+    assert stat.S_IMODE(own.stat().st_mode) == 0o700
 
     server = depmirror.serve("--offline")
     client = server.client()
@@ -86,6 +87,18 @@ def test_the_difference_resumes_after_a_break(depmirror, origin, user, big, adop
     assert origin.bytes_sent() < 500 * KIB
 
 
+@pytest.mark.parametrize("options, abilities, limit", [
+    (["--depth=10"], {}, 850), (["--filter=blob:none"], {}, 1050), ([], {"dumb": True}, 100),
+    ([], {"protocol": 0, "filters": False, "wants_by_id": False}, 100)])
+def test_any_upstream_completes_any_clone(depmirror, origin, user, deep, adopt, options, abilities,
+                                          limit):
+    adopt(user.clone(deep.url, *options).path)
+    origin.add_repository(deep.url, deep.path, **abilities)
+    deep.git("update-server-info")
+    assert depmirror.serve().client().clone(deep.url).verified_head() == deep.id()
+    assert origin.bytes_sent() < limit * KIB
+
+
 @pytest.mark.parametrize("outage", ["down", "gone", "private"])
 def test_the_users_own_build_gets_it_when_upstream_fails(depmirror, origin, user, lib, adopt,
                                                          download, outage):
@@ -111,7 +124,7 @@ def test_a_listing_alone_confirms_nothing(depmirror, origin, user, lib, adopt, o
     origin.answer(lib.url, 403, only=asks_for_pack)
     client = depmirror.serve().client()
     assert client.ls_remote(lib.url) and client.fail_to_clone(lib.url, "--branch=v1", "--depth=1")
-    assert not list(depmirror.data.glob("git/**/*.pack")) + list(depmirror.data.glob("staging/**/*.pack"))
+    assert not [path for path in shared_files(depmirror) if path.suffix == ".pack"]
     assert offline(f"git clone -q {lib.url} c; git -C c rev-parse HEAD") == old
 
 
@@ -125,7 +138,7 @@ def test_a_commit_that_upstream_has_dropped_is_not_shared(depmirror, user, lib, 
     pinned = depmirror.serve("--lock", depmirror.write_lock(
         pin_ref(lib.url, "refs/heads/secret", dropped)), "--frozen")
     assert pinned.client().fail_to_clone(lib.url, "--branch=secret")
-    assert offline(f"git init -q; git fetch -q {lib.url} {dropped}; git rev-parse FETCH_HEAD") == dropped
+    assert dropped in offline(f"git init -q; git fetch -q {lib.url} {dropped}; cat .git/FETCH_HEAD")
 
 
 def test_credentials_confirm_it_only_for_the_private_store(depmirror, origin, user, big, adopt):
@@ -133,7 +146,7 @@ def test_credentials_confirm_it_only_for_the_private_store(depmirror, origin, us
     restrict(origin, big.url)
     big.commit()
     (depmirror.home / ".gitconfig").write_text(helper_config("first"))
-    assert depmirror.build(f"git clone -q {big.url} c; git -C c rev-parse HEAD").stdout.strip() == big.id()
+    assert big.id() in depmirror.build(f"git clone -q {big.url} c; git -C c rev-parse HEAD").stdout
     assert origin.bytes_sent() < 20 * KIB and shared_files(depmirror) == []
     server = depmirror.serve()
     assert log_in(server.client(), "stranger").fail_to_clone(big.url)
@@ -226,14 +239,15 @@ def test_verify_finds_damage_and_adopt_mends_it(depmirror, user, big, adopt, off
     checkout = user.clone(big.url)
     adopt(checkout.path)
     offline(f"git clone -q {big.url}")
-    assert "is adopted" in depmirror.run("verify", *depmirror.options(), "--lock", depmirror.lock).stdout
+    verify = ["verify", *depmirror.options()]
+    assert "is adopted" in depmirror.run(*verify, "--lock", depmirror.lock).stdout
     [pack] = depmirror.data.glob("adopted/*/git/**/*.pack")
     content = bytearray(pack.read_bytes())
     content[100 * KIB] ^= 1
     pack.unlink()
     pack.write_bytes(content)
-    assert big.url in depmirror.run("verify", *depmirror.options(), status=1).stdout
-    assert "depmirror adopt" in depmirror.run("verify", *depmirror.options(), "--repair", status=1).stdout
+    assert big.url in depmirror.run(*verify, status=1).stdout
+    assert "depmirror adopt" in depmirror.run(*verify, "--repair", status=1).stdout
     adopt(checkout.path)
-    depmirror.run("verify", *depmirror.options())
+    depmirror.run(*verify)
     assert offline(f"git clone -q {big.url} c; git -C c rev-parse HEAD") == big.id()

@@ -237,8 +237,9 @@ void downloads_read_declared(struct downloads *downloads, const char *directory)
     for (size_t i = 0; i < scan.dependencies.count; i++) {
         struct dependency *each = &scan.dependencies.items[i];
         char *colon = each->kind == DEPENDENCY_FILE && each->hash ? strchr(each->hash, ':') : NULL;
-        SCOPED char *url =
-            each->kind == DEPENDENCY_FILE && !each->spare_for ? name_of(downloads, each->url) : NULL;
+        SCOPED char *url = each->kind == DEPENDENCY_FILE && !each->spare_for
+                               ? name_of(downloads, each->url)
+                               : NULL;
         if (url && !strings_contain(&downloads->named, url))
             strings_add(&downloads->named, url);
         if (colon) {

@@ -62,7 +62,7 @@ static bool stage_copy(const struct verified *verified, const char *path, uint64
 /* The index helps to find the objects that follow the damage. Their ids are computed anew. */
 static bool stage_finished_pack(struct verified *verified, const char *path, struct error *error)
 {
-    bool intact;
+    bool intact = false;
     if (!stage_copy(verified, path, 0, &intact, NULL, error))
         return false;
     SCOPED char *stem = text_slice(path, strlen(path) - strlen(".pack"));
@@ -285,7 +285,7 @@ bool verified_load(struct verified *verified, const struct place *place, const s
     };
     if (clone->directory)
         return stage_directories(verified, clone, error);
-    bool intact;
+    bool intact = false;
     if (!stage_copy(verified, clone->path, clone->pack_offset, &intact, NULL, error))
         return false;
     verified->damaged = !intact;

@@ -1,7 +1,7 @@
 /*
- * The work of `depmirror adopt`: fills the mirror from the clones, bundles and downloads on the disk.
- * It uses no network, runs no program in a tree, and writes nothing there. What it takes goes to the
- * adopted store (store/adopted.h), or with `public` to the public one.
+ * The work of `depmirror adopt`: fills the mirror from the clones, bundles and downloads on the
+ * disk. It uses no network, runs no program in a tree, and writes nothing there. What it takes goes
+ * to the adopted store (store/adopted.h), or with `public` to the public one.
  */
 #pragma once
 
