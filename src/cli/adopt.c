@@ -56,7 +56,7 @@ static char *describe(const struct adopt_outcome *outcome)
     add_count(&text, outcome->commits, "commit by hash", "commits by hash");
     add_count(&text, outcome->lfs_objects, "LFS object", "LFS objects");
     if (!text.length)
-        buffer_add_text(&text, "no whole commit, but the next fetch is shorter");
+        buffer_add_text(&text, "no complete commit, but the next fetch needs less data");
     else if (!outcome->complete)
         buffer_add_text(&text, "; part of the history");
     return buffer_take(&text);
@@ -110,7 +110,7 @@ static bool check_usage(const struct invocation *invocation, struct error *error
     const struct strings *paths = &invocation->operands;
     if (!paths->count) {
         error_set(error, ERROR_INPUT, "adopt needs a PATH");
-        return error_hint(error, "as in: depmirror adopt . third_party.tar.gz");
+        return error_hint(error, "for example: depmirror adopt . third_party.tar.gz");
     }
     if (invocation->as && paths->count > 1) {
         error_set(error, ERROR_INPUT, "--as names the URL of one PATH, but there are %zu",

@@ -10,7 +10,7 @@
 #define ENTRY_LIMIT 10000
 #define FIELD_LIMIT 1024
 
-const char NOT_POPULATED[] = "it is declared, but nothing is seen to populate it";
+const char NOT_POPULATED[] = "it is declared, but nothing seems to populate it";
 
 void dependency_copy(struct dependency *copy, const struct dependency *dependency)
 {

@@ -55,7 +55,7 @@ void pack_stream_fail(struct pack_stream *stream, const struct error *error)
 static bool fail_with_errno(struct pack_stream *stream)
 {
     struct error error;
-    error_errno(&error, "cannot spool the pack");
+    error_errno(&error, "cannot write the arriving pack to disk");
     pack_stream_fail(stream, &error);
     return false;
 }

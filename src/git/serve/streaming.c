@@ -113,7 +113,7 @@ static bool copy_response(struct pack_draft *draft, const struct follow_up *job,
             MIN(stream->whole_length - at, PACK_DRAFT_STEP - block.length % PACK_DRAFT_STEP);
         buffer_reserve(&block, size);
         if (!fs_read_at(stream->spool, block.data + block.length, size, at))
-            return error_errno(error, "cannot read the spooled pack");
+            return error_errno(error, "cannot read the arriving pack from disk");
         at += size;
         if (!pack_draft_append(draft, block.data, block.length + size, error))
             return false;

@@ -234,7 +234,7 @@ static void adopt_file(const struct place *place)
         adopt_archive(place, fd);
     else
         place_skip(place, place->root, NULL, as ? "give --as the file's own URL" : AS_HINT,
-                   "it is no repository, git bundle, or tar or zip archive");
+                   "it is not a repository, git bundle, or tar or zip archive");
 }
 
 bool adopt_path(const struct adoption *adoption, const char *path, struct error *error)

@@ -151,7 +151,8 @@ static void explain_nothing(const struct job *job, const char *url)
                    "adopt the bundle or the clone that has them first",
                    "the bundle needs earlier commits, which the mirror lacks");
     else
-        place_skip(job->place, clone->path, url, NULL, "it has nothing that came from there");
+        place_skip(job->place, clone->path, url, NULL,
+                   "it has no commit that came from this remote");
 }
 
 static void adopt_remote(struct job *job, const struct clone_remote *remote, bool is_claimed)

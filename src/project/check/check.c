@@ -154,7 +154,7 @@ static void check_other(struct checker *checker, const struct external *external
     } else if (external_has_known_method(external)) {
         checker_cannot_judge(
             checker, source, false,
-            "it has files, but what CMake records of this %s download is not understood",
+            "it has files, but depmirror does not understand CMake's record of this %s download",
             external->method);
     } else {
         checker_cannot_judge(

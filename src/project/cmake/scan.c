@@ -116,7 +116,7 @@ static void run_unreferenced(struct cmake *cmake, const struct strings *paths, b
             begin_project(cmake, directory);
         /* It may be a project of its own, so other files' declarations do not override its own. */
         table_free(&cmake->declared, free);
-        cmake->unused = may_be_read(cmake, path) ? NULL : "nothing is seen to include its file";
+        cmake->unused = may_be_read(cmake, path) ? NULL : "nothing seems to include its file";
         cmake_run_file(cmake, file);
         if (setters)
             share_variables(cmake, file, setters);

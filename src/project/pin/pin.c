@@ -72,7 +72,7 @@ static void take_submodule(void *context, const struct submodule_link *link)
         .path = (char *)link->path,
         .submodules = clone->submodules == CLONE_ONE_LEVEL ? CLONE_NO_SUBMODULES : CLONE_RECURSIVE};
     if (clone->submodules == CLONE_MAYBE_SUBMODULES)
-        entry.unused = "the clone is not seen to fetch its submodules";
+        entry.unused = "the clone does not seem to fetch its submodules";
     if (clone->submodules != CLONE_NO_SUBMODULES && !link->disabled &&
         git_pathspecs_match(&wanted, link->path) &&
         !exclusions_match(parent->walker->pinning->exclusions, &entry))
