@@ -10,14 +10,17 @@ import shutil
 import pytest
 
 from support import noise, sha256, tarball
+from support.sandbox import run_tool
 from support.trees import broken, empty, repair, write
 
 ARCHIVE_URL = "http://files.test/lib-1.tar.gz"
 ARCHIVE = tarball({"lib-1/dep.h": b"archive\n", "lib-1/other.h": b"other\n",
                    "lib-1/ballast": noise(300_000)})
 HEADER_URL = "http://files.test/single.h"
-# From 3.30 on, FetchContent makes no sub-build. An older CMake treats both ranges alike.
-POLICIES = pytest.mark.parametrize("policy", ["3.16", "3.16...3.30"])
+CMAKE_VERSION = [int(part) for part in re.findall(r"\d+", run_tool("cmake", "--version"))[:2]]
+# From policy version 3.30 on, FetchContent makes no sub-build.
+POLICIES = pytest.mark.parametrize("policy", ["3.16", "3.30"] if CMAKE_VERSION >= [3, 30] else [
+    "3.16"])
 
 
 @pytest.fixture
