@@ -196,6 +196,14 @@ static enum fallback_use fallback_use(const struct file_request *request)
                                                                      : FALLBACK_NONE;
 }
 
+/* An API's client handles a 429 itself, and a registry's limit lasts for hours. */
+static bool waits_out_rate_limit(const struct attempts *attempts)
+{
+    const struct file_hooks *hooks = attempts->request->rules.hooks;
+    const char *type = headers_get(&attempts->refusal.headers, "Content-Type");
+    return !(hooks && hooks->open) && !(type && strcasestr(type, "json"));
+}
+
 static bool fetch(struct download *download, struct stored_file *stored, struct error *error)
 {
     struct attempts *attempts = &download->attempts;
@@ -212,6 +220,7 @@ static bool fetch(struct download *download, struct stored_file *stored, struct 
     do {
         result = attempt_download(attempts, error);
         failed = result == ATTEMPT_FAILED || result == ATTEMPT_INTERRUPTED;
+        retry->waits_out_rate_limit = waits_out_rate_limit(attempts);
         /* A pinned file that is gone is still public. One that needs credentials is not. */
         retry->known_public = was_public || (file_request_is_locked(&download->request) &&
                                              !(failed && error->upstream_status == 401));

@@ -113,3 +113,19 @@ def test_after_a_wrong_hash_a_pinned_file_keeps_to_one_validator(depmirror, orig
     origin.cut(URL, after=300 * KIB)
     server = depmirror.serve("--lock", depmirror.write_lock(pin_file(URL, CONTENT)))
     assert server.client().download(URL) == CONTENT
+
+
+@pytest.mark.parametrize("resuming", [False, True])
+def test_a_bare_429_is_waited_out(depmirror, origin, resuming):
+    origin.add_file(URL, CONTENT)
+    origin.cut(URL, after=300 * KIB, times=1)
+    rule = origin.answer(URL, 429, times=12,
+                         only=lambda request: ("range" in request.headers) == resuming)
+    assert depmirror.serve(settings={"upstream.backoff": "1ms"}).client().download(URL) == CONTENT
+    assert rule.count == 12
+
+
+def test_the_429_of_an_api_reaches_its_client(client, origin):
+    origin.answer(URL, 429, b'{"error": "quota"}', {"Content-Type": "application/json"})
+    assert client.curl(URL).status == 429
+    assert len(origin.requests()) == 5
