@@ -73,16 +73,16 @@ GIT = {
 
 # These fetch a .tar.gz from $url, and unpack it, because its bytes may differ each time.
 DOWNLOAD = {
-    "curl": "curl -fsSLn $url | tar xz",
+    "curl": "$curl $url | tar xz",
     "wget": "wget -q -O- $url | tar xz",
-    "compressed": "curl -fsSLn --compressed $url | gzip -dcf | tar x",
-    "head first": "curl -fsSLnI -o /dev/null -w '%{http_code}' $url; curl -fsSLn $url | tar xz",
-    "twice": "for n in 1 2; do mkdir $n; curl -fsSLn $url | tar xz -C $n; done",
+    "compressed": "$curl --compressed $url | gzip -dcf | tar x",
+    "head first": "$curl -I -o /dev/null -w '%{http_code}' $url; $curl $url | tar xz",
+    "twice": "for n in 1 2; do mkdir $n; $curl $url | tar xz -C $n; done",
     "resume": """
-        curl -fsSLn -r 0-999 -o ~/part $url
-        curl -fsSLn -C - -o ~/part $url || curl -fsSLn -o ~/part $url
+        $curl -r 0-999 -o ~/part $url
+        $curl -C - -o ~/part $url || $curl -o ~/part $url
         tar xzf ~/part; rm ~/part""",
-    "traced": 'curl -fsSLn -H "X-Request-Id: $RANDOM$RANDOM" $url | tar xz',
+    "traced": '$curl -H "X-Request-Id: $RANDOM$RANDOM" $url | tar xz',
     "cmake": _cmake("URL $url NETRC OPTIONAL"),
 }
 
@@ -92,4 +92,4 @@ def git_script(name: str, repository: Repository, url: str | None = None) -> str
 
 
 def download_script(name: str, url: str) -> str:
-    return f"url='{url}'\n{DOWNLOAD[name]}\n"
+    return f"url='{url}' curl='curl -fsSL --netrc-optional'\n{DOWNLOAD[name]}\n"
