@@ -36,7 +36,8 @@ def lock(depmirror, tree):
 
 
 def pinned(depmirror):
-    return {line.split()[1] for line in depmirror.lock.read_text().splitlines()[1:]}
+    return {line.split()[1] for line in depmirror.lock.read_text().splitlines()
+            if line.startswith(("git ", "file "))}
 
 
 def download(name):
