@@ -31,8 +31,8 @@ static void hide_url(char *text, const char *url)
     for (char *at = text; (at = strstr(at, url)); at++) {
         if (!strchr(" `',;:)", at[length]))
             continue; /* a longer URL */
-        memmove(at + 3, at + length, strlen(at + length) + 1);
-        memmove(at, "URL", 3);
+        SCOPED char *rest = text_copy(at + length);
+        snprintf(at, length + strlen(rest) + 1, "URL%s", rest);
     }
 }
 

@@ -58,7 +58,7 @@ static const struct client {
     {"Bazel",
      "bazel bazelisk",
      {"--output_user_root=", "--output_base=", "--repository_cache=",
-      "$XDG_CACHE_HOME/bazel/_bazel_*", "$HOME/.cache/bazel/_bazel_*"},
+      "$XDG_CACHE_HOME/bazel/_bazel_*", "$HOME/.cache/bazel/_bazel_*", "$CONDA_PREFIX/share/bazel"},
      {{"external", 0},
       {"*/external", 0},
       {"content_addressable", 2},

@@ -19,8 +19,10 @@ def pom(name, body=""):
 
 @pytest.fixture
 def artifacts(origin):
-    parent = pom("base", "<packaging>pom</packaging><properties><word>inherited</word></properties>")
-    for path, content in {"base/1/base-1.pom": parent.encode(), "lib/1/lib-1.pom": pom("lib").encode(),
+    parent = pom("base",
+                 "<packaging>pom</packaging><properties><word>inherited</word></properties>")
+    for path, content in {"base/1/base-1.pom": parent.encode(),
+                          "lib/1/lib-1.pom": pom("lib").encode(),
                           "lib/1/lib-1.jar": wheel("lib", "1")}.items():
         origin.add_file(f"{FULL}/acme/{path}", content)
         origin.add_file(f"{FULL}/acme/{path}.sha1", hashlib.sha1(content).hexdigest().encode())
@@ -38,7 +40,8 @@ def maven(request, installed, artifacts):
         <repository><id>central</id><url>{FULL}</url></repository></repositories>""")
     return f"""
         echo '{project}' >pom.xml
-        MAVEN_OPTS="${{MAVEN_OPTS-}} -Duser.home=$HOME" mvn -B validate >$HOME/log || cat $HOME/log >&2
+        export MAVEN_OPTS="${{MAVEN_OPTS-}} -Duser.home=$HOME"
+        mvn -B validate >$HOME/log || cat $HOME/log >&2
         grep Building $HOME/log
     """
 
@@ -80,7 +83,8 @@ def bazel(installed, origin):
     return f"""
         export JAVA_HOME={prefix}/lib/jvm LD_LIBRARY_PATH={prefix}/lib
         test -d $HOME/app || mkdir $HOME/app; cd $HOME/app
-        echo 'get = use_repo_rule("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")' >MODULE.bazel
+        echo 'get = use_repo_rule("@bazel_tools//tools/build_defs/repo:http.bzl",
+            "http_archive")' >MODULE.bazel
         echo 'get(name = "dep", urls = ["{url}"], sha256 = "{sha256(content)}")' >>MODULE.bazel
         trap 'bazel --output_user_root=$HOME/bazel shutdown' EXIT
         bazel --output_user_root=$HOME/bazel query --registry=https://registry.test @dep//:all

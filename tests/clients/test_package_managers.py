@@ -75,7 +75,8 @@ def dnf(request, sandbox, serve_tree, monkeypatch):
 def conan(installed, origin):
     """The first remote lacks the recipe, and the second lacks a binary."""
     installed("conan", "conan")
-    recipe = b'from conan import ConanFile\nclass Demo(ConanFile):\n name = "demo"\n version = "1"\n'
+    recipe = (b'from conan import ConanFile\n'
+              b'class Demo(ConanFile):\n name = "demo"\n version = "1"\n')
     manifest = f"1\nconanfile.py: {hashlib.md5(recipe).hexdigest()}\n".encode()
     base, revision = "https://conan.test/v2/conans/demo/1/_/_", "a" * 32
     latest = {"revision": revision, "time": "2024-01-01T00:00:00.000+0000"}
@@ -83,8 +84,9 @@ def conan(installed, origin):
     for host in ("empty.test", "conan.test"):
         origin.add_file(f"https://{host}/v1/ping", b"",
                         headers={"X-Conan-Server-Capabilities": "revisions"})
-    for path, document in {"latest": latest, "revisions": {"revisions": [latest]},
-                           f"revisions/{revision}/files": {"files": dict.fromkeys(files, {})}}.items():
+    for path, document in {
+            "latest": latest, "revisions": {"revisions": [latest]},
+            f"revisions/{revision}/files": {"files": dict.fromkeys(files, {})}}.items():
         origin.add_file(f"{base}/{path}", json.dumps(document).encode(),
                         headers={"Content-Type": "application/json"})
     for name, content in files.items():
@@ -110,7 +112,8 @@ def hugging_face(installed, origin):
         HF_ENDPOINT={hub} HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_UPDATE_CHECK=1 hub_python -c '
         from huggingface_hub import file_exists, hf_hub_download
         print([len(open(hf_hub_download("acme/model", name), "rb").read())
-               for name in ("config.json", "weights.bin")], file_exists("acme/model", "absent.json"))'
+               for name in ("config.json", "weights.bin")],
+              file_exists("acme/model", "absent.json"))'
     """
 
 
@@ -122,7 +125,8 @@ def cargo(installed, origin):
     origin.add_file("https://crates.test/config.json", b'{"dl": "https://crates.test/get"}')
     origin.add_file("https://crates.test/get/demo/1.0.0/download", crate)
     origin.add_file("https://crates.test/de/mo/demo", json.dumps(
-        {"name": "demo", "vers": "1.0.0", "deps": [], "cksum": sha256(crate), "features": {}}).encode())
+        {"name": "demo", "vers": "1.0.0", "deps": [],
+         "cksum": sha256(crate), "features": {}}).encode())
     return f"""
         export CARGO_REGISTRIES_ACME_INDEX=sparse+https://crates.test/ RUSTC={prefix}/bin/rustc
         mkdir -p $HOME/app/src; cd $HOME/app; touch src/lib.rs
