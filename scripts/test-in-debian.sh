@@ -49,7 +49,7 @@ git bundle create --quiet "$root/root/depmirror.bundle" HEAD
 # shellcheck disable=SC2016 # the inner shell expands this
 scripts/in-chroot.sh "$root" env PYTEST_ARGS="${PYTEST_ARGS-}" sh -ec '
     cd /root
-    git -c advice.detachedHead=false clone --quiet depmirror.bundle depmirror
+    git -c advice.detachedHead=false -c init.defaultBranch=main clone --quiet depmirror.bundle depmirror
     cd depmirror
     exec "scripts/in-debian/$0.sh"' "$job"
 echo "$suite: passed"
