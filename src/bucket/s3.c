@@ -186,32 +186,6 @@ static bool hash_body(const struct state *state, struct sha256 *hash, struct err
     return read;
 }
 
-/* A variable that was filled from a file often ends in a line break. Returns NULL if it is empty.
- */
-static char *trimmed_variable(const char *name)
-{
-    SCOPED char *copy = text_copy(getenv(name));
-    const char *value = copy ? text_trim(copy) : "";
-    return *value ? text_copy(value) : NULL;
-}
-
-/* Without keys, the request is anonymous. The server verifies the body's hash in both cases. */
-static void sign(struct headers *headers, const struct config *config,
-                 const struct signature_request *request)
-{
-    SCOPED char *key = trimmed_variable("AWS_ACCESS_KEY_ID");
-    SCOPED char *secret = trimmed_variable("AWS_SECRET_ACCESS_KEY");
-    SCOPED char *token = trimmed_variable("AWS_SESSION_TOKEN");
-    struct signature_keys keys = {key, secret, token, config->bucket.region};
-    if (config->bucket.key)
-        keys =
-            (struct signature_keys){config->bucket.key, config->bucket.secret, NULL, keys.region};
-    if (keys.key && keys.secret)
-        signature_add(headers, &keys, request);
-    else
-        headers_add(headers, "x-amz-content-sha256", request->body.hex);
-}
-
 static bool set_fields(struct state *state, const struct config *config, const struct url *url,
                        struct error *error)
 {
@@ -220,13 +194,10 @@ static bool set_fields(struct state *state, const struct config *config, const s
         return false;
     request.time = (time_t)(clock_wall() / 1000);
     SCOPED_HEADERS struct headers headers = {0};
-    sign(&headers, config, &request);
+    if (!signature_add_configured(&headers, config, &request, error))
+        return false;
     for (size_t i = 0; i < headers.count; i++) {
         const struct header *field = &headers.items[i];
-        if (!header_is_valid(field->name, field->value)) {
-            error_set(error, ERROR_TRANSIENT, "the bucket's key or token has a control character");
-            return error_hint(error, "check AWS_ACCESS_KEY_ID and AWS_SESSION_TOKEN");
-        }
         SCOPED char *rest = text_format(": %s", field->value);
         dial_add_header(&state->fields, field->name, rest);
     }

@@ -85,3 +85,35 @@ void signature_add(struct headers *headers, const struct signature_keys *keys,
                 ALGORITHM " Credential=%s/%s, SignedHeaders=%s, Signature=%s", keys->key, scope,
                 buffer_text(&names), sign(keys->secret, scope, text).hex);
 }
+
+/* A variable that was filled from a file often ends in a line break. Returns NULL if it is empty.
+ */
+static char *trimmed_variable(const char *name)
+{
+    SCOPED char *copy = text_copy(getenv(name));
+    const char *value = copy ? text_trim(copy) : "";
+    return *value ? text_copy(value) : NULL;
+}
+
+bool signature_add_configured(struct headers *headers, const struct config *config,
+                              const struct signature_request *request, struct error *error)
+{
+    SCOPED char *key = trimmed_variable("AWS_ACCESS_KEY_ID");
+    SCOPED char *secret = trimmed_variable("AWS_SECRET_ACCESS_KEY");
+    SCOPED char *token = trimmed_variable("AWS_SESSION_TOKEN");
+    struct signature_keys keys = {key, secret, token, config->bucket.region};
+    if (config->bucket.key)
+        keys =
+            (struct signature_keys){config->bucket.key, config->bucket.secret, NULL, keys.region};
+    if (keys.key && keys.secret)
+        signature_add(headers, &keys, request);
+    else
+        headers_add(headers, "x-amz-content-sha256", request->body.hex);
+    for (size_t i = 0; i < headers->count; i++) {
+        if (!header_is_valid(headers->items[i].name, headers->items[i].value)) {
+            error_set(error, ERROR_TRANSIENT, "the bucket's key or token has a control character");
+            return error_hint(error, "check AWS_ACCESS_KEY_ID and AWS_SESSION_TOKEN");
+        }
+    }
+    return true;
+}

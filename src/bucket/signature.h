@@ -7,6 +7,7 @@
 
 #include "depmirror/base/digest.h"
 #include "depmirror/base/url.h"
+#include "depmirror/config/config.h"
 #include "depmirror/http/headers.h"
 
 #include <time.h>
@@ -31,3 +32,10 @@ struct signature_request {
  */
 void signature_add(struct headers *headers, const struct signature_keys *keys,
                    const struct signature_request *request);
+
+/*
+ * Signs with the keys in the config, or else with those in the AWS_* variables. Without keys, it
+ * adds only the body's hash, which the server verifies.
+ */
+bool signature_add_configured(struct headers *headers, const struct config *config,
+                              const struct signature_request *request, struct error *error);
