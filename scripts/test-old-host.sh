@@ -16,8 +16,8 @@ esac
 directory=$(realpath -m "$2")
 prefix=$directory/libraries
 
-scripts/install-from-conda.sh "$prefix" curl-config libcurl=$libcurl openssl=$openssl
-scripts/install-from-conda.sh "$directory/git" git git=$git
+scripts/install-from-conda.sh "$prefix" curl-config "libcurl=$libcurl" "openssl=$openssl"
+scripts/install-from-conda.sh "$directory/git" git "git=$git"
 mkdir -p "$directory/path"
 ln -sf "$directory/git/bin/git" "$directory/path/"
 
