@@ -61,6 +61,47 @@ def test_a_tag_that_is_on_no_branch_is_taken_only_if_git_fetched_it(user, lib, a
     assert refs(lib.url) == upstream_refs(lib)
 
 
+def tag_on_no_branch(repository, name):
+    repository.tag(name, repository.commit(branch="gone"))
+    repository.delete("refs/heads/gone")
+
+
+def test_after_gc_a_tag_on_no_branch_is_still_told_from_a_local_one(user, lib, adopt, refs):
+    tag_on_no_branch(lib, "release")
+    checkout = user.clone(lib.url)
+    checkout.git("checkout", "-qb", "mine", "release")
+    checkout.git("tag", "plumbing", checkout.git("commit-tree", "-m", "x", "HEAD^{tree}"))
+    checkout.git("tag", "my-release", work_locally(checkout))
+    checkout.git("tag", "my-file", "HEAD:mine.txt")
+    checkout.git("gc", "-q")
+    adopt(checkout.path)
+    assert refs(lib.url) == upstream_refs(lib)
+
+
+def test_a_local_tag_stays_local_after_the_reflog_has_expired(user, lib, adopt, refs):
+    checkout = user.clone(lib.url, "--branch=v1")
+    checkout.git("tag", "mine", work_locally(checkout))
+    checkout.git("reflog", "expire", "--expire=now", "--all")
+    checkout.git("gc", "-q")
+    adopt(checkout.path)
+    assert refs(lib.url) == upstream_refs(lib)
+
+
+@pytest.mark.parametrize("change", ["rename origin fork", "remove origin"])
+def test_the_tags_of_a_cloned_fork_do_not_go_to_the_new_origin(user, lib, publish, adopt, refs,
+                                                               change):
+    fork = publish("me/lib")
+    fork.git("fetch", "-q", lib.path, "main:main")
+    tag_on_no_branch(fork, "private")
+    checkout = user.clone(fork.url)
+    checkout.git("remote", *change.split())
+    checkout.git("remote", "add", "origin", lib.url)
+    checkout.git("fetch", "-q", "origin")
+    adopt(checkout.path)
+    assert refs(lib.url) == upstream_refs(lib)
+    assert "remove" in change or "refs/tags/private" in refs(fork.url)
+
+
 @pytest.mark.parametrize("kind", ["--bare", "--mirror"])
 def test_a_bare_clone_gives_its_branches_but_not_pushed_ones(user, lib, adopt, refs, kind):
     bare = user.clone(lib.url, kind)
@@ -115,6 +156,21 @@ def test_a_local_commit_stays_local_although_a_submodule_records_it(user, lib, p
     checkout.git("commit", "-qam", "record it")
     adopt(checkout.path)
     assert not has_object(offline, lib.url, checkout.id("HEAD:lib"))
+
+
+@pytest.mark.parametrize("fetch_again", [False, True])
+def test_a_colleagues_commit_stays_local_although_a_submodule_records_it(
+        user, lib, publish, adopt, offline, fetch_again):
+    top = publish("acme/top")
+    top.commit(submodules={"lib": (lib.url, lib.id())})
+    checkout, colleague = user.clone(top.url, "--recursive"), user.clone(lib.url)
+    theirs = work_locally(colleague)
+    checkout.git("-C", "lib", "pull", "-q", "--ff-only", colleague.path, "main")
+    checkout.git("commit", "-qam", "record it")
+    if fetch_again:
+        checkout.git("-C", "lib", "fetch", "-q")
+    adopt(checkout.path)
+    assert not has_object(offline, lib.url, theirs)
 
 
 def test_a_submodule_from_another_host_serves_its_declared_url(user, lib, publish, adopt, offline):

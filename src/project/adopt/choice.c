@@ -202,27 +202,69 @@ static void choose_fetched(struct chooser *chooser)
     view_refs_sort(&chooser->refs);
 }
 
-/* `git gc` packs local tags too. It shows, because it also packs the clone's own branches. */
-static bool has_original_packed_refs(const struct chooser *chooser)
+/* After `git remote set-url`, the remote stands for what was cloned until it is fetched from. */
+static bool was_cloned(const struct chooser *chooser)
 {
-    const struct clone *clone = chooser->clone;
-    for (size_t i = 0; !clone->is_bare && i < clone->packed.count; i++)
-        if (text_after(clone->packed.items[i].name, HEADS))
+    const char *source = chooser->clone->cloned_from;
+    return is_main_remote(chooser) &&
+           (!source || text_equal(source, chooser->remote->repo.name) || (!chooser->fetched.count && !chooser->clone->has_other_sources));
+}
+
+static bool is_by_a_user(const struct chooser *chooser, const struct object *commit)
+{
+    const char *line = strstr(commit->data, "\ncommitter ");
+    const char *email = line ? strchrnul(line, '<') : "";
+    for (size_t i = 0; i < chooser->clone->users.count; i++)
+        if (text_after(email, chooser->clone->users.items[i]))
+            return true;
+    return false;
+}
+
+/*
+ * `git gc` packs local tags too. If the reflog is complete and the clone has one source, a commit
+ * came from there unless a user of the clone made it. Some commands write no reflog entry, so the
+ * committer counts too.
+ */
+static bool must_have_been_fetched(const struct chooser *chooser, const struct oid *tip)
+{
+    SCOPED_OIDS struct oids unknown = {0};
+    if (!chooser->clone->cloned_from || chooser->clone->has_other_sources)
+        return false;
+    walk_history(chooser, tip, &chooser->history, &unknown);
+    for (size_t i = 0; i < unknown.count; i++) {
+        SCOPED_OBJECT struct object commit = {0};
+        struct objects *objects = chooser->walk->objects;
+        if (objects_find(objects, &unknown.items[i]) != OBJECT_ABSENT &&
+            (!objects_read(objects, &unknown.items[i], &commit, IGNORE_ERROR) ||
+             commit.type != OBJECT_COMMIT || is_by_a_user(chooser, &commit)))
             return false;
-    return is_main_remote(chooser);
+    }
+    return true;
+}
+
+/* The value of a tag that git got from this remote, or NULL. */
+static const struct oid *fetched_tag(const struct chooser *chooser, const struct view_ref *tag)
+{
+    const struct oid *id = value_from_upstream(chooser, tag);
+    if (chooser->remote->is_the_clone)
+        return id;
+    return id && was_cloned(chooser) && !has_local_work(chooser, id) &&
+                   (!chooser->clone->was_repacked || must_have_been_fetched(chooser, id))
+               ? id
+               : NULL;
 }
 
 static void choose_tags(struct chooser *chooser)
 {
     const struct view_refs *all = &chooser->clone->refs;
-    bool is_original = has_original_packed_refs(chooser) || chooser->remote->is_the_clone;
+
     CLEANUP(view_refs_free) struct view_refs tags = {0};
     for (size_t i = 0; i < all->count; i++) {
         struct view_ref tag = all->items[i];
         if (!text_after(tag.name, TAGS) || view_refs_find(&chooser->refs, tag.name))
             continue;
-        const struct oid *original = is_original ? value_from_upstream(chooser, &tag) : NULL;
-        if (original && !has_local_work(chooser, original))
+        const struct oid *original = fetched_tag(chooser, &tag);
+        if (original)
             tag.oid = *original;
         else if (!is_trusted(chooser, &tag.oid))
             continue;
@@ -241,8 +283,11 @@ static void choose_claimed(struct chooser *chooser, const struct claims *claims)
         if (!text_equal(claim->repo.name, chooser->remote->repo.name) ||
             objects_find(chooser->walk->objects, &claim->commit) == OBJECT_ABSENT)
             continue;
-        if (is_trusted(chooser, &claim->commit) || ((clone->has_reflog || !claim->may_be_local) &&
-                                                    !has_local_work(chooser, &claim->commit))) {
+        /* A commit that was not made here may still be a colleague's, or a private fork's. */
+        bool is_plausible =
+            !claim->may_be_local || (clone->has_reflog && !clone->has_other_sources);
+        if (is_trusted(chooser, &claim->commit) ||
+            (is_plausible && !has_local_work(chooser, &claim->commit))) {
             trust(chooser, &claim->commit);
             oids_add(&chooser->commits, &claim->commit);
         }

@@ -179,6 +179,23 @@ static bool only_moves_head(const char *message)
     return !text_after(message, "commit") && text_ends_with(message, ": Fast-forward");
 }
 
+/* `git pull` and `git fetch` write their arguments to the reflog. */
+static bool names_a_source(const char *message)
+{
+    return (text_after(message, "pull ") || text_after(message, "fetch ")) &&
+           (strstr(message, " /") || strstr(message, " .") || strstr(message, "://") ||
+            strchr(message, '@'));
+}
+
+static void read_user(struct clone *clone, const char *line)
+{
+    const char *start = strchr(line, '<');
+    const char *end = start ? strchr(start, '>') : NULL;
+    SCOPED char *user = end ? text_slice(start, (size_t)(end + 1 - start)) : NULL;
+    if (user && !strings_contain(&clone->users, user))
+        strings_add(&clone->users, user);
+}
+
 /* A line is "OLD NEW WHO WHEN\tMESSAGE". */
 static bool read_reflog(void *context, const char *path, bool is_directory)
 {
@@ -193,6 +210,8 @@ static bool read_reflog(void *context, const char *path, bool is_directory)
         if (rest && *rest && oid_read(&id, rest + 1) && !(message && only_moves_head(message + 1)))
             oids_add(&clone->made_here, &id);
         clone->has_reflog = true;
+        clone->has_other_sources |= message && names_a_source(message + 1);
+        read_user(clone, lines.items[i]);
     }
     return true;
 }
@@ -213,6 +232,27 @@ static void read_reflogs(struct clone *clone)
     const struct view_ref *stash = view_refs_find(&clone->refs, "refs/stash");
     if (stash)
         oids_add(&clone->made_here, &stash->oid);
+}
+
+static void read_clone_source(struct clone *clone, const struct place *place)
+{
+    SCOPED_STRINGS struct strings lines = {0};
+    SCOPED_REPO_NAME struct repo_name source = {0};
+    read_lines(&lines, clone->directory, "logs/HEAD");
+    const char *url =
+        lines.count ? text_after(strchrnul(lines.items[0], '\t'), "\tclone: from ") : NULL;
+    if (url)
+        clone->cloned_from = text_copy(parse_url(&source, place, url) ? source.name : "");
+}
+
+/* gc packs the clone's own branches. A clone of a tag has none, but gc also leaves these files. */
+static bool was_repacked(const struct clone *clone)
+{
+    for (size_t i = 0; i < clone->packed.count; i++)
+        if (text_after(clone->packed.items[i].name, "refs/heads/"))
+            return true;
+    return has_entry(clone->directory, "objects/info/packs") ||
+           has_entry(clone->directory, "objects/info/commit-graph");
 }
 
 static void add_object_directory(struct clone *clone, const struct place *place, const char *path,
@@ -265,6 +305,9 @@ void clone_set_url(struct clone *clone, const struct repo_name *url)
     for (size_t i = 0; i < clone->fetched.count; i++)
         if (text_equal(clone->fetched.items[i].source, remote->repo.name))
             text_replace(&clone->fetched.items[i].source, url->name);
+    if (clone->cloned_from &&
+        text_equal(clone->cloned_from, remote->repo.name ? remote->repo.name : ""))
+        text_replace(&clone->cloned_from, url->name);
     repo_name_free(&remote->repo);
     repo_name_copy(&remote->repo, url);
 }
@@ -279,6 +322,32 @@ static void drop_local_remotes(struct clone *clone)
             remote_free(&clone->remotes.items[i]);
     }
     clone->remotes.count = count;
+}
+
+/* People rename the remote that they cloned, and give the name "origin" to another. */
+static void choose_main_remote(struct clone *clone)
+{
+    for (size_t i = 0; i < clone->remotes.count; i++)
+        if (text_equal(clone->remotes.items[i].name, "origin"))
+            move_to_front(clone, i);
+    for (size_t i = 0; clone->cloned_from && i < clone->remotes.count; i++) {
+        if (text_equal(clone->remotes.items[i].repo.name, clone->cloned_from)) {
+            move_to_front(clone, i);
+            return;
+        }
+    }
+}
+
+static bool has_several_sources(const struct clone *clone)
+{
+    const char *first = clone->remotes.count ? clone->remotes.items[0].repo.name : NULL;
+    for (size_t i = 0; i < clone->remotes.count; i++)
+        if (!text_equal(clone->remotes.items[i].repo.name, first))
+            return true;
+    for (size_t i = 0; i < clone->fetched.count; i++)
+        if (!text_equal(clone->fetched.items[i].source, first))
+            return true;
+    return false;
 }
 
 static bool check_format(const struct clone *clone, const struct place *place,
@@ -314,11 +383,12 @@ bool clone_read(struct clone *clone, const struct place *place, const char *path
         if (text_after(key, "remote.") && text_ends_with(key + strlen("remote."), ".url"))
             read_remote(clone, place, &config, key);
     }
-    for (size_t i = 0; i < clone->remotes.count; i++)
-        if (text_equal(clone->remotes.items[i].name, "origin"))
-            move_to_front(clone, i);
+    read_clone_source(clone, place);
+    choose_main_remote(clone);
+    size_t configured = clone->remotes.count;
     if (!place->adoption->as)
         drop_local_remotes(clone);
+    clone->has_other_sources = clone->remotes.count < configured;
 
     SCOPED_STRINGS struct strings lines = {0};
     read_lines(&lines, directory, "FETCH_HEAD");
@@ -326,6 +396,8 @@ bool clone_read(struct clone *clone, const struct place *place, const char *path
         read_fetched(clone, place, lines.items[i]);
     read_refs(clone);
     read_reflogs(clone);
+    clone->has_other_sources |= has_several_sources(clone);
+    clone->was_repacked = !clone->is_bare && was_repacked(clone);
     add_object_directory(clone, place, objects, 0);
     return true;
 }
@@ -346,6 +418,8 @@ void clone_free(struct clone *clone)
     view_refs_free(&clone->refs);
     view_refs_free(&clone->packed);
     oids_free(&clone->made_here);
+    strings_free(&clone->users);
+    free(clone->cloned_from);
     strings_free(&clone->object_directories);
     *clone = (struct clone){0};
 }

@@ -35,6 +35,12 @@ struct clone {
     ARRAY(struct clone_fetched) fetched;
     bool has_reflog;
     struct oids made_here; /* The commits that the reflog says were made in this clone. */
+    struct strings users;  /* The "<EMAIL>" of each person in the reflog. */
+    /* The canonical name of what `git clone` copied, or "" for a local path. NULL if the reflog
+     * does not go back to the clone. */
+    char *cloned_from;
+    bool has_other_sources; /* It may have fetched from somewhere other than its main remote. */
+    bool was_repacked;      /* `git gc` has run, so packed-refs may have local tags. */
 
     struct strings object_directories; /* Its own, and its alternates. */
     uint64_t pack_offset;              /* In a bundle: where the pack starts. */
