@@ -90,6 +90,7 @@ static void begin_exchange(struct connection *connection, const struct request_h
                               connection->intercepted,
                               connection->encrypted,
                               .connection = connection->number,
+                              .client_port = connection->port,
                               .balancer = connection->proxy_header,
                               .received_at = connection->client.received_at};
     connection->exchange = exchange_new(&request, connection->wake);
@@ -383,13 +384,14 @@ static void on_deadline(evutil_socket_t fd, short what, void *argument)
     destroy(connection);
 }
 
-void connection_open(struct connection_set *set, int fd, const struct address *client)
+void connection_open(struct connection_set *set, int fd, const struct address *client, int port)
 {
     struct connection *connection = NEW(struct connection);
     connection->set = set;
     static _Atomic uint64_t opened;
     connection->number = ++opened;
     connection->address = *client;
+    connection->port = port;
     connection->parser = parser_new();
     connection->wake = event_new(set->base, -1, 0, on_wake, connection);
     connection->deadline = evtimer_new(set->base, on_deadline, connection);

@@ -22,6 +22,7 @@ struct connection {
     struct event *wake;
     struct event *deadline;
     struct address address;
+    int port;
     struct proxy_header proxy_header;
     uint64_t number;
     struct stream client;

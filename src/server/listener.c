@@ -40,6 +40,7 @@ struct accepted {
     struct loop *loop;
     int fd;
     struct address address;
+    int port;
 };
 
 char *listener_url(const char *listen, int port)
@@ -141,7 +142,7 @@ static void *run_loop(void *argument)
 static void on_accepted(evutil_socket_t unused, short what, void *argument)
 {
     SCOPED struct accepted *accepted = argument;
-    connection_open(&accepted->loop->connections, accepted->fd, &accepted->address);
+    connection_open(&accepted->loop->connections, accepted->fd, &accepted->address, accepted->port);
 }
 
 static void reject_connection(struct acceptor *acceptor, int fd)
@@ -168,10 +169,9 @@ static void assign_connection(struct acceptor *acceptor, int fd, const struct so
     }
     acceptor->service->connection_count++;
     struct accepted *accepted = NEW(struct accepted);
-    int port;
     accepted->loop = &acceptor->loops[acceptor->next_loop++ % acceptor->loop_count];
     accepted->fd = fd;
-    address_from_socket(&accepted->address, &port, peer);
+    address_from_socket(&accepted->address, &accepted->port, peer);
     if (accepted->loop == acceptor->loops)
         on_accepted(-1, 0, accepted);
     else

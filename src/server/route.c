@@ -1,6 +1,7 @@
 #include "route.h"
 
 #include "access.h"
+#include "client_user.h"
 #include "depmirror/base/incidents.h"
 #include "depmirror/files/issued.h"
 #include "depmirror/files/serve.h"
@@ -9,6 +10,7 @@
 #include "depmirror/http/hop.h"
 #include "depmirror/http/replay.h"
 #include "depmirror/http/reply.h"
+#include "depmirror/mirror/adopted.h"
 #include "depmirror/packages/packages.h"
 #include "depmirror/recorder/journal.h"
 #include "depmirror/upstream/dial.h"
@@ -182,6 +184,9 @@ static bool route_upstream(const struct server *server, const struct mirror *mir
     const struct url *url = &target->url;
     SCOPED_POLICY struct policy policy;
     policy_for_request(&policy, mirror, url, &head->headers);
+    policy.without_adopted =
+        !policy_uses_adopted(&policy) || !mirror_overlay(mirror) ||
+        !(server->is_isolated || client_is_own_user(request, mirror->own_port));
     incidents_withhold(policy.credentials.count || policy.no_fallback);
     if (!guard_check_name(mirror, url, error) ||
         !node_check_chain(&mirror->name, headers_get(&head->headers, HOP_VIA), error))

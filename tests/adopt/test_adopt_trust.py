@@ -1,6 +1,7 @@
 """Who gets adopted content, and how upstream confirms it."""
 
 import json
+import os
 import stat
 
 import pytest
@@ -49,6 +50,20 @@ def test_a_server_refuses_it_until_it_is_public(depmirror, user, lib, adopt, off
     assert client.clone(lib.url).verified_head() == lib.id()
     assert client.download(URL) == CONTENT
     assert not list(depmirror.data.glob("adopted/*/git/*/*/*.git"))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_another_user_gets_nothing_from_the_port_of_a_build(depmirror, user, lib, adopt, offline,
+                                                            download):
+    adopt(user.clone(lib.url).path)
+    adopt(download, "--as", URL)
+    status = "curl -q -ks -o /dev/null -w '%{http_code} '"
+    other = f"setpriv --reuid=65534 --regid=65534 --clear-groups {status}"
+    for url in (URL, f"{lib.url}/info/refs?service=git-upload-pack"):
+        script = f"unset CURL_CA_BUNDLE SSL_CERT_FILE; {status} {url}; {other} {url}"
+        assert offline(script) == "200 502"
+    depmirror.build(f"git clone -q {lib.url}", "--offline", "--isolate")
+    offline(f"curl -fsO -x http://[::ffff:127.0.0.1]:${{https_proxy##*:}} {URL}")
 
 
 def test_upstream_sends_only_the_difference(depmirror, origin, user, big, adopt, protocol):

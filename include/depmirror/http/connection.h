@@ -34,7 +34,7 @@ struct connection_set {
 };
 
 /* Takes ownership of `fd`, which must be non-blocking. */
-void connection_open(struct connection_set *set, int fd, const struct address *client);
+void connection_open(struct connection_set *set, int fd, const struct address *client, int port);
 /* Starts a graceful shutdown: each connection is closed after a short idle time. */
 void connection_drain_all(struct connection_set *set);
 void connection_close_all(struct connection_set *set);

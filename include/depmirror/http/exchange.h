@@ -25,6 +25,7 @@ struct request {
     bool tls;                  /* The client uses TLS inside the CONNECT. */
     bool encrypted;            /* The client uses TLS with the listener itself. */
     uint64_t connection;       /* The connection's serial number, never 0. */
+    int client_port;
     struct proxy_header balancer; /* The PROXY header, which sets `client`. Zeroed if none. */
     int64_t began;
     int64_t received_at; /* By clock_now_ns(). The client sent the request before this time. */

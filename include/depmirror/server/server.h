@@ -20,6 +20,7 @@ struct server {
     ARRAY(struct named_lock) named;
     struct mirror for_peers; /* It has no lock, because each node of the fleet applies its own. */
     const struct service *service; /* Set by frontend_switch(). */
+    bool is_isolated; /* It listens in a network namespace that only one build can reach. */
 };
 
 /* Starts no thread. Close the server whether or not this succeeds. */

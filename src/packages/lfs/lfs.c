@@ -74,6 +74,7 @@ serve_with_all_headers(const struct package_call *call,
     SCOPED_POLICY struct policy policy;
     struct package_call own = *call;
     policy_for_request(&policy, call->policy->mirror, call->url, exchange_headers(call->exchange));
+    policy.without_adopted = call->policy->without_adopted;
     policy_add_unknown_headers(&policy, exchange_headers(call->exchange));
     drop_repeats(&policy.credentials);
     own.policy = &policy;
