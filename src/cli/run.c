@@ -151,6 +151,7 @@ static bool open_session(struct session *session, struct error *error)
         !choose_ca(session, error) ||
         !server_open(&session->server, &session->mirror, &session->listener, error))
         return false;
+    session->server.is_isolated = invocation->isolate;
     open_bypass_server(session);
     if (!config->lock.frozen)
         warm_caches_watch(&session->warm_caches, &invocation->command);
@@ -189,6 +190,8 @@ static void find_uses(struct session *session, const struct run_trees *trees, bo
         run_trees_note_uses(trees, journal);
     else
         uses_free(&journal->uses);
+    /* A failed build pins a new archive too, and the next build may not download it again. */
+    run_trees_note_archives(trees, journal);
     if (may_have_repositories(session))
         run_checkouts_find(&journal->uses, &session->mirror, &session->invocation->command,
                            journal->began, succeeded);

@@ -2,9 +2,10 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/git/graph/walk.h"
+#include "depmirror/git/update/adopted.h"
+#include "depmirror/project/archive.h"
 #include "run_summary.h"
 
-#include "depmirror/git/update/adopted.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -170,8 +171,24 @@ void run_trees_note_spares(const struct run_trees *trees, struct journal *journa
     }
 }
 
+void run_trees_note_archives(const struct run_trees *trees, struct journal *journal)
+{
+    for (size_t i = 0; i < journal->subjects.count; i++) {
+        const struct journal_entry *entry = journal_entry_at(journal, i);
+        const char *url = text_after(entry->subject, "file ");
+        if (url && entry->arrived_at && archive_has_extension(url))
+            uses_add_archive(&journal->uses, url, true);
+    }
+    for (size_t i = 0; i < trees->declared.count; i++) {
+        const struct dependency *each = &trees->declared.items[i];
+        if (each->kind == DEPENDENCY_FILE && archive_has_extension(each->url))
+            uses_add_archive(&journal->uses, each->url, !each->conditional && !each->unused);
+    }
+}
+
 void run_trees_note_uses(const struct run_trees *trees, struct journal *journal)
 {
+
     for (size_t i = 0; i < trees->declared.count; i++) {
         const struct dependency *each = &trees->declared.items[i];
         SCOPED_REPO_NAME struct repo_name repo = {0};

@@ -20,6 +20,8 @@ void run_trees_free(struct run_trees *trees);
 void run_trees_note_spares(const struct run_trees *trees, struct journal *journal);
 /* Tells the journal the declared version of each repository that the build fetched. */
 void run_trees_note_uses(const struct run_trees *trees, struct journal *journal);
+/* Notes the archives that arrived, and the declared ones, which the build may still have. */
+void run_trees_note_archives(const struct run_trees *trees, struct journal *journal);
 /* Warns of what the lock lacks. With `only_refs`, warns only of missing refs of pinned
  * repositories, which may explain a failed build. */
 void run_trees_warn_of_gaps(const struct run_trees *trees, const struct mirror *mirror,

@@ -153,6 +153,15 @@ static void add_repository(json_t *components, const struct lock *lock,
             url);
 }
 
+static void add_file(json_t *components, const struct lock *lock, const struct file_pin *pin)
+{
+    SCOPED char *url = url_redact(pin->url);
+    if (strings_contain(&lock->replaced, pin->url))
+        fprintf(stderr, "note: %s is left out, because the lock marks it as replaced\n", url);
+    else
+        json_array_append_new(components, file_component(pin));
+}
+
 enum exit_status command_sbom(const struct invocation *invocation)
 {
     SCOPED char *path = invocation_lock_path(invocation);
@@ -164,7 +173,7 @@ enum exit_status command_sbom(const struct invocation *invocation)
     for (size_t i = 0; i < lock.repos.count; i++)
         add_repository(components, &lock, lock.repos.items[i]);
     for (size_t i = 0; i < lock.files.count; i++)
-        json_array_append_new(components, file_component(lock.files.items[i]));
+        add_file(components, &lock, lock.files.items[i]);
     output_json(json_pack("{ss ss si s{s{s[{ss ss ss}]}} so}", "bomFormat", "CycloneDX",
                           "specVersion", "1.5", "version", 1, "metadata", "tools", "components",
                           "type", "application", "name", "depmirror", "version", DEPMIRROR_VERSION,

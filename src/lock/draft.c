@@ -172,6 +172,17 @@ void draft_set_marks(struct draft *draft, const struct repo_name *repo,
         add_mark(draft, repo, versions->items[i]);
 }
 
+void draft_set_replaced(struct draft *draft, const char *unsigned_url, bool is_replaced)
+{
+    SCOPED char *key = text_format("file %s replaced", unsigned_url);
+    SCOPED char *line = text_format(LOCK_REPLACED_PREFIX "%s", unsigned_url);
+    struct pin *mark = table_get(&draft->pins, key);
+    if (is_replaced)
+        put(draft, key, line, 0, true);
+    else if (mark)
+        text_replace(&mark->line, NULL);
+}
+
 struct reader {
     struct draft *draft;
     const struct lock *whole;
@@ -207,19 +218,28 @@ static bool is_header(const char *comment)
     return format && text_to_number(format, &number) && number <= LOCK_NEWEST_FORMAT;
 }
 
+/* Returns false for any other comment. The mark of something that has no pin is dropped. */
+static bool read_mark(const struct reader *reader, const char *comment)
+{
+    CLEANUP(used_mark_free) struct used_mark mark = {0};
+    SCOPED char *replaced = replaced_mark_parse(comment);
+    if (!replaced && !used_mark_parse(&mark, comment))
+        return false;
+    buffer_add_text(&reader->draft->first_comments, buffer_text(&reader->draft->last_comments));
+    buffer_clear(&reader->draft->last_comments);
+    const struct repo_pins *pins = replaced ? NULL : lock_find_repo(reader->whole, &mark.repo);
+    if (pins)
+        add_mark(reader->draft, &pins->repo, mark.version);
+    if (replaced && table_get(&reader->whole->files_by_url, replaced))
+        draft_set_replaced(reader->draft, replaced, true);
+    return true;
+}
+
 static bool read_line(void *context, char *line, unsigned number, struct error *error)
 {
     const struct reader *reader = context;
-    CLEANUP(used_mark_free) struct used_mark mark = {0};
-    if (line[0] == '#' && used_mark_parse(&mark, line)) {
-        buffer_add_text(&reader->draft->first_comments, buffer_text(&reader->draft->last_comments));
-        buffer_clear(&reader->draft->last_comments);
-        /* The mark of a repository that was taken out of the lock is dropped. */
-        const struct repo_pins *pins = lock_find_repo(reader->whole, &mark.repo);
-        if (pins)
-            add_mark(reader->draft, &pins->repo, mark.version);
+    if (line[0] == '#' && read_mark(reader, line))
         return true;
-    }
     const char *comment = line[0] == '#' ? line : strstr(line, " #");
     if (comment && !is_header(comment))
         buffer_format(&reader->draft->last_comments, "%s\n", strchr(comment, '#'));

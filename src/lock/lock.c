@@ -205,8 +205,22 @@ void used_mark_free(struct used_mark *mark)
     free(mark->version);
 }
 
+char *replaced_mark_parse(const char *comment)
+{
+    SCOPED_STRINGS struct strings words = {0};
+    SCOPED_URL struct url url = {0};
+    strings_split(&words, comment + strspn(comment, "#"), " \t");
+    return words.count == 2 && strcasecmp(words.items[0], "replaced:") == 0 &&
+                   url_parse(&url, words.items[1], IGNORE_ERROR)
+               ? url_unsigned(&url)
+               : NULL;
+}
+
 static bool read_comment(struct lock *lock, const char *comment, struct error *error)
 {
+    char *replaced = replaced_mark_parse(comment);
+    if (replaced)
+        strings_add_owned(&lock->replaced, replaced);
     struct used_mark mark;
     if (used_mark_parse(&mark, comment))
         ARRAY_PUSH(&lock->marks, mark);
@@ -344,6 +358,7 @@ void lock_free(struct lock *lock)
     for (size_t i = 0; i < lock->marks.count; i++)
         used_mark_free(&lock->marks.items[i]);
     free(lock->marks.items);
+    strings_free(&lock->replaced);
     free(lock->answers.items);
     table_free(&lock->answers_by_request, NULL);
     free(lock->repos.items);

@@ -1,5 +1,7 @@
 #include "depmirror/lock/used.h"
 
+#include "depmirror/lock/versioned_url.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +18,16 @@ void uses_add(struct uses *uses, const struct repo_name *repo, enum evidence evi
     ARRAY_PUSH(uses, use);
 }
 
+void uses_add_archive(struct uses *uses, const char *url, bool is_certain)
+{
+    SCOPED_URL struct url parsed = {0};
+    /* One npm project often has several versions of a package. */
+    if (url_parse(&parsed, url, IGNORE_ERROR) &&
+        !(strstr(url, "/-/") && text_ends_with(url, ".tgz")))
+        strings_add_owned(is_certain ? &uses->archives : &uses->possible_archives,
+                          url_unsigned(&parsed));
+}
+
 void uses_free(struct uses *uses)
 {
     for (size_t i = 0; i < uses->count; i++) {
@@ -23,6 +35,8 @@ void uses_free(struct uses *uses)
         free(uses->items[i].name);
     }
     free(uses->items);
+    strings_free(&uses->archives);
+    strings_free(&uses->possible_archives);
     *uses = (struct uses){0};
 }
 
@@ -177,10 +191,65 @@ static void add_change(struct version_changes *changes, const struct repo_name *
         SCOPED char *from = describe(before, repo, with_commit);
         SCOPED char *to = describe(after, repo, with_commit);
         if (from && !text_equal(from, to)) {
-            ARRAY_PUSH(changes, (struct version_change){repo_name_display(repo), text_copy(from),
-                                                        text_copy(to ? to : "unknown")});
+            char *url = repo_name_display(repo);
+            ARRAY_PUSH(changes,
+                       (struct version_change){url, text_copy(strrchr(url, '/') + 1),
+                                               text_copy(from), text_copy(to ? to : "unknown")});
             return;
         }
+    }
+}
+
+/* Returns NULL if there are several, since they may be the parts or variants of something. */
+static const char *find_replaced(const struct lock *before, const struct uses *uses,
+                                 const struct versioned_url *successor)
+{
+    const char *found = NULL;
+    size_t common = strcspn(successor->pattern, " ");
+    for (size_t i = 0; i < before->files.count; i++) {
+        const char *url = before->files.items[i]->url;
+        SCOPED_VERSIONED_URL struct versioned_url old = {0};
+        if (strncmp(url, successor->pattern, common) == 0)
+            versioned_url_parse(&old, url);
+        if (!versioned_url_difference(&old, successor) || strings_contain(&before->replaced, url) ||
+            strings_contain(&uses->archives, url) || strings_contain(&uses->possible_archives, url))
+            continue;
+        if (found)
+            return NULL;
+        found = url;
+    }
+    return found;
+}
+
+/* `url` is new in the lock, or is used again after it was replaced. */
+static void mark_replaced(struct draft *draft, const struct uses *uses, const char *url,
+                          const struct lock *before, struct version_changes *changes)
+{
+    SCOPED_VERSIONED_URL struct versioned_url new = {0};
+    SCOPED_VERSIONED_URL struct versioned_url old = {0};
+    versioned_url_parse(&new, url);
+    const char *replaced = new.pattern ? find_replaced(before, uses, &new) : NULL;
+    if (!replaced)
+        return;
+    versioned_url_parse(&old, replaced);
+    draft_set_replaced(draft, replaced, true);
+    ARRAY_PUSH(changes, (struct version_change){text_copy(url), text_copy(new.name),
+                                                text_copy(versioned_url_difference(&old, &new)),
+                                                text_copy(versioned_url_difference(&new, &old))});
+}
+
+static void mark_archives(struct draft *draft, const struct uses *uses, const struct lock *pinned,
+                          const struct lock *before, struct version_changes *changes)
+{
+    for (size_t i = 0; i < pinned->files.count; i++) {
+        const char *url = pinned->files.items[i]->url;
+        if (table_get(&before->files_by_url, url) && !strings_contain(&before->replaced, url))
+            continue;
+        bool is_used = strings_contain(&uses->archives, url);
+        if (is_used || strings_contain(&uses->possible_archives, url))
+            draft_set_replaced(draft, url, false);
+        if (is_used)
+            mark_replaced(draft, uses, url, before, changes);
     }
 }
 
@@ -193,6 +262,7 @@ void used_mark_draft(struct draft *draft, const struct uses *uses, const struct 
         return;
     for (size_t i = 0; i < pinned.repos.count; i++)
         mark_repository(draft, pinned.repos.items[i], uses);
+    mark_archives(draft, uses, &pinned, before, changes);
     if (!before->marks.count || !draft_to_lock(draft, &marked, "", IGNORE_ERROR))
         return;
     for (size_t i = 0; i < marked.repos.count; i++)
@@ -201,8 +271,7 @@ void used_mark_draft(struct draft *draft, const struct uses *uses, const struct 
 
 char *version_change_text(const struct version_change *change)
 {
-    char *text =
-        text_format("%s %s -> %s", strrchr(change->url, '/') + 1, change->from, change->to);
+    char *text = text_format("%s %s -> %s", change->name, change->from, change->to);
     text_sanitize(text);
     return text;
 }
@@ -211,6 +280,7 @@ void version_changes_free(struct version_changes *changes)
 {
     for (size_t i = 0; i < changes->count; i++) {
         free(changes->items[i].url);
+        free(changes->items[i].name);
         free(changes->items[i].from);
         free(changes->items[i].to);
     }

@@ -1,5 +1,6 @@
 #include "depmirror/recorder/excuses.h"
 
+#include "depmirror/lock/versioned_url.h"
 #include "probes.h"
 
 #include <ctype.h>
@@ -123,6 +124,17 @@ static bool are_on_one_forge(const struct journal_entry *a, const struct journal
            strncmp(first, second, strcspn(first, "/") + 1) == 0;
 }
 
+/* A project may give the file of each release the same name. A plain number may be a mirror's. */
+static bool are_two_releases(const struct journal_entry *a, const struct journal_entry *b)
+{
+    SCOPED_VERSIONED_URL struct versioned_url first = {0};
+    SCOPED_VERSIONED_URL struct versioned_url second = {0};
+    versioned_url_parse(&first, url_of(a));
+    versioned_url_parse(&second, url_of(b));
+    const char *version = versioned_url_difference(&first, &second);
+    return version && strchr(version, '.');
+}
+
 static bool arrived_later(const struct journal *journal, const struct arrivals *arrivals,
                           const struct journal_entry *entry, uint64_t failed_at)
 {
@@ -134,7 +146,7 @@ static bool arrived_later(const struct journal *journal, const struct arrivals *
     SCOPED char *name = mirror_name(entry);
     struct journal_entry *other = table_get(&arrivals->by_name, name);
     return other && other != entry && !are_on_one_forge(entry, other) &&
-           arrival_of(journal, other) > failed_at;
+           !are_two_releases(entry, other) && arrival_of(journal, other) > failed_at;
 }
 
 /* A pattern may match the URL from its start or from after any slash, up to a slash or its end. */

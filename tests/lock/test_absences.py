@@ -156,6 +156,7 @@ def test_a_probe_or_a_spare_mirror_is_no_failure(depmirror, origin, requests):
 @pytest.mark.parametrize("requests", [
     "-o/one/archive/v1.zip +o/two/archive/v1.zip",
     "+one/a-1.zip -two/a-1.zip",
+    "-download/v1.0/tool.zip +download/v2.0/tool.zip",
     "-one/get.php?id=1 +two/get.php?id=2",
     "!simple/lib/ +simple/other/",
     "-go/x.test/lib/@v/list +go/x.test/other/@v/v1.0.0.zip",

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import pin_ref
+from support import pin_ref, tarball
 
 
 def mark(repository, version):
@@ -123,3 +123,71 @@ def test_lock_refuses_to_update_what_it_cannot_find(depmirror, lib, archive):
     assert depmirror.lock.read_text() == before
     lock_tree(depmirror, f"--update={lib.url}.git")
     assert "run --update" in lock_tree(depmirror, f"--update={archive.url}", status=1).stderr
+
+
+def add_archives(origin, *paths):
+    urls = [f"https://files.test/{path}" for path in paths]
+    for url in urls:
+        origin.add_file(url, tarball({"z/a.txt": url.encode()}))
+    return urls
+
+
+def download(depmirror, *urls, status=0):
+    script = "".join(f"curl -fsO {url}; " for url in urls)
+    return depmirror.build(f"{script}exit {status}", status=status).stderr
+
+
+def listed_urls(depmirror):
+    bom = json.loads(depmirror.run("sbom", "--lock", depmirror.lock).stdout)
+    return {each["externalReferences"][0]["url"] for each in bom["components"]}
+
+
+@pytest.mark.parametrize("old, new, change", [
+    ("zlib-1.2.13.tar.gz", "zlib-1.3.tar.gz", "zlib 1.2.13 -> 1.3"),
+    ("o/fmt/archive/refs/tags/v9.zip", "o/fmt/archive/refs/tags/v10.0-rc1.zip",
+     "fmt v9 -> v10.0-rc1"),
+    ("1.82.0/boost_1_82_0.7z", "1.83.0/boost_1_83_0.7z", "boost 1_82_0 -> 1_83_0"),
+    ("o/lib/archive/0a1b2c3d.tgz", "o/lib/archive/ffee0011.tgz", "lib 0a1b2c3d -> ffee0011"),
+])
+def test_a_new_version_of_an_archive_replaces_the_old_one(depmirror, origin, old, new, change):
+    old, new = add_archives(origin, old, new)
+    download(depmirror, old)
+    assert f"depmirror: {change}\n" in download(depmirror, new, status=1)
+    assert listed_urls(depmirror) == {new}
+    assert "wrote" not in download(depmirror, new)
+    depmirror.build(f"curl -fsO {old}", "--frozen", "--offline")
+    download(depmirror, old)
+    assert listed_urls(depmirror) == {old}
+    download(depmirror, old, new)
+    assert listed_urls(depmirror) == {old, new}
+
+
+@pytest.mark.parametrize("paths", [
+    "z-1.2-x86_64.tar.gz z-1.2-arm64.tar.gz",
+    "z-cuda11.8.tar.gz z-cuda12.1.tar.gz",
+    "part-1.zip part-2.zip part-3.zip",
+    "z/-/z-1.0.0.tgz z/-/z-2.0.0.tgz",
+], ids=["platforms", "variants", "parts", "npm"])
+def test_other_archives_replace_nothing(depmirror, origin, paths):
+    urls = add_archives(origin, *paths.split())
+    download(depmirror, *urls[:-1])
+    assert "->" not in download(depmirror, urls[-1])
+    assert listed_urls(depmirror) == set(urls)
+
+
+def test_the_tree_tells_which_version_of_an_archive_is_used(depmirror, origin):
+    def declare_archive(url):
+        (depmirror.home / "CMakeLists.txt").write_text(
+            f"include(FetchContent)\nFetchContent_Declare(z URL {url})\n"
+            "FetchContent_MakeAvailable(z)\n")
+
+    old, new = add_archives(origin, "z-1.2.tar.gz", "z-1.3.tar.gz")
+    declare_archive(old)
+    lock_tree(depmirror)
+    declare_archive(new)
+    assert "z 1.2 -> 1.3\n" in lock_tree(depmirror).stdout
+    assert "unchanged" in lock_tree(depmirror, "--update").stdout
+    assert listed_urls(depmirror) == {new}
+    declare_archive(old)
+    assert "z 1.3 -> 1.2\n" in download(depmirror)
+    assert listed_urls(depmirror) == {old}

@@ -240,7 +240,7 @@ class Depmirror:
     def pins(self) -> list[str]:
         """The lines of the lock, without its header and the marks of used versions."""
         lines = self.lock.read_text().splitlines()[1:]
-        return [line for line in lines if not line.startswith("# used: ")]
+        return [line for line in lines if not line.startswith(("# used: ", "# replaced: "))]
 
     def move_to_an_empty_mirror(self) -> None:
         self.stop()

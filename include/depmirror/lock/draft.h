@@ -34,6 +34,9 @@ bool draft_pin_answer(struct draft *draft, const struct answer_pin *pin);
 void draft_set_marks(struct draft *draft, const struct repo_name *repo,
                      const struct strings *versions);
 
+/* Adds or removes the mark of an archive that another version has replaced. */
+void draft_set_replaced(struct draft *draft, const char *unsigned_url, bool is_replaced);
+
 /* Adds another draft's pins. On a conflict, the other draft wins only if `replace` is set. */
 void draft_merge(struct draft *draft, const struct draft *other, bool replace);
 /* Removes each pin for which `choose` returns true. Its `subject` is "git URL" or "file URL". */

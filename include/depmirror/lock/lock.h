@@ -56,12 +56,19 @@ struct used_mark {
 bool used_mark_parse(struct used_mark *mark, const char *comment);
 void used_mark_free(struct used_mark *mark);
 
+/* A line that says that another version of an archive has taken its place; see lock/used.h. */
+#define LOCK_REPLACED_PREFIX "# replaced: "
+
+/* Returns the archive's URL, or NULL if the comment is not such a line. */
+char *replaced_mark_parse(const char *comment);
+
 /* A zeroed lock is empty. A loaded lock never changes. */
 struct lock {
     ARRAY(struct repo_pins *) repos;
     ARRAY(struct file_pin *) files;
     ARRAY(struct answer_pin *) answers;
     ARRAY(struct used_mark) marks;
+    struct strings replaced; /* The URLs of the archives that are marked as replaced. */
     struct table repos_by_name;
     struct table files_by_url;
     struct table answers_by_request;

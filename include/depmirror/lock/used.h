@@ -4,6 +4,11 @@
  *
  *     # used: https://github.com/gflags/gflags refs/tags/v2.2.2
  *
+ * Each version of an archive has its own URL, so a new version adds a pin. The old pin stays,
+ * because another build may still need it, and is marked:
+ *
+ *     # replaced: https://example.org/zlib-1.2.tar.gz
+ *
  * A mark changes nothing that is served. So it is written as a comment, which every version of
  * depmirror reads rightly, and it needs no newer lock format.
  */
@@ -30,11 +35,14 @@ struct use {
 
 struct uses {
     ARRAY_MEMBERS(struct use);
+    struct strings archives; /* The URLs, as pins spell them, of the archives that it uses. */
+    struct strings possible_archives; /* A build file names these under a condition. */
 };
 
 /* One of `name` and `commit` may be NULL. */
 void uses_add(struct uses *uses, const struct repo_name *repo, enum evidence evidence,
               const char *name, const struct oid *commit);
+void uses_add_archive(struct uses *uses, const char *url, bool is_certain);
 void uses_free(struct uses *uses);
 
 struct used_version {
@@ -53,6 +61,7 @@ void used_versions_free(struct used_versions *versions);
 
 struct version_change {
     char *url;
+    char *name; /* such as "gflags" */
     char *from; /* such as "v2.2.1", "main@1a2b3c4d5e6f" or "1a2b3c4d5e6f" */
     char *to;
 };
@@ -67,7 +76,8 @@ void version_changes_free(struct version_changes *changes);
 
 /*
  * Replaces the marks of each pinned repository that `uses` tells something about. Adds to `changes`
- * the repositories whose versions then differ from those marked in `before`.
+ * the repositories whose versions then differ from those marked in `before`, and the archives that
+ * have replaced another.
  */
 void used_mark_draft(struct draft *draft, const struct uses *uses, const struct lock *before,
                      struct version_changes *changes);

@@ -3,12 +3,13 @@
 #include "depmirror/base/child.h"
 #include "depmirror/files/answer_record.h"
 #include "depmirror/git/graph/walk.h"
+#include "depmirror/git/update/adopted.h"
 #include "depmirror/git/update/update.h"
+#include "depmirror/project/archive.h"
 #include "depmirror/project/paths.h"
 #include "depmirror/store/objects.h"
 #include "depmirror/upstream/transfer.h"
 
-#include "depmirror/git/update/adopted.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -294,6 +295,8 @@ bool pin_file(struct pinning *pinning, const struct dependency *dependency,
                 return false;
             draft_pin_file(&pinning->pins, request.pin ? request.pin->url : bare,
                            &file->record.hash, (uint64_t)file->record.size);
+            if (archive_has_extension(bare))
+                uses_add_archive(&pinning->uses, bare, true);
             record_subject(pinning, draft_file_subject(&url));
             return true;
         }
