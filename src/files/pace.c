@@ -57,7 +57,7 @@ bool pace_update(struct pace *pace, const struct pace_sample *sample)
     pace->updated_at = sample->now;
     if (!pace->window.connections && sample->all_receiving)
         pace->window = *sample;
-    if (!pace->window.connections || !window_is_complete(pace, sample))
+    if (!sample->connections || !pace->window.connections || !window_is_complete(pace, sample))
         return true;
 
     int64_t length = sample->now - pace->window.now;

@@ -18,8 +18,8 @@ static unsigned level_on(struct link link, uint64_t size, unsigned limit)
     struct pace_sample sample = {.missing = size, .all_receiving = true, .limit = limit};
     unsigned proven = 1;
     for (sample.now = STEP_MS; sample.now < 10000; sample.now += STEP_MS) {
-        int64_t step =
-            MIN(link.each, link.total / (pace.level + link.other_connections)) * STEP_MS / 1000;
+        int64_t step = MIN(link.each, link.total / MAX(pace.level + link.other_connections, 1)) *
+                       STEP_MS / 1000;
         sample.connections = pace.level;
         sample.received += step * pace.level;
         sample.others += step * link.other_connections;
