@@ -35,7 +35,7 @@ static const struct help helps[] = {
       OFFLINE, NETWORK, CONFIG}},
     {"adopt", "[OPTION...] PATH...",
      "Fills the mirror from clones, build trees and archives that are already on disk.\n"
-     "It needs no network, and does not change them.",
+     "It does not change them, and it needs no network.",
      "depmirror adopt ~/Paddle third_party.tar.gz\n"
      "depmirror adopt --as https://example.org/zlib-1.3.tar.gz zlib-1.3.tar.gz",
      {{"--lock", "check files against this lock"}, CONFIG}},
@@ -70,12 +70,12 @@ static const struct help helps[] = {
     {"scan", "[OPTION...] DIR",
      "Lists what a source tree will fetch, from its submodules, CMake files and Meson wraps.\n"
      "It needs no network, and runs no code from the tree.",
-     "depmirror scan . -DWITH_GPU=OFF",
+     "depmirror scan . --platform host -DWITH_GPU=OFF",
      {{0}}},
     {"lock", "[OPTION...] DIR",
      "Scans a source tree, fetches its dependencies into the mirror, and pins them in\n"
      "depmirror.lock. If you can build the tree, `depmirror run` is more exact.",
-     "depmirror lock . -DWITH_GPU=OFF",
+     "depmirror lock . --platform host -DWITH_GPU=OFF",
      {{"--lock", "write this lock instead of depmirror.lock"}, OFFLINE, NETWORK, CONFIG}},
     {"serve", "[OPTION...]",
      "Runs the server in the foreground. Its status page is http://127.0.0.1:8417/-/.",

@@ -198,7 +198,7 @@ static void add_totals(struct buffer *page)
     uint64_t failures = incidents_total();
     buffer_format(page,
                   "<dl><div><dt>Sent to clients</dt><dd>%s</dd></div>"
-                  "<div><dt>Fetched from upstream</dt><dd>%s</dd></div>"
+                  "<div><dt>From upstream</dt><dd>%s</dd></div>"
                   "<div><dt>Traffic saved</dt><dd>%s</dd></div>"
                   "<div><dt>Requests</dt><dd>%" PRIu64 "</dd></div>"
                   "<div><dt>Failed</dt><dd>%" PRIu64 "</dd></div></dl>"
@@ -302,7 +302,8 @@ static void add_setup(struct buffer *page, const struct contact *contact)
     SCOPED char *key_word = text_shell_quote(key);
     html_add(page,
              "<section id='setup'><h2>Set up a client</h2>"
-             "<p>For git, curl, wget, CMake, pip and npm, run this in the shell or container:</p>"
+             "<p>For git, curl, wget, CMake and package managers, run this in the shell or "
+             "container:</p>"
              "<pre>eval \"$(curl -fsS {})\"</pre>"
              "<p>For git only, with no CA to trust:</p><pre>git config --global {} "
              "https://</pre></section>",

@@ -65,6 +65,9 @@ def test_each_problem_in_the_readme_has_a_command_that_solves_it(
     follow(lines.pop("check"), here / "top")
     assert (here / "top/lib/log.txt").exists()
 
+    follow(f"{lines.pop('adopt').replace('PATH', 'top')} --data adopted", here)
+    follow(f"depmirror run --data adopted --offline -- git clone {lib.url}", here / "offline")
+
     follow(lines.pop("export"), here)
     (here / "depmirror.lock").unlink()
     follow(f"{lines.pop('import')} --data other", here)

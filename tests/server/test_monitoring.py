@@ -146,7 +146,7 @@ def test_the_traffic_saved_leaves_out_what_upstream_sent(server, client, archive
         client.download(archive.url)
         server.wait_for_log("GET", archive.url, count=times)
         shown = totals(server)
-        assert (shown["Traffic saved"], shown["Fetched from upstream"]) == (saved, "300.0 KiB")
+        assert (shown["Traffic saved"], shown["From upstream"]) == (saved, "300.0 KiB")
 
 
 def test_the_count_of_failures_agrees_with_their_list(server, client, origin):
