@@ -46,6 +46,26 @@ def test_an_archive_of_clones_is_searched(depmirror, user, lib, adopt, offline, 
     assert offline(f"git clone -q {lib.url} c; git -C c rev-parse HEAD") == lib.id()
 
 
+@pytest.mark.parametrize("separator", ["/", "\\"])
+def test_a_zip_from_another_system_is_read(user, lib, adopt, sandbox, separator):
+    clone, path = user.clone(lib.url).path, sandbox.path("archive")
+    with zipfile.ZipFile(path, "w") as archive:
+        for file in filter(lambda each: each.is_file(), clone.rglob("*")):
+            parts = ["第三方", *file.relative_to(clone).parts]
+            archive.writestr(separator.join(parts), file.read_bytes())
+            archive.writestr("/".join(["__MACOSX", *parts[:-1], f"._{file.name}"]), b"notes")
+    report = adopt(path)
+    assert [each["path"] for each in report["adopted"]] == [f"{path}:第三方"]
+    assert report["skipped"] == []
+
+
+@pytest.mark.parametrize("options", [[], ["--bare"]])
+def test_a_packed_clone_is_no_download_unless_its_url_names_one(user, lib, adopt, sandbox, options):
+    path = pack(sandbox, user.clone(lib.url, *options).path)
+    assert [each["kind"] for each in adopt(path, "--as", lib.url)["adopted"]] == ["git"]
+    assert [each["kind"] for each in adopt(path, "--as", f"{lib.url}.tar")["adopted"]] == ["file"]
+
+
 @pytest.mark.parametrize("way", ["gitdir", "commondir", "alternates", "link", "relative link"])
 def test_nothing_is_followed_out_of_an_archive(depmirror, user, lib, adopt, sandbox, way):
     outside = user.clone(lib.url).path / ".git"

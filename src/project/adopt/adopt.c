@@ -7,10 +7,12 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/mirror/adopted.h"
+#include "depmirror/project/archive.h"
 #include "depmirror/project/gateway_url.h"
 #include "depmirror/project/paths.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,6 +23,17 @@ static bool names_a_repository(const char *url)
 {
     SCOPED char *https = repo_name_https_spelling(url);
     return https || text_ends_with(url, ".git") || text_ends_with(url, ".git/");
+}
+
+/* As a download, a packed clone would be stored with all its local work. */
+static bool is_a_download(const struct place *place, int fd)
+{
+    const char *as = place->adoption->as;
+    SCOPED_URL struct url url = {0};
+    return !names_a_repository(as) && (archive_has_extension(as) || strchr(as, '?') ||
+                                       (url_parse(&url, as, IGNORE_ERROR) &&
+                                        lock_find_file(&place->adoption->mirror->lock, &url)) ||
+                                       !unpack_has_repository(fd));
 }
 
 bool adopt_check(const char *path, const char *as, struct error *error)
@@ -161,7 +174,9 @@ static void adopt_files(const struct place *place, const struct search *search,
             (is_in_a_build(tree, path) && downloads_adopt_by_name(&downloads, path)))
             continue;
         place_skip(place, path, NULL,
-                   AS_HINT "; to search it for clones, run `depmirror adopt PATH`",
+                   place->is_archive ? "unpack the outer archive, and adopt this file by itself"
+                                     : AS_HINT
+                       "; to search it for clones, run `depmirror adopt PATH`",
                    "no build file, pin or declared hash gives its URL");
     }
 }
@@ -226,7 +241,7 @@ static void adopt_file(const struct place *place)
         return;
     }
     downloads_read_declared(&downloads, ".");
-    if (as && !names_a_repository(as))
+    if (as && is_a_download(place, fd))
         downloads_adopt(&downloads, place->root, as);
     else if (!as && downloads_adopt_by_hash(&downloads, place->root))
         return;

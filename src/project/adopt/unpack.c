@@ -2,6 +2,7 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/project/archive.h"
+#include "depmirror/project/archive_names.h"
 #include "depmirror/project/paths.h"
 #include "depmirror/store/reserve.h"
 
@@ -9,6 +10,7 @@
 #include <archive_entry.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -39,9 +41,28 @@ bool unpack_is_archive(int fd)
 {
     struct archive *archive = archive_open(fd, false);
     struct archive_entry *entry;
-    bool is_archive = archive && archive_read_next_header(archive, &entry) >= ARCHIVE_WARN;
+    bool is_archive = archive && archive_next_entry(archive, &entry) >= ARCHIVE_WARN;
     archive_read_free(archive);
     return is_archive;
+}
+
+bool unpack_has_repository(int fd)
+{
+    static const char *const patterns[] = {"*.git/HEAD", "*/.git/HEAD", "packed-refs",
+                                           "*/packed-refs"};
+    struct archive *archive = archive_open(fd, false);
+    struct archive_entry *entry;
+    bool found = false;
+    for (int status; archive && !found &&
+                     ((status = archive_next_entry(archive, &entry)) == ARCHIVE_OK ||
+                      status == ARCHIVE_WARN);) {
+        const char *name = archive_entry_pathname(entry);
+        const char *rest = name ? text_after(name, "./") : NULL;
+        for (size_t i = 0; name && i < COUNT_OF(patterns); i++)
+            found |= fnmatch(patterns[i], rest ? rest : name, FNM_PATHNAME) == 0;
+    }
+    archive_read_free(archive);
+    return found;
 }
 
 static void refuse(struct unpacker *unpacker, const char *name, const char *reason)
@@ -149,7 +170,7 @@ static bool unpack_entries(struct unpacker *unpacker, struct error *error)
 {
     struct archive_entry *entry;
     for (size_t count = 0;; count++) {
-        int status = archive_read_next_header(unpacker->archive, &entry);
+        int status = archive_next_entry(unpacker->archive, &entry);
         if (status == ARCHIVE_EOF)
             return true;
         if (status < ARCHIVE_WARN || status == ARCHIVE_RETRY)
@@ -158,9 +179,12 @@ static bool unpack_entries(struct unpacker *unpacker, struct error *error)
         if (count == ENTRY_LIMIT || size > unpacker->limit - unpacker->written)
             return fail_as_too_large(unpacker, error);
         const char *name = archive_entry_pathname(entry);
-        name = name ? name : archive_entry_pathname_utf8(entry);
+        if (name && text_after(name, "__MACOSX/"))
+            continue; /* Finder's notes on each file. */
         SCOPED char *path = name ? path_for(unpacker, name) : NULL;
-        if (name && !path)
+        if (!name)
+            refuse(unpacker, "?", "has a name that cannot be read");
+        else if (!path)
             refuse(unpacker, name, "leads out of the archive");
         if (path && !text_equal(path, unpacker->place->root) &&
             !(grow(unpacker, DISK_BLOCK, error) &&

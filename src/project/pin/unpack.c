@@ -4,6 +4,7 @@
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/project/archive.h"
+#include "depmirror/project/archive_names.h"
 #include "depmirror/project/paths.h"
 
 #include <archive.h>
@@ -155,7 +156,7 @@ bool pin_unpack_archive(int fd, const char *directory, char **top, struct error 
     if (!archive)
         return true;
     int64_t inflated = 0;
-    for (int status; (status = archive_read_next_header(archive, &entry)) != ARCHIVE_EOF;) {
+    for (int status; (status = archive_next_entry(archive, &entry)) != ARCHIVE_EOF;) {
         if (status < ARCHIVE_WARN || status == ARCHIVE_RETRY)
             return archive_failed(archive, error);
         int64_t size = MAX(archive_entry_size(entry), 0);
