@@ -153,17 +153,31 @@ bool packs_stage(const struct repository *repository, const char *path, bool *in
     return packs_stage_and_list(repository, path, intact, NULL, error);
 }
 
-bool packs_stage_and_list(const struct repository *repository, const char *path, bool *intact,
-                          struct oids *staged, struct error *error)
+static bool stage_file(const struct repository *repository, const char *path, bool *intact,
+                       struct oids *staged, struct error *error)
 {
     SCOPED_FD int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
-    bool done = stage(repository, fd, intact, staged, error);
+    if (!stage(repository, fd, intact, staged, error))
+        return false;
+    unlink(path);
+    return true;
+}
+
+bool packs_stage_and_list(const struct repository *repository, const char *path, bool *intact,
+                          struct oids *staged, struct error *error)
+{
+    bool done = stage_file(repository, path, intact, staged, error);
     /* On a full disk, free the space even though the download is lost. */
-    if (done || error->kind == ERROR_DISK_FULL)
+    if (!done && error->kind == ERROR_DISK_FULL)
         unlink(path);
     return done;
+}
+
+bool packs_stage_served(const struct repository *repository, const char *path, struct error *error)
+{
+    return stage_file(repository, path, &(bool){true}, NULL, error);
 }
 
 bool packs_adopt(const struct repository *repository, const char *objects, struct error *error)

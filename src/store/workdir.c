@@ -117,6 +117,15 @@ bool workdir_lock(struct workdir *workdir, const struct store *store, enum workd
     return create_and_lock(workdir, path, fs_make_directory, error);
 }
 
+bool workdir_try_lock(struct workdir *workdir, const struct store *store, enum workdir_kind kind,
+                      const char *key)
+{
+    SCOPED char *path = path_of(store, kind, key);
+    int fd = lock_directory(path, LOCK_EX | LOCK_NB);
+    *workdir = fd < 0 ? (struct workdir){0} : (struct workdir){text_copy(path), fd};
+    return fd >= 0;
+}
+
 static struct sha256 random_name(void)
 {
     unsigned char bytes[NAME_DIGITS / 2];
@@ -263,6 +272,11 @@ static bool is_resumable(enum workdir_kind kind)
     return kind == WORKDIR_FILL || kind == WORKDIR_DOWNLOAD;
 }
 
+static bool has_deferred_pack(int directory)
+{
+    return faccessat(directory, WORKDIR_DEFERRED, F_OK, 0) == 0;
+}
+
 static void sweep_outside(const char *directory)
 {
     SCOPED_STRINGS struct strings names = {0};
@@ -295,7 +309,7 @@ void workdir_sweep(const struct store *store)
         SCOPED char *path = store_path(store, "tmp/%s", names.items[i]);
         SCOPED_FD int fd = lock_directory(path, LOCK_EX | LOCK_NB);
         struct stat status;
-        if (fd < 0 || fstat(fd, &status) != 0)
+        if (fd < 0 || fstat(fd, &status) != 0 || has_deferred_pack(fd))
             continue;
         if (is_resumable(kind) && time(NULL) - status.st_mtime < RESUMABLE_SECONDS)
             rmdir(path); /* if there is nothing to resume */
@@ -315,7 +329,7 @@ void workdir_list_resumable(const struct store *store, struct strings *names)
             continue;
         SCOPED char *path = store_path(store, "tmp/%s", all.items[i]);
         SCOPED_FD int fd = lock_directory(path, LOCK_SH | LOCK_NB);
-        if (fd >= 0)
+        if (fd >= 0 && !has_deferred_pack(fd))
             strings_add(names, all.items[i]);
     }
 }

@@ -48,7 +48,7 @@ static void add_fallback(struct retry *retry, const char *name, const char *sett
     if (!rest)
         return;
     SCOPED char *text = text_format("%s%s", rule.url, rest);
-    struct source source = {0};
+    struct source source = {.is_trusted = rule.trusted};
     if (use == FALLBACK_TRUSTED && !rule.trusted)
         retry->skipped_untrusted = true;
     else if (url_parse(&source.url, text, IGNORE_ERROR))
@@ -59,7 +59,7 @@ void retry_init(struct retry *retry, const struct policy *policy, const struct u
                 enum fallback_use use, struct progress *progress)
 {
     *retry = (struct retry){.policy = policy, .progress = progress};
-    struct source origin = {0};
+    struct source origin = {.is_trusted = true};
     url_copy(&origin.url, url);
     ARRAY_PUSH(&retry->sources, origin);
 
@@ -99,6 +99,11 @@ const struct url *retry_source(const struct retry *retry)
 bool retry_is_at_origin(const struct retry *retry)
 {
     return retry->current == 0;
+}
+
+bool retry_is_at_trusted_source(const struct retry *retry)
+{
+    return retry->sources.items[retry->current].is_trusted;
 }
 
 struct transfer_options retry_options(const struct retry *retry)

@@ -1,8 +1,15 @@
 """A first fetch reaches the client while it arrives, and is as safe as one from the mirror."""
 
+import errno
+import os
+import signal
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 
 from support import KIB, asks_for_pack, eventually, pin_ref
+from support.differential.git_quirks import lacks_capabilities, speaks_only_v0
 
 pytestmark = pytest.mark.concurrent
 
@@ -79,6 +86,25 @@ def test_a_broken_pack_is_finished_from_the_mirror(server, direct, origin, large
     assert (clone.verified_head(), clone.depth) == (large.id(), expected.depth)
 
 
+def test_a_broken_pack_of_ref_deltas_is_finished_too(server, origin, large):
+    origin.add_quirks(large.url, lacks_capabilities("ofs-delta"), speaks_only_v0)
+    origin.cut(large.url, after=900 * KIB, times=1, only=asks_for_pack)
+    assert server.client().clone(large.url).verified_head() == large.id()
+    assert server.metrics()["depmirror_pack_builds_total"] == 0
+
+
+def test_a_stream_outlasts_a_reload_and_a_gc(depmirror, origin, large):
+    server = depmirror.serve("--config", depmirror.write_config(""))
+    gate, process, _ = start_held_clone(server.client(), origin, large)
+    server.process.send_signal(signal.SIGHUP)
+    server.wait_for_log("reload")
+    depmirror.run("gc", *depmirror.options({"store.quota": "1K"}), status=None)
+    gate.open()
+    process.finish()
+    origin.fail()
+    assert server.client().clone(large.url).verified_head() == large.id()
+
+
 def test_clients_of_both_protocols_share_one_transfer(server, origin, large):
     gate, first, one = start_held_clone(server.client(protocol=0), origin, large)
     second, other = server.client(protocol=2).start_clone(large.url)
@@ -149,6 +175,135 @@ def test_an_untrusted_fallback_is_not_streamed(depmirror, origin, large):
     server = depmirror.serve(settings={"fallback.source": "origin.test https://copy.test"})
     assert server.client().clone(large.url).verified_head() == large.id()
     assert server.metrics()["depmirror_pack_builds_total"] == 1
+
+
+@DEPTHS
+def test_a_trusted_fallback_is_streamed(depmirror, origin, large, depth):
+    origin.add_repository("https://copy.test/acme/large", large.path)
+    origin.answer(large.url, 503, only=asks_for_pack)
+    server = depmirror.serve(settings={"fallback.source": "origin.test https://copy.test trusted"})
+    assert server.client().clone(large.url, *depth).verified_head() == large.id()
+    assert server.metrics()["depmirror_pack_builds_total"] == 0
+
+
+@pytest.mark.parametrize("mark", ["", " trusted"])
+def test_the_history_of_a_fallback_that_is_behind_is_not_taken_for_the_answer(
+        depmirror, origin, large, sandbox, mark):
+    copy = sandbox.path("copy")
+    large.git("clone", "--bare", large.path, copy)
+    origin.add_repository("https://copy.test/acme/large", copy)
+    newer = large.commit()
+    # The origin is back only after the fallback has sent its history.
+    origin.answer(large.url, 503, only=lambda request: (
+        asks_for_pack(request) and len(origin.pack_requests("https://copy.test")) < 2))
+    server = depmirror.serve(settings={"fallback.source": f"origin.test https://copy.test{mark}"})
+    assert server.client().clone(large.url).verified_head() == newer
+
+
+def test_a_clone_has_its_tags_after_a_fetch_that_asked_for_none(depmirror, direct, large):
+    server = depmirror.serve(settings={"refresh.after": "1h"})
+    server.client().fetch_commit(large.url, large.id(), "--depth=1", "--no-tags")
+    ours, theirs = (each.clone(large.url, "--depth=1") for each in (server.client(), direct))
+    assert ours.git("tag") == theirs.git("tag") != ""
+
+
+def test_a_client_that_joins_late_gets_the_tag_that_it_was_shown(server, origin, large):
+    gate, first, _ = start_held_clone(server.client(), origin, large, "--depth=1")
+    large.tag("v2", annotated=True)
+    second, clone = server.client().start_clone(large.url, "--depth=1", "--progress")
+    second.wait_for_line("depmirror: fetching")
+    gate.open()
+    first.finish()
+    second.finish()
+    assert "v2" in clone.git("tag")
+
+
+def test_a_pack_is_not_cached_for_a_tag_that_came_after_it(depmirror, server, large):
+    server.client().clone(large.url, "--depth=1")
+    server.process.send_signal(signal.SIGSTOP)
+    large.tag("v2", annotated=True)
+    depmirror.sync(large.url)
+    server.process.send_signal(signal.SIGCONT)
+    assert "v2" in server.client().clone(large.url, "--depth=1").git("tag")
+
+
+def waits_for_a_lock(server):
+    lines = Path("/proc/locks").read_text().splitlines()
+    return any({"->", str(server.process.pid)} <= set(line.split()) for line in lines)
+
+
+def test_nobody_waits_for_the_fetch_that_was_queued_behind_a_stream(server, origin, large):
+    gate, first, _ = start_held_clone(server.client(), origin, large, "--depth=1")
+    rest = origin.hold(large.url, only=asks_for_pack)
+    full, clone = server.client().start_clone(large.url)
+    eventually(lambda: waits_for_a_lock(server), "the second fetch is queued")
+    gate.open()
+    first.finish()
+    assert server.client().clone(large.url, "--depth=1").verified_head() == large.id()
+    rest.open()
+    full.finish()
+    assert clone.verified_head() == large.id()
+
+
+@pytest.fixture
+def shallow(origin, large, sandbox):
+    path = sandbox.path("shallow")
+    large.git("clone", "--bare", "--depth=3", f"file://{large.path}", path)
+    shallow = SimpleNamespace(url="https://origin.test/acme/shallow")
+    origin.add_repository(shallow.url, path)
+    return shallow
+
+
+def test_an_upstream_with_less_history_than_was_asked_for_passes_through(
+        server, origin, shallow):
+    gate, process, clone = start_held_clone(server.client(protocol=2), origin, shallow,
+                                            "--depth=10")
+    gate.open()
+    process.finish()
+    assert clone.depth == 3
+    server.wait_for_log("passes through", "shallow itself")
+
+
+def test_run_does_not_pin_history_that_upstream_lacks(depmirror, shallow):
+    result = depmirror.build(f"git clone --depth=10 {shallow.url} one")
+    assert "passes through" in result.stderr
+    assert not depmirror.lock.exists() or not depmirror.pins()
+
+
+def leave_unindexed(depmirror, repository):
+    """Returns the directory in which a killed server has left a clone."""
+    server = depmirror.serve()
+    server.client().clone(repository.url)
+    server.kill()
+    notes = list(depmirror.data.glob("tmp/fill-*/deferred"))
+    if not notes:
+        pytest.skip("this machine has the cores to index at once")
+    return notes[0].parent
+
+
+def test_a_clone_that_is_not_indexed_is_never_swept(depmirror, origin, large):
+    os.utime(leave_unindexed(depmirror, large), (0, 0))
+    origin.fail()
+    assert depmirror.serve("--offline").client().clone(large.url).verified_head() == large.id()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_root_leaves_the_indexing_to_the_owner_of_the_mirror(depmirror, large):
+    workdir = leave_unindexed(depmirror, large)
+    os.chown(depmirror.data, 1, 1)
+    depmirror.status()
+    os.chown(depmirror.data, 0, 0)
+    assert (workdir / "deferred").exists()
+
+
+def test_a_clone_that_is_not_indexed_outlasts_a_full_disk(depmirror, disk, origin, large):
+    workdir = leave_unindexed(depmirror, large)
+    origin.fail()
+    disk.fail("write", "*/tmp_pack_*", errno.ENOSPC)
+    depmirror.status()
+    assert (workdir / "deferred").exists()
+    disk.heal()
+    assert depmirror.serve("--offline").client().clone(large.url).verified_head() == large.id()
 
 
 def pack_of(answer):

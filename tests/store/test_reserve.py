@@ -105,3 +105,13 @@ def test_what_outgrows_the_room_passes_through_on_the_next_try(
         client.start_clone(repository.url)[0].finish(None)
         assert client.clone(repository.url).verified_head() == repository.id()
     assert "store.reserve" in server.wait_for_log("store.reserve")
+
+
+def test_a_clone_that_outgrows_the_room_is_not_streamed_and_so_passes_through(
+        namespaces, depmirror, publish):
+    server = depmirror.serve(wrapper=on_a_disk_of("20m", depmirror),
+                             settings={"store.reserve": "17M"})
+    repository = publish("acme/large")
+    repository.grow(50, size=MIB // 10)
+    assert server.client("gateway").clone(repository.url).verified_head() == repository.id()
+    server.wait_for_log("passes through", "store.reserve")

@@ -13,6 +13,8 @@ bool packs_stage(const struct repository *repository, const char *path, bool *in
 /* Like packs_stage(), and adds the ids of the pack's objects to `staged`, unless that is NULL. */
 bool packs_stage_and_list(const struct repository *repository, const char *path, bool *intact,
                           struct oids *staged, struct error *error);
+/* Like packs_stage(), for a whole pack that a client has got. It is kept even on a full disk. */
+bool packs_stage_served(const struct repository *repository, const char *path, struct error *error);
 
 /*
  * Copies or moves the staged objects `ids` into the bare repository, as one pack. The caller has

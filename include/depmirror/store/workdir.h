@@ -19,6 +19,9 @@ enum workdir_kind {
     WORKDIR_MARKS,    /* An empty file for each entry that a process has in use. See in_use.h. */
 };
 
+/* A WORKDIR_FILL with this file has the only copy of a fetch that succeeded. It is never swept. */
+#define WORKDIR_DEFERRED "deferred"
+
 /* A zeroed workdir has no lock. */
 struct workdir {
     char *path;
@@ -30,6 +33,9 @@ struct workdir {
 /* Creates the directory for `kind` and `key` if needed, and blocks until it is locked. */
 bool workdir_lock(struct workdir *workdir, const struct store *store, enum workdir_kind kind,
                   const char *key, struct error *error);
+/* Locks the directory if it exists and is free. Sets errno on failure. */
+bool workdir_try_lock(struct workdir *workdir, const struct store *store, enum workdir_kind kind,
+                      const char *key);
 /* Creates and locks an empty workdir with a random name. */
 bool workdir_scratch(struct workdir *workdir, const struct store *store, struct error *error);
 /* Like workdir_scratch(), but in /dev/shm, for when the store's disk is full. */
@@ -60,7 +66,7 @@ void workdir_unlock(struct workdir *workdir);
 
 /* Removes all unlocked workdirs, except recent fetches and downloads, which can be resumed. */
 void workdir_sweep(const struct store *store);
-/* Adds the names, under tmp/, of the fetches and downloads that no process has locked. */
+/* Adds the names, under tmp/, of the unfinished fetches and downloads that are not locked. */
 void workdir_list_resumable(const struct store *store, struct strings *names);
 /* Removes a directory from the store atomically. It need not exist. */
 bool workdir_discard(const struct store *store, const char *path, struct error *error);

@@ -21,6 +21,7 @@ struct source {
     struct url url;
     int64_t failures;    /* In a row, without progress. */
     int64_t rate_limits; /* Answers of 429 in a row that were waited out, and are no `failures`. */
+    bool is_trusted;     /* It is the origin, or a fallback that is marked "trusted". */
     bool given_up;
     bool was_too_slow;
     bool is_parked; /* Its request is still open, with no answer yet. */
@@ -56,6 +57,7 @@ void retry_free(struct retry *retry);
 const struct url *retry_source(const struct retry *retry);
 struct transfer_options retry_options(const struct retry *retry);
 bool retry_is_at_origin(const struct retry *retry);
+bool retry_is_at_trusted_source(const struct retry *retry);
 
 void retry_succeeded(struct retry *retry);
 /*

@@ -35,6 +35,7 @@ struct source_state {
 struct fill_state {
     struct fill *fill;
     const struct need *need;
+    struct pack_stream *stream; /* NULL unless `need` is what its clients asked for. */
     struct gap gap;
     struct retry retry;
     struct source_state *sources; /* One for each of the retry's. */
@@ -99,12 +100,14 @@ static bool receive(struct fill_state *state, uint64_t *received, struct error *
         return error_errno(error, "cannot create %s", path);
 
     bool attached =
-        retry_is_at_origin(&state->retry) &&
-        pack_stream_attach(fill->stream, state->need, &request, &fill->workdir, fill->progress);
+        retry_is_at_trusted_source(&state->retry) &&
+        pack_stream_attach(state->stream, state->need, &request, &fill->workdir, fill->progress);
+    if (attached)
+        state->stream->from_fallback = !retry_is_at_origin(&state->retry);
     bool whole = remote_fetch(&fill->remote, &state->retry, &request, fd, received, error);
     if (attached)
-        pack_stream_detach(fill->stream, fd, *received);
-    state->streamed = attached && fill->stream->length;
+        pack_stream_detach(state->stream, fd, *received);
+    state->streamed = attached && state->stream->length;
     return whole;
 }
 
@@ -118,10 +121,14 @@ static void note_gain(const struct fill *fill)
 static bool defer_indexing(struct fill_state *state, uint64_t received)
 {
     struct fill *fill = state->fill;
-    struct pack_stream *stream = fill->stream;
+    struct pack_stream *stream = state->stream;
     SCOPED char *path = workdir_path(&fill->workdir, FILL_INCOMING);
-    if (!state->streamed || stream->state != STREAM_WHOLE || !stream->may_defer ||
-        received < DEFER_FROM || !fill_defer(fill, path, state->need, IGNORE_ERROR))
+    if (!state->streamed || stream->state != STREAM_WHOLE || !stream->may_defer)
+        return false;
+    /* A shallow upstream may end the history too early. git accepts that, so we must check it. */
+    bool may_be_too_shallow = state->need->depth > 1 && stream->shallows.count;
+    if (received < DEFER_FROM || may_be_too_shallow ||
+        !fill_defer(fill, path, state->need, IGNORE_ERROR))
         return false;
     stream->deferred = true;
     gap_free(&state->gap);
@@ -148,7 +155,7 @@ static bool stage(struct fill_state *state, bool *intact, struct plan_result *re
     SCOPED char *path = workdir_path(&fill->workdir, FILL_INCOMING);
     SCOPED_FD int pack = open(path, O_RDONLY | O_CLOEXEC);
     SCOPED_OIDS struct oids listed = {0};
-    struct oids *arrived = state->streamed ? &fill->stream->sent : &listed;
+    struct oids *arrived = state->streamed ? &state->stream->sent : &listed;
     SCOPED_OBJECTS struct objects *before = objects_open(fill->repository, error);
     if (!before || !packs_stage_and_list(fill->repository, path, intact, arrived, error))
         return false;
@@ -261,8 +268,8 @@ static enum attempt_result attempt_fetch(struct fill_state *state, struct error 
         return ATTEMPT_FAILED;
     }
     /* A whole pack that left objects out is not what the clients need. */
-    if (state->streamed && fill->stream->state == STREAM_WHOLE && gap_size(&state->gap))
-        fill->stream->state = STREAM_OPEN;
+    if (state->streamed && state->stream->state == STREAM_WHOLE && gap_size(&state->gap))
+        state->stream->state = STREAM_OPEN;
     enum attempt_result next = whole || !gap_size(&state->gap)
                                    ? note_whole_response(state, &result, intact, error)
                                    : note_broken_response(state, &result, error);
@@ -311,7 +318,8 @@ static bool explain_failure(const struct fill_state *state, struct error *error)
 bool fill_missing(struct fill *fill, const struct need *need, const struct url *only,
                   struct error *error)
 {
-    CLEANUP(fill_state_free) struct fill_state state = {fill, .need = need};
+    CLEANUP(fill_state_free)
+    struct fill_state state = {fill, need, .stream = only ? NULL : fill->stream};
     if (!find_gap(&state, error))
         return false;
     if (only)

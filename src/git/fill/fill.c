@@ -2,6 +2,15 @@
 
 #include "depmirror/store/packs.h"
 
+static bool stage_leftovers(struct fill *fill, struct error *error)
+{
+    if (fill_has_deferred(fill->repository))
+        return fill_finish_deferred(fill, error);
+    SCOPED char *path = workdir_path(&fill->workdir, FILL_INCOMING);
+    return packs_stage(fill->repository, path, &(bool){false}, error) &&
+           packs_consolidate(fill->repository, error);
+}
+
 bool fill_lock(struct fill *fill, struct error *error)
 {
     if (fill->workdir.path)
@@ -13,11 +22,7 @@ bool fill_lock(struct fill *fill, struct error *error)
                                fill->repository->key, error);
     progress_enter(fill->progress, PHASE_WORKING);
     walk_free(&fill->walk); /* A repair may have removed objects while we waited. */
-    bool deferred = locked && fill_has_deferred(fill->repository);
-    SCOPED char *path = locked ? workdir_path(&fill->workdir, FILL_INCOMING) : NULL;
-    return locked && packs_stage(fill->repository, path, &(bool){deferred}, error) &&
-           packs_consolidate(fill->repository, error) &&
-           (!deferred || fill_finish_deferred(fill, error));
+    return locked && stage_leftovers(fill, error);
 }
 
 bool fill_start_retry(const struct fill *fill, struct retry *retry, enum fallback_use use,

@@ -2,6 +2,7 @@
 
 #include "depmirror/base/fs.h"
 #include "depmirror/git/protocol/pktline.h"
+#include "depmirror/store/reserve.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -15,6 +16,11 @@
  */
 #define RUN_SIZE (64 << 10)
 #define WRITE_OUT_STEP (4 << 20)
+/*
+ * A pack that outgrows the disk passes through, but only if the client has seen none of it. Its
+ * size is not known in advance, so nothing is streamed with less room than this.
+ */
+#define LEAST_ROOM ((uint64_t)1 << 30)
 
 struct pack_stream *pack_stream_new(bool include_tag, bool may_defer)
 {
@@ -107,6 +113,11 @@ bool pack_stream_add_trailer(struct pack_stream *stream)
     return true;
 }
 
+bool pack_stream_has_upstreams_answer(const struct pack_stream *stream)
+{
+    return stream->whole_length && (stream->state == STREAM_WHOLE || stream->state == STREAM_OPEN);
+}
+
 static bool spool_whole_objects(struct pack_stream *stream, int pack)
 {
     char block[2 * PACKET_DATA];
@@ -153,7 +164,8 @@ bool pack_stream_attach(struct pack_stream *stream, const struct need *need,
                         struct fetch_request *request, const struct workdir *workdir,
                         struct progress *progress)
 {
-    if (!stream || stream->state != STREAM_IDLE || !asks_for_all_of(request, need))
+    if (!stream || stream->state != STREAM_IDLE || !asks_for_all_of(request, need) ||
+        reserve_room(request->destination->store) < LEAST_ROOM)
         return false;
     if (stream->spool < 0) {
         SCOPED char *path = workdir_path(workdir, "spool");

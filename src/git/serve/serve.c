@@ -221,9 +221,14 @@ static bool serve_fetch(struct git_client *client, struct sideband *sideband,
     const struct policy *policy = client->policy;
     SCOPED_UPLOAD_PACK struct upload_pack fetch = {client, sideband, .body = body};
     if (!upload_pack_look_up(&fetch, error) ||
-        (policy->frozen && !upload_pack_check_frozen(&fetch, error)) ||
-        !upload_pack_fill(&fetch, error))
+        (policy->frozen && !upload_pack_check_frozen(&fetch, error)))
         return false;
+    if (!upload_pack_fill(&fetch, error)) {
+        bool passed = upload_pack_pass_through(&fetch, error);
+        if (passed)
+            record_success(client, sideband->request, PASSED_THROUGH);
+        return passed;
+    }
     /* For a pack that is not indexed yet, streaming_follow_up() does these steps later. */
     bool is_indexed = !upload_pack_is_deferred(&fetch);
     if (is_indexed && !record_pins(client, sideband->request, error))

@@ -60,6 +60,34 @@ static bool wants_only_pins(const struct git_client *client, const struct git_re
     return true;
 }
 
+static bool is_annotated_tag(const struct view_ref *ref)
+{
+    return !oid_is_zero(&ref->peeled) && text_after(ref->name, "refs/tags/");
+}
+
+/* The tags that `include-tag` chooses from, or the hash of nothing without that option. */
+static struct sha256 hash_tags(const struct view *view, const struct git_request *request)
+{
+    SCOPED_BUFFER struct buffer ids = {0};
+    for (size_t i = 0; request->include_tag && i < view->refs.count; i++)
+        if (is_annotated_tag(&view->refs.items[i]))
+            buffer_add_text(&ids, oid_text(&view->refs.items[i].oid).hex);
+    return digest_of_text(buffer_text(&ids));
+}
+
+/* Later clients expect the tags on the commits that we have. A deferred fill does not get them. */
+static bool may_leave_out_tags(const struct view *view, const struct git_request *request)
+{
+    for (size_t i = 0; !request->include_tag && i < view->refs.count; i++) {
+        const struct view_ref *ref = &view->refs.items[i];
+        if (is_annotated_tag(ref) && !ref->held_depth &&
+            !oids_contain(&request->wants, &ref->oid) &&
+            (request->depth != 1 || oids_contain(&request->wants, &ref->peeled)))
+            return true;
+    }
+    return false;
+}
+
 struct pack_stream *streaming_offer(const struct git_client *client,
                                     const struct git_request *request)
 {
@@ -69,14 +97,17 @@ struct pack_stream *streaming_offer(const struct git_client *client,
         (request->include_tag && !shows_upstreams_tags(client)) ||
         (client->policy->frozen && !wants_only_pins(client, request)) || client->repository.adopted)
         return NULL;
-    bool may_defer =
-        listing_confirms_pins(client) && !policy_is_private(client->policy) && indexing_has_room();
-    return pack_stream_new(request->include_tag, may_defer);
+    bool may_defer = listing_confirms_pins(client) && !policy_is_private(client->policy) &&
+                     !may_leave_out_tags(&client->view, request) && indexing_has_room();
+    struct pack_stream *stream = pack_stream_new(request->include_tag, may_defer);
+    stream->tags = hash_tags(&client->view, request);
+    return stream;
 }
 
 bool streaming_may_follow(const struct pack_stream *offer, const struct pack_stream *stream)
 {
     return offer && stream && offer->include_tag == stream->include_tag &&
+           text_equal(offer->tags.hex, stream->tags.hex) &&
            (offer->may_defer || !stream->may_defer);
 }
 
@@ -121,6 +152,13 @@ static bool copy_response(struct pack_draft *draft, const struct follow_up *job,
     return true;
 }
 
+/* The cache key has the tags that the mirror has now, and those may be newer than the pack. */
+static bool has_current_tags(const struct follow_up *job)
+{
+    return !(job->request.include_tag && job->stream->from_fallback) &&
+           text_equal(hash_tags(&job->client.view, &job->request).hex, job->stream->tags.hex);
+}
+
 /* The response is kept only if the mirror now has all that it should contain. */
 static bool save_response(const struct follow_up *job, struct error *error)
 {
@@ -131,7 +169,7 @@ static bool save_response(const struct follow_up *job, struct error *error)
     if (!objects)
         return false;
     struct need need = {request->wants, .depth = request->depth ? request->depth : DEPTH_FULL};
-    if (!limit || !git_client_is_known_to_hold(client, objects, &need))
+    if (!limit || !has_current_tags(job) || !git_client_is_known_to_hold(client, objects, &need))
         return true;
     struct pack_source source = {&client->repository, objects, &client->view, client->pins,
                                  job->policy.frozen};

@@ -1,8 +1,10 @@
 #include "upload_pack.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/base/log.h"
 #include "depmirror/base/metrics.h"
 #include "depmirror/git/graph/walk.h"
+#include "depmirror/store/reserve.h"
 #include "streaming.h"
 
 /*
@@ -18,6 +20,7 @@ void upload_pack_free(struct upload_pack *fetch)
     pack_request_free(&fetch->pack_request);
     cached_pack_free(&fetch->cached);
     pack_stream_release(&fetch->stream);
+    pack_stream_release(&fetch->unstored);
     *fetch = (struct upload_pack){fetch->client, fetch->sideband, .body = fetch->body};
 }
 
@@ -102,6 +105,21 @@ bool upload_pack_look_up(struct upload_pack *fetch, struct error *error)
     return look_up(fetch, false, error);
 }
 
+/* A request cannot be relayed once its client has part of a pack. This prepares another way. */
+static bool note_failed_stream(struct upload_pack *fetch, struct pack_stream *stream,
+                               struct error *error)
+{
+    const struct git_client *client = fetch->client;
+    if (!fetch->sideband->streaming || client->pins || client->policy->frozen ||
+        (error->kind != ERROR_UPSTREAM && error->kind != ERROR_UNSUPPORTED))
+        return false;
+    if (pack_stream_has_upstreams_answer(stream))
+        fetch->unstored = pack_stream_share(stream);
+    else if (reserve_refused(error))
+        error_hint(error, "run the command again; it will pass through, and will not be stored");
+    return false;
+}
+
 /* `offer` is NULL if the pack may not be streamed. Sets `fetch->stream` if it was. */
 static bool fill(struct upload_pack *fetch, const struct need *need, struct pack_stream *offer,
                  struct error *error)
@@ -116,11 +134,13 @@ static bool fill(struct upload_pack *fetch, const struct need *need, struct pack
     policy.forward_refusal = policy_wants_refusal(client->policy);
     SCOPED_FLIGHT struct flight *flight = update_join(&policy, &client->repository, &update);
     fetch->sideband->outcome = OUTCOME_MISS;
-    struct pack_stream *stream = update_stream(flight);
-    if (!streaming_may_follow(offer, stream))
-        stream = NULL;
+    struct pack_stream *joined = update_stream(flight);
+    struct pack_stream *stream = streaming_may_follow(offer, joined) ? joined : NULL;
     if (!sideband_await(fetch->sideband, flight, stream, client->repository.name.name, error))
-        return false;
+        return stream && note_failed_stream(fetch, stream, error);
+    /* That fill was for other clients. It has not checked the pack, or fetched missing tags. */
+    if (joined && !stream && joined->deferred)
+        return fill(fetch, need, NULL, error);
     if (stream && (fetch->sideband->request->done
                        ? stream->state == STREAM_WHOLE || stream->state == STREAM_SPLICED
                        : stream->length > 0)) {
@@ -254,6 +274,19 @@ static bool send_stream(const struct upload_pack *fetch, struct error *error)
         streaming_follow_up(fetch->client, fetch->body, sideband->request->v2, fetch->stream);
     return sideband_forward_stream(sideband, fetch->stream, fetch->stream->whole_length) ||
            client_hung_up(error);
+}
+
+bool upload_pack_pass_through(const struct upload_pack *fetch, const struct error *why)
+{
+    struct sideband *sideband = fetch->sideband;
+    if (!fetch->unstored)
+        return false;
+    log_warning("%s passes through: %s", fetch->client->repository.display, why->cause);
+    exchange_set_outcome(sideband->exchange, OUTCOME_PASS);
+    if (!sideband_forward_stream(sideband, fetch->unstored, fetch->unstored->whole_length))
+        return false;
+    sideband_finish(sideband);
+    return true;
 }
 
 static bool send_from_mirror(const struct upload_pack *fetch, struct error *error)

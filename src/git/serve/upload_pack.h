@@ -14,9 +14,10 @@ struct upload_pack {
 
     struct need need;
     struct pack_request pack_request;
-    struct cached_pack cached;  /* The ready-made response, if there is one. */
-    bool has_all;               /* The mirror has every object that is needed. */
-    struct pack_stream *stream; /* The streamed pack, if that is the response. */
+    struct cached_pack cached;    /* The ready-made response, if there is one. */
+    bool has_all;                 /* The mirror has every object that is needed. */
+    struct pack_stream *stream;   /* The streamed pack, if that is the response. */
+    struct pack_stream *unstored; /* A streamed pack that is whole, but cannot be mirrored. */
 };
 
 #define SCOPED_UPLOAD_PACK CLEANUP(upload_pack_free)
@@ -30,6 +31,8 @@ bool upload_pack_check_frozen(struct upload_pack *fetch, struct error *error);
  * send upstream's pack as it arrives, except for the trailer.
  */
 bool upload_pack_fill(struct upload_pack *fetch, struct error *error);
+/* After upload_pack_fill() has failed with `why`, ends the response if there is an `unstored`. */
+bool upload_pack_pass_through(const struct upload_pack *fetch, const struct error *why);
 /* Whether the pack is not indexed yet. The client's view is then the one from before the fill. */
 bool upload_pack_is_deferred(const struct upload_pack *fetch);
 /* Ends a streamed pack, sends the cached response, or builds one and sends it as it grows. */

@@ -52,7 +52,7 @@ static bool index_deferred(const struct repository *repository, struct error *er
     CLEANUP(fill_free) struct fill fill = {.repository = repository, .progress = &progress};
     if (!progress_may_continue(&progress, error))
         return false;
-    if (fill_lock(&fill, error))
+    if (fill_await_deferred(&fill, error))
         return true;
     if (error->kind != ERROR_CANCELLED)
         log_warning("cannot index the last pack of %s: %s", repository->display, error->cause);

@@ -61,7 +61,9 @@ bool fill_defer(struct fill *fill, const char *pack, const struct need *need, st
 bool fill_has_deferred(const struct repository *repository);
 /* Adds the URL of each repository that has a deferred pack. */
 void fill_list_deferred(const struct store *store, struct strings *urls);
-/* For fill_lock(), after it has staged the pack. */
+/* Returns when the pack is indexed, by this call or by whoever has the fill lock. */
+bool fill_await_deferred(struct fill *fill, struct error *error);
+/* Indexes the pack. The caller has the fill lock. */
 bool fill_finish_deferred(struct fill *fill, struct error *error);
 /* In finish.c. `listing`, if given, replaces the refs in `scope`. */
 bool fill_finish(struct fill *fill, const struct view *listing, const struct scope *scope,

@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "depmirror/base/digest.h"
 #include "depmirror/git/fill/remote.h"
 #include "depmirror/git/graph/walk.h"
 #include "depmirror/store/pack_scan.h"
@@ -26,8 +27,9 @@ enum stream_state {
 };
 
 struct pack_stream {
-    bool include_tag; /* The clients asked for the annotated tags on the pack's commits. */
-    bool may_defer;   /* The fill may end before the pack is indexed; see fill_defer(). */
+    bool include_tag;   /* The clients asked for the annotated tags on the pack's commits. */
+    bool may_defer;     /* The fill may end before the pack is indexed; see fill_defer(). */
+    struct sha256 tags; /* With `include_tag`: a hash of the tags that the clients were shown. */
 
     /* Clients may read the first `length` bytes of `spool`, and `shallows` once that is not 0. */
     _Atomic uint64_t length;
@@ -37,6 +39,7 @@ struct pack_stream {
     /* Clients may read these once the fill has ended. */
     enum stream_state state;
     bool deferred;
+    bool from_fallback;
     uint64_t whole_length; /* With the trailer. */
     struct error error;    /* Why it is STREAM_FAILED. */
 
@@ -67,6 +70,9 @@ bool pack_stream_attach(struct pack_stream *stream, const struct need *need,
                         struct progress *progress);
 /* Call it when the response has ended, whole or not. `received` is the length of `pack`. */
 void pack_stream_detach(struct pack_stream *stream, int pack, uint64_t received);
+
+/* Whether the spool has upstream's pack up to `whole_length`, even if the fill has failed. */
+bool pack_stream_has_upstreams_answer(const struct pack_stream *stream);
 
 /* These three are for splice.c. The first appends pack bytes to the spool. */
 bool pack_stream_append(struct pack_stream *stream, const char *data, size_t length);
