@@ -9,7 +9,12 @@
 #define REMEMBERED_CONNECTIONS 256
 #define IPV4_WORD 3
 
-enum { LOCAL = 1, REMOTE = 2, UID = 7, INODE = 9 };
+enum {
+    LOCAL = 1,
+    REMOTE = 2,
+    UID = 7,
+    INODE = 9
+};
 
 /* The tables show an address as 32-bit words in the machine's byte order. */
 static char *format_endpoint(const struct address *address, int port, bool is_ipv6)

@@ -1,6 +1,8 @@
 """The lock marks the version of each repository that the build used, and `sbom` lists it."""
 
+import io
 import json
+import zipfile
 
 import pytest
 
@@ -191,3 +193,15 @@ def test_the_tree_tells_which_version_of_an_archive_is_used(depmirror, origin):
     declare_archive(old)
     assert "z 1.3 -> 1.2\n" in download(depmirror)
     assert listed_urls(depmirror) == {old}
+
+
+def test_lock_marks_what_a_zip_with_chinese_names_declares(depmirror, origin, lib):
+    declare(depmirror, lib, "v1")
+    lists, content = depmirror.home / "CMakeLists.txt", io.BytesIO()
+    url = "https://files.test/z.zip"
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.write(lists, "第三方/CMakeLists.txt")
+    origin.add_file(url, content.getvalue())
+    lists.write_text(f"FetchContent_Declare(z URL {url})\nFetchContent_MakeAvailable(z)\n")
+    lock_tree(depmirror)
+    assert marks(depmirror) == [mark(lib, "refs/tags/v1")]

@@ -207,7 +207,8 @@ static bool was_cloned(const struct chooser *chooser)
 {
     const char *source = chooser->clone->cloned_from;
     return is_main_remote(chooser) &&
-           (!source || text_equal(source, chooser->remote->repo.name) || (!chooser->fetched.count && !chooser->clone->has_other_sources));
+           (!source || text_equal(source, chooser->remote->repo.name) ||
+            (!chooser->fetched.count && !chooser->clone->has_other_sources));
 }
 
 static bool is_by_a_user(const struct chooser *chooser, const struct object *commit)
