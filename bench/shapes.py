@@ -32,3 +32,10 @@ GFLAGS = Shape("gflags", commits=518, tags=26, off_branch=0.08, message_size=100
 PROTOBUF = Shape("protobuf", commits=25_200, tags=465, off_branch=0.05, message_size=110,
                  directories=466, files=3_590, checkout_size=59 * MB, snapshot_size=7 * MB,
                  blobs=107_900, delta_size=1_900)
+# These two have about 500,000 small objects each, and stand for no real repository.
+MANY_FILES = Shape("many-files", commits=1, tags=0, off_branch=0, message_size=50,
+                   directories=1_000, files=500_000, checkout_size=150 * MB,
+                   snapshot_size=90 * MB, blobs=500_000, delta_size=100)
+MANY_COMMITS = Shape("many-commits", commits=45_000, tags=50, off_branch=0, message_size=70,
+                     directories=300, files=6_000, checkout_size=15 * MB, snapshot_size=5 * MB,
+                     blobs=150_000, delta_size=150)

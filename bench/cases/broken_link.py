@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from support import Client, noise, sha256
 
 from ..case import Group, Row
 from ..rig import Rig, Transfer
-from ..shapes import CRYPTOPP, ONEDNN, Shape
-from ..sources import Sources
+from ..servers.mirror import serve
+from ..shapes import CRYPTOPP, GFLAGS, MANY_COMMITS, MANY_FILES, ONEDNN, Shape
+from ..sources import Source, Sources
 from ..transfers import clone, download
 from ..units import MB, megabytes, seconds
 
@@ -37,7 +38,8 @@ def compare(rig: Rig, fetch: Fetch, cut: int, target: float | None) -> Row:
         if not cause:
             raise AssertionError(f"no cause was given: {mirrored.result!r}")
         return Row(figures, math.inf, target, gave_up=cause[1])
-    return Row(figures, mirrored.downloaded / clean.downloaded, target)
+    ratio = (mirrored.downloaded + mirrored.uploaded) / (clean.downloaded + clean.uploaded)
+    return Row(figures, ratio, target)
 
 
 @dataclass(frozen=True)
@@ -81,21 +83,65 @@ class CutDownload:
         return compare(rig, fetch, self.cut, self.target)
 
 
+def cold_clone_cpu(rig: Rig, source: Source) -> tuple[float, Transfer]:
+    """The CPU seconds of a new mirror, until the repository is stored and the mirror is idle."""
+    data = rig.sandbox.path("mirror-data")
+    with serve(rig, data, "--set", "git.backfill=off", "--set", "git.bitmaps=off") as mirror:
+        client, url = Client(rig.sandbox), mirror.gateway(source.url)
+        before = mirror.settle()
+        transfer = clone(rig, client, replace(source, url=url), ["--bare"], fsck=False)
+        # A streamed pack may not be indexed yet. This request waits for that.
+        rig.meter(client, "git", "ls-remote", url, "HEAD").result.expect(0)
+        return mirror.settle(0.5) - before, transfer
+
+
+@dataclass(frozen=True)
+class CutCpu:
+    name: str
+    shape: Shape
+
+    def measure(self, rig: Rig, sources: Sources) -> Row:
+        source = sources.get(self.shape)
+        rig.origin.add_repository(source.url, source.path)
+        clean_cpu, clean = cold_clone_cpu(rig, source)
+        rig.origin.cut("", after=2 * MB)
+        cut_cpu, cut = cold_clone_cpu(rig, source)
+        traffic = (cut.downloaded + cut.uploaded) / (clean.downloaded + clean.uploaded)
+        figures = [megabytes(clean.downloaded), str(cut.requests), f"{traffic:.2f}",
+                   seconds(clean_cpu), seconds(cut_cpu)]
+        return Row(figures, cut_cpu / clean_cpu, target=3)
+
+
+CPU = Group(
+    "broken-link-cpu",
+    "depmirror's CPU, children included, for a cold `git clone --bare` of about 500,000 objects. "
+    "The ratio is of a link that cuts every 2 MB, to a clean one.",
+    ["size", "requests", "bytes, cut / clean", "clean CPU", "cut CPU"],
+    [CutCpu("cpu-cut-many-files", MANY_FILES), CutCpu("cpu-cut-many-commits", MANY_COMMITS)],
+    headline="CPU on a link that breaks / on a clean one")
+
 GROUP = Group(
     "broken-link",
     "one `git clone` or `curl`, on a link that cuts every response. The ratio is of the body bytes "
-    "that the origin sent to depmirror, to those of a direct transfer on a clean link.",
+    "between depmirror and the origin, in both directions, to those of a direct transfer on a "
+    "clean link.",
     ["cut every", "plain client", "clean", "depmirror", "requests", "uploaded", "time"],
     [
         CutClone("cut-onednn-full", ONEDNN, 16 * MB, target=1.25),
         CutClone("cut-onednn-depth1", ONEDNN, 2 * MB, target=1.25, options=("--depth=1",)),
         CutClone("cut-cryptopp-full", CRYPTOPP, 4 * MB, target=1.25),
-        CutClone("cut-cryptopp-no-filters", CRYPTOPP, 4 * MB, filters=False),
-        CutClone("cut-cryptopp-v0", CRYPTOPP, 4 * MB, protocol=0, filters=False, wants_by_id=False),
-        # These upstreams send no less than a whole snapshot, which here fits between two cuts.
-        CutClone("cut-cryptopp-no-filters-wide", CRYPTOPP, 16 * MB, filters=False),
-        CutClone("cut-cryptopp-v0-wide", CRYPTOPP, 16 * MB,
+        CutClone("cut-gflags-full", GFLAGS, 200_000, target=1.25),
+        CutClone("cut-cryptopp-no-filters", CRYPTOPP, 4 * MB, target=1.5, filters=False),
+        CutClone("cut-cryptopp-v0", CRYPTOPP, 4 * MB, target=1.5,
+                 protocol=0, filters=False, wants_by_id=False),
+        CutClone("cut-cryptopp-tips", CRYPTOPP, 4 * MB, target=1.5,
+                 filters=False, wants_by_id=False),
+        # Here a whole snapshot fits between two cuts.
+        CutClone("cut-cryptopp-no-filters-wide", CRYPTOPP, 16 * MB, target=1.5, filters=False),
+        CutClone("cut-cryptopp-v0-wide", CRYPTOPP, 16 * MB, target=1.5,
+                 protocol=0, filters=False, wants_by_id=False),
+        CutClone("cut-onednn-depth1-v0", ONEDNN, 2 * MB, target=1.5, options=("--depth=1",),
                  protocol=0, filters=False, wants_by_id=False),
         CutDownload("cut-file", 200, 5 * MB, target=1.02),
     ],
-    headline="Bytes from upstream on a link that breaks / on a clean one")
+    headline="Bytes on a link that breaks / on a clean one")

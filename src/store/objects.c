@@ -1,6 +1,7 @@
 #include "depmirror/store/objects.h"
 
 #include "depmirror/base/fs.h"
+#include "pack_ids.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,16 +22,21 @@
 /* In a pack's index, the count of objects ends the header, and their ids follow. */
 #define INDEX_COUNT_OFFSET (8 + 255 * 4)
 
+/* Most handles are for a few look-ups, which do not pay for mapping each index. */
+#define LOOKUPS_BEFORE_MAPPING 256
+
 struct pack {
     char *index;
+    enum object_place place;
+    git_odb *database;
     git_odb_backend *backend; /* belongs to its database */
+    struct pack_ids ids;
 };
 
 struct objects {
-    git_odb *complete;
-    git_odb *staged;
     ARRAY(int) locks;
     ARRAY(struct pack) packs;
+    size_t lookups;
 };
 
 static void start_library(void)
@@ -93,14 +99,15 @@ static git_odb_backend *add_pack(git_odb *database, const char *index, struct er
     return backend;
 }
 
-static bool add_packs(struct objects *objects, git_odb *database, const char *directory,
+static bool add_packs(struct objects *objects, enum object_place place, const char *directory,
                       struct error *error)
 {
     SCOPED_STRINGS struct strings packs = {0};
     bool added = objects_list_packs(directory, &packs, error);
     for (size_t i = 0; added && i < packs.count; i++) {
         char *index = text_format("%s.idx", packs.items[i]);
-        struct pack pack = {index, add_pack(database, index, error)};
+        struct pack pack = {index, place, .database = new_database()};
+        pack.backend = add_pack(pack.database, index, error);
         ARRAY_PUSH(&objects->packs, pack);
         added = pack.backend != NULL;
     }
@@ -114,13 +121,6 @@ int objects_exclude_readers(const struct repository *repository, struct error *e
     return fs_exists(repository->staging) || fs_make_directory(repository->staging, error)
                ? fs_lock_directory(repository->staging, LOCK_EX, error)
                : -1;
-}
-
-static struct objects *new_objects(void)
-{
-    struct objects *objects = NEW(struct objects);
-    *objects = (struct objects){new_database(), .staged = new_database()};
-    return objects;
 }
 
 static bool lock_for_reading(struct objects *objects, const struct repository *repository,
@@ -144,20 +144,20 @@ static void unlock(struct objects *objects)
 
 struct objects *objects_open(const struct repository *repository, struct error *error)
 {
-    struct objects *objects = new_objects();
+    struct objects *objects = NEW(struct objects);
     for (; objects && repository; repository = repository->alternate)
         if (!lock_for_reading(objects, repository, error) ||
-            !add_packs(objects, objects->staged, repository->staging, error) ||
-            !add_packs(objects, objects->complete, repository->objects, error))
+            !add_packs(objects, OBJECT_STAGED, repository->staging, error) ||
+            !add_packs(objects, OBJECT_COMPLETE, repository->objects, error))
             objects_close(&objects);
     return objects;
 }
 
 struct objects *objects_open_for_fsck(const struct repository *repository, struct error *error)
 {
-    struct objects *objects = new_objects();
+    struct objects *objects = NEW(struct objects);
     bool opened = lock_for_reading(objects, repository, error) &&
-                  add_packs(objects, objects->staged, repository->objects, error) &&
+                  add_packs(objects, OBJECT_STAGED, repository->objects, error) &&
                   objects_open_all_packs(objects, error);
     unlock(objects);
     if (!opened)
@@ -193,38 +193,65 @@ void objects_close(struct objects **objects)
 {
     if (!*objects)
         return;
-    git_odb_free((*objects)->complete);
-    git_odb_free((*objects)->staged);
+
     unlock(*objects);
     free((*objects)->locks.items);
-    for (size_t i = 0; i < (*objects)->packs.count; i++)
-        free((*objects)->packs.items[i].index);
+    for (size_t i = 0; i < (*objects)->packs.count; i++) {
+        struct pack *pack = &(*objects)->packs.items[i];
+        git_odb_free(pack->database);
+        pack_ids_close(&pack->ids);
+        free(pack->index);
+    }
     free((*objects)->packs.items);
     free(*objects);
     *objects = NULL;
 }
 
-enum object_place objects_find(struct objects *objects, const struct oid *oid)
+/* Prefers a pack of the bare repository. Returns NULL if no pack has the object. */
+static const struct pack *find_pack(struct objects *objects, const struct oid *oid)
 {
+    static const enum object_place places[] = {OBJECT_COMPLETE, OBJECT_STAGED};
+    if (++objects->lookups == LOOKUPS_BEFORE_MAPPING)
+        for (size_t i = 0; i < objects->packs.count; i++)
+            pack_ids_open(&objects->packs.items[i].ids, objects->packs.items[i].index);
     git_oid id = library_id(oid);
-    if (git_odb_exists(objects->complete, &id) == 1)
-        return OBJECT_COMPLETE;
-    return git_odb_exists(objects->staged, &id) == 1 ? OBJECT_STAGED : OBJECT_ABSENT;
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        for (size_t j = 0; j < objects->packs.count; j++) {
+            const struct pack *pack = &objects->packs.items[j];
+            if (pack->place == places[i] && pack_ids_may_contain(&pack->ids, oid) &&
+                pack->backend->exists(pack->backend, &id) == 1)
+                return pack;
+        }
+    }
+    return NULL;
 }
 
-static git_odb *database_with(struct objects *objects, const git_oid *id)
+enum object_place objects_find(struct objects *objects, const struct oid *oid)
 {
-    return git_odb_exists(objects->complete, id) == 1 ? objects->complete : objects->staged;
+    const struct pack *pack = find_pack(objects, oid);
+    return pack ? pack->place : OBJECT_ABSENT;
+}
+
+static git_odb *database_with(struct objects *objects, const struct oid *oid, struct error *error)
+{
+    const struct pack *pack = find_pack(objects, oid);
+    if (pack)
+        return pack->database;
+    error_set(error, ERROR_LOCAL, "cannot read %s: no readable pack has it", oid_text(oid).hex);
+    error_hint(error, "the mirror may be damaged; " STORE_REPAIR_HINT);
+    return NULL;
 }
 
 bool objects_read(struct objects *objects, const struct oid *oid, struct object *object,
                   struct error *error)
 {
     git_oid id = library_id(oid);
-    git_odb *database = database_with(objects, &id);
+    git_odb *database = database_with(objects, oid, error);
     git_object_t type;
     git_odb_object *content = NULL;
     *object = (struct object){0};
+    if (!database)
+        return false;
     if (git_odb_read_header(&object->size, &type, database, &id) != 0 ||
         (type != GIT_OBJECT_BLOB && git_odb_read(&content, database, &id) != 0))
         return library_failure(oid_text(oid).hex, error);
@@ -244,7 +271,10 @@ bool objects_read_small(struct objects *objects, const struct oid *oid, size_t l
         return true;
     git_oid id = library_id(oid);
     git_odb_object *blob = NULL;
-    if (git_odb_read(&blob, database_with(objects, &id), &id) != 0)
+    git_odb *database = database_with(objects, oid, error);
+    if (!database)
+        return false;
+    if (git_odb_read(&blob, database, &id) != 0)
         return library_failure(oid_text(oid).hex, error);
     buffer_add(content, git_odb_object_data(blob), git_odb_object_size(blob));
     git_odb_object_free(blob);

@@ -5,8 +5,8 @@
 #define ID_BYTES 22
 /* No server refuses a request of so few ids for its length. */
 #define FEW_IDS 32
-/* Ids that a cut leaves unanswered may cost this share of the link. */
-#define UNANSWERED_SHARE 0.02
+/* Ids that may turn out to be of no use may cost this share of the link. */
+#define SPARE_SHARE 0.02
 /* A request that has worked before is repeated so often before we doubt it. */
 #define PASSING_FAILURES 2
 #define RATE_LIMITS_BEFORE_TEST 3
@@ -110,6 +110,8 @@ bool plan_next(struct plan *plan, const struct plan_input *input, struct fetch_r
     INVARIANT(!built || request->wants.count > 0);
     plan->last.ids = request->wants.count + request->haves.count + request->shallows.count;
     plan->last.has_object_haves = request->has_object_haves;
+    if (built)
+        plan->last.last_want = request->wants.items[request->wants.count - 1];
     return built;
 }
 
@@ -198,10 +200,16 @@ static void note_yield(struct plan *plan, const struct plan_result *result, size
     method->yield = objects ? (double)result->new_objects / (double)objects : 1;
     method->poor = method->yield < POOR_YIELD ? method->poor + 1 : 0;
     /* The trees that we ask for share much with those that we have. */
-    if (plan->last.method == METHOD_TREES && method->poor && !plan->omit_trees) {
+    if (plan->last.method == METHOD_TREES && plan_is_poor(method) && !plan->omit_trees) {
         plan->omit_trees = true;
         method->poor = 0;
     }
+}
+
+/* Whether much of what comes before a cut must come again: commits, or the trees below a want. */
+static bool loses_by_a_cut(const struct plan *plan)
+{
+    return is_range(plan->last.method) || (plan->last.method == METHOD_TREES && !plan->omit_trees);
 }
 
 /* The bytes to aim at. Each cut makes us wait longer before we try whether the link is mended. */
@@ -209,13 +217,12 @@ static double target_bytes(const struct plan *plan)
 {
     unsigned patience = (1U << MIN(2 * MAX(plan->cuts, 1) - 2, 20)) - 1;
     unsigned doublings = plan->successes > patience ? MIN(plan->successes - patience, 20) : 0;
-    /* After a cut, a range sends its commits and trees again. A request by id loses nothing. */
-    return (double)(plan->link << doublings) * (is_range(plan->last.method) ? 0.75 : 1);
+    return (double)(plan->link << doublings) * (loses_by_a_cut(plan) ? 0.8 : 1);
 }
 
 size_t plan_spare_ids(const struct plan *plan)
 {
-    return (size_t)((double)plan->link * UNANSWERED_SHARE / ID_BYTES);
+    return (size_t)((double)plan->link * SPARE_SHARE / ID_BYTES);
 }
 
 void plan_note_success(struct plan *plan, const struct plan_result *result)
@@ -225,6 +232,8 @@ void plan_note_success(struct plan *plan, const struct plan_result *result)
     note_pack(plan, result);
     note_yield(plan, result, last->repeated);
     plan->successes++;
+    if (last->method == METHOD_TREES && !plan->omit_trees)
+        plan->last_tree = last->last_want;
     plan->link = plan->link ? MAX(plan->link, result->bytes) : 0;
 
     if (last->is_open_ended)
@@ -257,8 +266,10 @@ bool plan_note_cut(struct plan *plan, const struct plan_result *result)
             plan->cut_size = 0;
         else if (is_range(last->method))
             method->size = MAX(last->size / 2, 1);
+        else if (loses_by_a_cut(plan))
+            method->size = MAX(last->size / 2, result->gained * 3 / 4 + 1);
         else
-            method->size = result->gained + MAX(plan_spare_ids(plan), 1);
+            method->size = result->gained + plan_spare_ids(plan) / 2 + 1;
         return true;
     }
     if (last->method == METHOD_PLAIN)

@@ -72,6 +72,7 @@ struct last_request {
     bool has_object_haves;
     size_t missing_count; /* How many missing objects it is known to ask for. */
     struct oid missing;   /* The first of them. */
+    struct oid last_want;
 };
 
 /* The state for one source. Zero-initialise it. */
@@ -80,10 +81,11 @@ struct plan {
     struct method_state methods[METHOD_COUNT];
     struct request_limits limits;
     struct backlog backlog;
-    bool resuming;    /* A part of the pack has arrived, in this fill or in an earlier one. */
-    bool omit_trees;  /* Request each tree without the trees below it. */
-    bool plain_next;  /* Send METHOD_PLAIN once, whatever else is left. */
-    bool plain_tried; /* It was sent since objects last arrived. */
+    bool resuming;        /* A part of the pack has arrived, in this fill or in an earlier one. */
+    bool omit_trees;      /* Request each tree without the trees below it. */
+    struct oid last_tree; /* We have all the trees below this one. Zero if there is none. */
+    bool plain_next;      /* Send METHOD_PLAIN once, whatever else is left. */
+    bool plain_tried;     /* It was sent since objects last arrived. */
 
     unsigned failures;        /* Requests in a row that got no pack at all. */
     unsigned rate_limits;     /* How many of the last requests got a 429. */

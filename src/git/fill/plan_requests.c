@@ -7,6 +7,8 @@
 /* The first batch of ids, which is to cost about a tenth of what the link carries. */
 #define LINK_BYTES_PER_ID 200
 #define FIRST_BATCH 4000
+/* A guess at how many trees come with the top tree of a commit. */
+#define TREES_PER_WANT 4
 /* It is enough to learn whether upstream serves objects that it has not advertised. */
 #define TRIAL_BATCH 32
 /* A delta against a smaller blob seldom saves as much as naming that blob costs. */
@@ -16,6 +18,8 @@ static size_t batch_size(const struct plan *plan, const struct plan_input *input
 {
     const struct method_state *method = &plan->methods[plan->last.method];
     size_t first = plan->link ? MAX(plan->link / LINK_BYTES_PER_ID, TRIAL_BATCH) : FIRST_BATCH;
+    if (plan->last.method == METHOD_TREES)
+        first = first / TREES_PER_WANT + 1;
     if (!input->capabilities->by_id)
         first = TRIAL_BATCH;
     return MIN(method->size ? method->size : first, plan_id_limit(plan));
@@ -88,7 +92,9 @@ static void add_delta_bases(const struct plan *plan, const struct plan_input *in
     for (size_t i = gap->staged_blobs.count; i-- > 0 && room > 0;) {
         const struct named_blob *base = &gap->staged_blobs.items[i];
         SCOPED_OBJECT struct object blob = {0};
-        if (!bsearch(base, gap->blobs.items, wanted, sizeof(*base), by_name_hash))
+        if (base->name_hash < gap->blobs.items[0].name_hash ||
+            base->name_hash > gap->blobs.items[wanted - 1].name_hash ||
+            !bsearch(base, gap->blobs.items, wanted, sizeof(*base), by_name_hash))
             continue;
         room--;
         if (objects_read(input->walk->objects, &base->oid, &blob, IGNORE_ERROR) &&
@@ -109,6 +115,11 @@ void plan_request_by_id(struct plan *plan, const struct plan_input *input,
     } else if (last->method == METHOD_TREES) {
         want_first(&gap->trees, count, request);
         request->filter = plan->omit_trees ? "tree:0" : "blob:none";
+        /* It is the neighbour of these trees, so most of the trees below it are below them too. */
+        request->has_object_haves = !plan->omit_trees && !oid_is_zero(&plan->last_tree) &&
+                                    plan_may_use(&plan->limits.object_haves);
+        if (request->has_object_haves)
+            oids_add(&request->haves, &plan->last_tree);
     } else if (gap->blobs.count) {
         /* Known blobs go first, because an unfiltered tree would bring them with all the rest. */
         gap_sort_blobs(gap);

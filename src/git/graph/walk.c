@@ -1,6 +1,7 @@
 #include "depmirror/git/graph/walk.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define TREE_DEPTH_LIMIT 4096
 
@@ -259,19 +260,31 @@ static void list_haves(struct search *search, const struct oids *whole)
             oids_add(&search->gap->haves, &whole->items[i]);
 }
 
+static void descend(struct search *search, struct traversal *traversal)
+{
+    for (uint32_t depth = 1; traversal->next_level.count && (search->gap || !traversal->lacking);
+         depth++) {
+        SCOPED_OIDS struct oids level = traversal->next_level;
+        traversal->next_level = (struct oids){0};
+        for (size_t i = 0; i < level.count && !search->failed; i++)
+            visit(search, traversal, &level, level.items[i], depth);
+        if (search->gap && !traversal->lacking)
+            search->gap->whole_depth = depth;
+    }
+}
+
 /* Returns whether nothing is missing. */
 static bool traverse(struct search *search, const struct need *need)
 {
     struct traversal traversal = {.need = need};
-    oids_add_all(&traversal.next_level, &need->wants);
-    for (uint32_t depth = 1; traversal.next_level.count && (search->gap || !traversal.lacking);
-         depth++) {
-        SCOPED_OIDS struct oids level = traversal.next_level;
-        traversal.next_level = (struct oids){0};
-        for (size_t i = 0; i < level.count && !search->failed; i++)
-            visit(search, &traversal, &level, level.items[i], depth);
-        if (search->gap && !traversal.lacking)
-            search->gap->whole_depth = depth;
+    /*
+     * Where depth does not count, one want is finished before the next. Then neighbours in the gap
+     * are neighbours in history, which upstream can send as deltas against each other.
+     */
+    for (size_t i = 0; i < need->wants.count; i++) {
+        oids_add(&traversal.next_level, &need->wants.items[i]);
+        if (need->depth == DEPTH_FULL || i + 1 == need->wants.count)
+            descend(search, &traversal);
     }
     if (search->gap && !search->gap->is_updated && traversal.lacking && !search->failed)
         list_haves(search, &traversal.whole);
@@ -304,17 +317,24 @@ static void take_arrived(struct oids *ids, const struct oids *arrived, struct oi
             oids_add(ids, &before.items[i]);
 }
 
+/* Blobs are requested from the front of the list, so the search mostly ends early. */
 static size_t drop_arrived_blobs(struct gap *gap, const struct oids *arrived)
 {
-    size_t before = gap->blobs.count;
-    gap->blobs.count = 0;
-    for (size_t i = 0; i < before; i++) {
-        if (oids_contain(arrived, &gap->blobs.items[i].oid))
-            ARRAY_PUSH(&gap->staged_blobs, gap->blobs.items[i]);
-        else
-            gap->blobs.items[gap->blobs.count++] = gap->blobs.items[i];
+    struct named_blob *blobs = gap->blobs.items;
+    size_t dropped = 0;
+    size_t at = 0;
+    for (; at < gap->blobs.count && dropped < arrived->count; at++) {
+        if (oids_contain(arrived, &blobs[at].oid)) {
+            ARRAY_PUSH(&gap->staged_blobs, blobs[at]);
+            dropped++;
+        } else {
+            blobs[at - dropped] = blobs[at];
+        }
     }
-    return before - gap->blobs.count;
+    if (dropped)
+        memmove(blobs + at - dropped, blobs + at, (gap->blobs.count - at) * sizeof(*blobs));
+    gap->blobs.count -= dropped;
+    return dropped;
 }
 
 bool walk_update_gap(struct walk *walk, const struct need *need, const struct oids *arrived,

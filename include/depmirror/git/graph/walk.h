@@ -40,7 +40,7 @@ struct gap {
     struct oids haves;
     struct oids shallows;
     struct oids partial;  /* The staged commits that lack some of their files. */
-    uint32_t whole_depth; /* The depth down to which nothing is missing. */
+    uint32_t whole_depth; /* For one want: the depth down to which nothing is missing. */
 };
 
 #define SCOPED_GAP CLEANUP(gap_free)
