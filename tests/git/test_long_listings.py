@@ -16,7 +16,8 @@ def lists_tags(request):
 def tagged(lib):
     """About 250 KiB of refs."""
     names = [f"nightly-{n:05}" for n in range(3000)] + [f"版本/{n}" for n in range(300)]
-    lib.set_refs(dict.fromkeys((f"refs/tags/{name}" for name in [*names, "nightly-0", "z"]), lib.id()))
+    names += ["nightly-0", "z"]
+    lib.set_refs(dict.fromkeys((f"refs/tags/{name}" for name in names), lib.id()))
     return lib
 
 

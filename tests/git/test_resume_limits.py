@@ -74,6 +74,14 @@ def test_if_every_resume_request_fails_the_plain_one_is_sent(client, origin, big
     assert refused.count > 0
 
 
+@pytest.mark.parametrize("status", [403, 429, 502])
+def test_a_fetch_ends_if_no_request_can_bring_anything(impatient, origin, big, status):
+    origin.cut(big.url, after=100 * KIB)
+    origin.answer(big.url, status, only=is_resuming(big))
+    assert big.url in impatient.fail_to_clone(big.url)
+    assert len(origin.requests()) < 100
+
+
 def test_a_resume_request_that_gets_no_answer_leads_to_the_plain_one(depmirror, origin, big):
     origin.cut(big.url, after=300 * KIB, times=1)
     origin.hold(big.url, only=is_resuming(big))

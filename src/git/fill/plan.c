@@ -272,8 +272,10 @@ bool plan_note_cut(struct plan *plan, const struct plan_result *result)
             method->size = result->gained + plan_spare_ids(plan) / 2 + 1;
         return true;
     }
+    /* After plan_fall_back(), this shows that upstream is there. So the other methods get their
+     * turn. */
     if (last->method == METHOD_PLAIN)
-        return note_plain_request(plan);
+        return note_plain_request(plan) && plan->rate_limited == METHOD_PLAIN;
     method->size = MAX(last->size / (is_range(last->method) ? 4 : 16), 1);
     /* With bitmaps, git may send a tree after the trees below it. */
     if (last->method == METHOD_TREES && !plan->omit_trees) {
