@@ -274,7 +274,7 @@ static void a_batch_of_ids_shrinks_when_nothing_arrives_and_grows_again(void **s
     check_next_request("after a success", "want b38-31");
     stage("b38");
     assert_true(cut(20000, 1));
-    check_next_request("after a cut that brought a blob", "want b37-19");
+    check_next_request("after a cut that brought a blob", "want b37-27");
 }
 
 static void each_refusal_leads_to_a_shorter_request_or_a_simpler_method(void **state)
@@ -350,7 +350,7 @@ static void steps_down_from_a_tip_adapt_to_what_the_link_carries(void **state)
     check_next_request("a quarter of it", "want c40 have c40 t40 shallow c40 deepen 5");
     stage("t39-36 b39-36");
     succeed(9000);
-    check_next_request("three quarters of the link",
+    check_next_request("most of the link",
                        "want c40 have c40 c36 t40 shallow c36 deepen 8");
 }
 
@@ -362,7 +362,7 @@ static void a_method_that_brings_mostly_old_objects_is_left(void **state)
     fetch.plan.cuts = 5;
     stage("c40-1 t40 b40");
     for (int i = 0; i < 2; i++) {
-        check_next_request("a step", i ? "want c40 have c40 t40 shallow c40 deepen 13"
+        check_next_request("a step", i ? "want c40 have c40 t40 shallow c40 deepen 14"
                                        : "want c40 have c40 t40 shallow c40 deepen 17");
         plan_note_success(&fetch.plan, &(struct plan_result){12000, 1000, 10, 1});
     }

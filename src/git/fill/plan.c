@@ -316,7 +316,7 @@ static bool note_rate_limit(struct plan *plan)
 {
     bool is_test = plan->plain_next;
     plan->plain_next = !is_test && ++plan->rate_limits == RATE_LIMITS_BEFORE_TEST &&
-                       plan->resuming && plan->last.method != METHOD_PLAIN;
+                       plan->last.method != METHOD_PLAIN;
     plan->rate_limited = plan->plain_next ? plan->last.method : METHOD_PLAIN;
     plan->plain_tried |= plan->last.method == METHOD_PLAIN;
     return plan->plain_next;
