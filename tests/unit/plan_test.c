@@ -350,8 +350,7 @@ static void steps_down_from_a_tip_adapt_to_what_the_link_carries(void **state)
     check_next_request("a quarter of it", "want c40 have c40 t40 shallow c40 deepen 5");
     stage("t39-36 b39-36");
     succeed(9000);
-    check_next_request("most of the link",
-                       "want c40 have c40 c36 t40 shallow c36 deepen 8");
+    check_next_request("most of the link", "want c40 have c40 c36 t40 shallow c36 deepen 8");
 }
 
 static void a_method_that_brings_mostly_old_objects_is_left(void **state)

@@ -20,7 +20,7 @@
 /* A smaller pack is indexed so quickly that its clients may as well wait. */
 #define DEFER_FROM (1 << 20)
 /* So many objects of a pack are looked up, to estimate how many of them are new. */
-#define SAMPLE_SIZE 512
+#define SAMPLE_SIZE 200
 /* A refresh drops its haves only after so many failures in a row, in this fill or earlier ones. */
 #define FAILURES_WITH_HAVES 3
 
