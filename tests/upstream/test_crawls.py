@@ -36,6 +36,25 @@ def test_a_crawling_repository_is_refreshed_behind_the_old_copy(depmirror, origi
     assert len(origin.pack_requests()) == 1
 
 
+def test_during_a_crawl_an_old_tag_is_served_and_a_new_one_is_waited_for(
+        depmirror, origin, lib, protocol):
+    old = lib.id()
+    lib.tag("old")
+    depmirror.sync(lib.url)
+    new = lib.grow(20, size=50 * KIB)[-1]
+    lib.tag("new")
+    origin.throttle(lib.url, 20 * KIB)
+    server = depmirror.serve(settings=BOUNDED)
+    client = server.client(protocol=protocol)
+    assert client.clone(lib.url, "--branch=old", "--depth=1").head == old
+    assert client.ls_remote(lib.url)["refs/heads/main"] == old
+    waiting, clone = client.start_clone(lib.url, "--branch=new")
+    eventually(lambda: server.log.count("(refresh.limit)") >= 3, "the clone has its old refs")
+    origin.heal()
+    waiting.finish()
+    assert clone.head == new
+
+
 def test_an_index_that_crawls_is_served_from_the_mirror(depmirror, origin):
     url, html = "https://pypi.test/simple/demo/", {"Content-Type": "text/html"}
     origin.add_file(url, b"<html>old</html>", headers=html)

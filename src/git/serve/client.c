@@ -8,6 +8,7 @@
 #include "depmirror/git/protocol/advertise.h"
 #include "depmirror/git/serve/auth.h"
 #include "depmirror/git/update/adopted.h"
+#include "depmirror/git/update/incoming.h"
 #include "depmirror/git/update/indexing.h"
 #include "depmirror/http/credentials.h"
 #include "depmirror/http/replay.h"
@@ -177,7 +178,9 @@ bool git_client_refresh(struct git_client *client, const struct scope *scope, st
     strings_add_all(&update.scope.prefixes, &scope->prefixes);
     const struct policy policy = policy_for_refresh(client);
     SCOPED_FLIGHT struct flight *flight = update_join(&policy, &client->repository, &update);
-    struct wait_options options = {.through_retries = !complete, .exchange = client->exchange};
+    struct wait_options options = {.for_mirror = policy.from_mirror,
+                                   .through_retries = !complete,
+                                   .exchange = client->exchange};
     bool refreshed =
         servable ? circuit_breaker_wait(mirror, &url, flight, options, error) == WAIT_SUCCEEDED
                  : wait_while_connected(client, flight, error);
@@ -186,9 +189,29 @@ bool git_client_refresh(struct git_client *client, const struct scope *scope, st
     return refreshed && loaded;
 }
 
+/* Upstream is slow but there, so a ref whose objects we lack can still be fetched. */
+static void show_refs_during_crawl(const struct git_client *client, const struct strings *named,
+                                   struct view *shown)
+{
+    struct view view = client->view; /* It borrows all but the refs. */
+    view.refs = (struct view_refs){0};
+    for (size_t i = 0; i < client->view.refs.count; i++)
+        view_refs_add(&view.refs, &client->view.refs.items[i]);
+    incoming_add_refs(&view.refs, &client->repository, named);
+    advertise_overlay(shown, &view, client->pins, ADVERTISE_ALL, named);
+    view_refs_free(&view.refs);
+}
+
 void git_client_visible_refs(const struct git_client *client, bool upstream_is_reachable,
                              const struct strings *named, struct view *shown)
 {
+    struct error failure;
+    if (!client->policy->frozen && !client->policy->offline &&
+        git_client_last_refresh_failed(client, &failure) &&
+        failure.transient == TRANSIENT_TOO_SLOW) {
+        show_refs_during_crawl(client, named, shown);
+        return;
+    }
     /*
      * A mirror that holds only commits fetched by hash still shows all refs. git takes an empty
      * list for an empty repository: a clone would seem to succeed, and v0 would not fetch by hash.
@@ -208,7 +231,10 @@ void git_client_record_refresh(const struct git_client *client, const struct err
     /* Replayed responses depend on this state. --offline does not count, since it cannot change. */
     bool was_failing = had_failed && before.kind != ERROR_OFFLINE;
     bool is_failing = failure && failure->kind != ERROR_OFFLINE;
-    if (was_failing != is_failing && repository_exists(&client->repository))
+    bool kind_changed =
+        was_failing && is_failing &&
+        (before.transient == TRANSIENT_TOO_SLOW) != (failure->transient == TRANSIENT_TOO_SLOW);
+    if ((was_failing != is_failing || kind_changed) && repository_exists(&client->repository))
         replay_clear();
 }
 

@@ -5,6 +5,7 @@
 #include "depmirror/bucket/content.h"
 #include "depmirror/git/bucket/restore.h"
 #include "depmirror/git/fill/fill.h"
+#include "depmirror/git/update/incoming.h"
 #include "depmirror/upstream/admission.h"
 
 #include "depmirror/git/fill/adopted.h"
@@ -288,6 +289,8 @@ static bool run(const struct policy *policy, const struct repo_name *name,
         return update_run(policy, &secure.name, update, progress, error);
     }
 
+    SCOPED_INCOMING struct incoming incoming = {0};
+    incoming_announce(&incoming, &repository, &view, &listing);
     struct capabilities parent = fill.remote.capabilities;
     if (listing.url)
         text_replace(&repository.name.url, listing.url);
