@@ -66,7 +66,7 @@ def test_each_problem_in_the_readme_has_a_command_that_solves_it(
     assert (here / "top/lib/log.txt").exists()
 
     follow(f"{lines.pop('adopt').replace('PATH', 'top')} --data adopted", here)
-    follow(f"depmirror run --data adopted --offline -- git clone {lib.url}", here / "offline")
+    follow(f"depmirror run --data ../adopted --offline -- git clone {lib.url}", here / "next")
 
     follow(lines.pop("export"), here)
     (here / "depmirror.lock").unlink()
@@ -101,7 +101,7 @@ def test_the_paddle_guide_takes_a_small_project_offline(
     config = re.sub(r"(github|gitee)\.com|[\w-]+\.example\.org", "origin.test", config)
     here, there = sandbox.directory("here"), sandbox.directory("there")
     record, prove, export, import_ = re.findall(
-        r"^\S*depmirror [a-z]+ --data .*", guide.replace("/work", str(here)), re.M)
+        r"^[\w/]*depmirror [a-z]+ --data .*", guide.replace("/work", str(here)), re.M)
 
     for place in (here, there):
         (place / "build.sh").write_text(script)
