@@ -95,7 +95,7 @@ char *archive_first_entry(int fd)
     return name;
 }
 
-bool archive_list(int fd, struct strings *names)
+bool archive_list(int fd, struct strings *names, struct strings *filled)
 {
     struct archive *reader = archive_open(fd, true);
     struct archive_entry *entry;
@@ -109,6 +109,8 @@ bool archive_list(int fd, struct strings *names)
             name && archive_entry_filetype(entry) == AE_IFDIR && !text_ends_with(name, "/");
         if (name && *name && !text_equal(name, "."))
             strings_add_owned(names, text_format("%s%s", name, lacks_slash ? "/" : ""));
+        if (name && archive_entry_filetype(entry) == AE_IFREG && archive_entry_size(entry) > 0)
+            strings_add(filled, name);
     }
     archive_read_free(reader);
     return state == ARCHIVE_EOF;

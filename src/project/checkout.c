@@ -318,14 +318,11 @@ static const char *path_with_content(const char *entry)
     return tab + 1;
 }
 
-/* A power cut or a full disk can leave many files empty. A patch empties only a few. */
-static bool has_content(const struct checkout *checkout, struct diagnosis *diagnosis)
+size_t checkout_emptied_files(const struct checkout *checkout, struct strings *emptied)
 {
     SCOPED_STRINGS struct strings entries = {0};
     checkout_git_records(checkout, GIT_ARGS("ls-files", "-z", "--stage"), &entries, NULL);
-    const char *example = NULL;
     size_t present = 0;
-    size_t emptied = 0;
     for (size_t i = 0; i < entries.count; i++) {
         const char *name = path_with_content(entries.items[i]);
         SCOPED char *path = name ? text_format("%s/%s", checkout->path, name) : NULL;
@@ -333,13 +330,21 @@ static bool has_content(const struct checkout *checkout, struct diagnosis *diagn
         if (!path || lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
             continue;
         present++;
-        if (!status.st_size && !emptied++)
-            example = name;
+        if (!status.st_size)
+            strings_add(emptied, name);
     }
-    return emptied * 2 <= present ||
+    return present;
+}
+
+/* A power cut or a full disk can leave many files empty. A patch empties only a few. */
+static bool has_content(const struct checkout *checkout, struct diagnosis *diagnosis)
+{
+    SCOPED_STRINGS struct strings emptied = {0};
+    size_t present = checkout_emptied_files(checkout, &emptied);
+    return emptied.count * 2 <= present ||
            diagnose(diagnosis, FAULT_HALF_CLONED,
-                    "%zu of its %zu files are cut to zero bytes, such as %s", emptied, present,
-                    example);
+                    "%zu of its %zu files are cut to zero bytes, such as %s", emptied.count,
+                    present, emptied.items[0]);
 }
 
 char *checkout_stale_lock(const struct checkout *checkout)

@@ -2,6 +2,7 @@
 
 #include "depmirror/project/paths.h"
 
+#include "depmirror/base/fs.h"
 #include <fnmatch.h>
 #include <string.h>
 
@@ -20,6 +21,15 @@ const char *git_settings_remote_url(const struct gitconfig *config, const char *
             text_ends_with(config->items[i].key, ".url"))
             url = config->items[i].value;
     return url;
+}
+
+char *git_settings_config_path(const char *git_directory)
+{
+    SCOPED char *pointer = text_format("%s/commondir", git_directory);
+    SCOPED char *text = path_read(pointer);
+    SCOPED char *common = fs_absolute(text ? text_trim(text) : ".", git_directory);
+    SCOPED char *real = path_resolve(common);
+    return text_format("%s/config", real);
 }
 
 bool git_pathspecs_match(const struct strings *pathspecs, const char *path)

@@ -87,6 +87,12 @@ bool path_is_regular(const char *path)
     return path && stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
+bool path_is_empty_file(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISREG(status.st_mode) && !status.st_size;
+}
+
 bool path_is_forbidden(const char *path)
 {
     return access(path, R_OK) != 0 && errno == EACCES;

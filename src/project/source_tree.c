@@ -153,10 +153,17 @@ void source_tree_add_target(struct source_tree *tree, const struct download_targ
     SCOPED char *key =
         text_format("target\n%s\n%s\n%s", target->path, target->url ? target->url : "",
                     target->hash ? target->hash : "");
-    if (count < ENTRY_LIMIT && find_index(tree, key, count) == count)
+    if (count >= ENTRY_LIMIT)
+        return;
+    size_t index = find_index(tree, key, count);
+    if (index == count)
         ARRAY_PUSH(&tree->scan->targets,
                    (struct download_target){text_copy(target->path), text_copy(target->url),
-                                            text_copy(target->hash)});
+                                            .hash = text_copy(target->hash)});
+    struct download_target *kept = &tree->scan->targets.items[index];
+    kept->may_be_removed |= target->may_be_removed;
+    if (target->always_in)
+        text_replace(&kept->always_in, target->always_in);
 }
 
 struct content *source_tree_content(struct source_tree *tree, const char *name)

@@ -202,3 +202,82 @@ def test_the_stamps_of_a_multi_config_generator_are_read(configure, client, depm
     repair(depmirror, build, "--offline")
     client.run("cmake", "--build", build)
     assert (build / "out").read_text() == "archive\n"
+
+
+@POLICIES
+@pytest.mark.parametrize("damage, problem", [
+    (lambda path: path.unlink(), "incomplete"), (lambda path: path.write_text(""), "truncated")])
+def test_a_lost_or_emptied_file_comes_back_and_edits_stay(
+        configure, depmirror, dep, policy, damage, problem):
+    build = configure(contents(dep), policy=policy)
+    work = {"_deps/g-src/a.h": "mine", "_deps/u-src/other.h": "mine", "_deps/u-src/new": "mine"}
+    write(build, work)
+    for name in "gu":
+        damage(build / f"_deps/{name}-src/dep.h")
+    assert broken(depmirror, build) == {"_deps/g-src": problem, "_deps/u-src": problem}
+    repair(depmirror, build, "--offline")
+    configure()
+    assert {(build / path).read_text() for path in work} == {"mine"}
+    assert all((build / f"_deps/{name}-src/dep.h").read_text() for name in "gu")
+
+
+def test_a_download_that_is_gone_is_missing_if_the_build_keeps_it(
+        configure, depmirror, origin, tree, dep):
+    write(tree, {"temporary.cmake": f"file(DOWNLOAD {HEADER_URL} ${{CMAKE_BINARY_DIR}}/used)\n"
+                                    "file(REMOVE ${CMAKE_BINARY_DIR}/used)"})
+    build = configure(f"""
+        include(temporary.cmake)
+        set(kept ${{CMAKE_BINARY_DIR}}/${{CMAKE_SYSTEM_NAME}}/kept.h)
+        option(EXTRA "" OFF)
+        if(EXTRA OR WIN32)
+          file(DOWNLOAD {HEADER_URL} ${{CMAKE_BINARY_DIR}}/never.h)
+        elseif(NOT EXISTS ${{kept}})
+          file(DOWNLOAD {HEADER_URL} ${{kept}})
+        endif()""")
+    assert set(unjudged(depmirror, build)) == {"used", "Linux/kept.h"}
+    shutil.rmtree(build / "Linux")
+    assert broken(depmirror, build) == {"Linux/kept.h": "missing"}
+    depmirror.stop()
+    repair(depmirror, build, "--offline")
+    assert (build / "Linux/kept.h").read_text() == "header\n"
+
+
+def test_a_download_that_the_mirror_lacks_is_left_to_the_build(configure, depmirror, dep):
+    build = configure(f"file(DOWNLOAD {HEADER_URL} ${{CMAKE_BINARY_DIR}}/a.h)")
+    (build / "a.h").write_text("<html><body>Log in")
+    assert broken(depmirror, build) == {"a.h": "corrupt"}
+    (build / "a.h").unlink()
+    depmirror.stop()
+    depmirror.move_to_an_empty_mirror()
+    assert "will configure again" in str(repair(depmirror, build, "--offline"))
+
+
+def test_edits_are_saved_before_the_build_extracts_a_damaged_download_again(
+        configure, client, depmirror, tree, dep):
+    build = configure(f"""
+        set(archive ${{CMAKE_SOURCE_DIR}}/third/${{CMAKE_SYSTEM_NAME}}/lib.tar.gz)
+        file(DOWNLOAD {ARCHIVE_URL} ${{archive}} EXPECTED_HASH SHA256={sha256(ARCHIVE)})
+        ExternalProject_Add(u URL ${{archive}} SOURCE_DIR ${{CMAKE_BINARY_DIR}}/lib
+          CONFIGURE_COMMAND "" BUILD_COMMAND "" INSTALL_COMMAND "")""")
+    client.run("cmake", "--build", build)
+    assert not unjudged(depmirror, tree)
+    write(tree, {"build/lib/other.h": "mine", "third/Linux/lib.tar.gz": "cut"})
+    repair(depmirror, tree)
+    client.run("cmake", "--build", build)
+    assert (build / "lib/dep.h").exists() and broken(depmirror, tree) == {}
+    assert "mine" in [path.read_text() for path in tree.rglob("other.h")]
+
+
+def test_a_patch_step_may_copy_another_clone_over_the_source(
+        configure, client, depmirror, publish, dep):
+    overlay = publish("overlay")
+    overlay.tag("v1", overlay.commit({"rules": "rules\n"}))
+    build = configure(f"""
+        ExternalProject_Add(g GIT_REPOSITORY {dep.url} GIT_TAG v1 UPDATE_COMMAND ""
+          PATCH_COMMAND git clone {overlay.url} <SOURCE_DIR>/cmake
+          COMMAND cd <SOURCE_DIR>/cmake && git checkout tags/v1 -b v1
+          COMMAND ${{CMAKE_COMMAND}} -E copy_directory <SOURCE_DIR>/cmake <SOURCE_DIR>
+          CONFIGURE_COMMAND "" BUILD_COMMAND "" INSTALL_COMMAND "")""")
+    client.run("cmake", "--build", build)
+    lock = depmirror.write_lock(f"git {dep.url} refs/tags/v1 {dep.id('v1')}")
+    assert "0 broken" in depmirror.run("check", "--lock", lock, build).stdout

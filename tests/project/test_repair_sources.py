@@ -88,3 +88,46 @@ def test_a_url_that_the_user_chose_is_tried_first_and_kept(make_tree, depmirror,
     assert "git submodule sync" in str(repair(depmirror, tree))
     assert origin.requests(chosen) and git(tree, "config", "submodule.dep.url") == chosen
     assert broken(depmirror, tree) == {}
+
+
+def test_only_a_command_that_removes_a_file_explains_its_loss(make_tree, depmirror):
+    tree = make_tree()
+    shutil.rmtree(tree / "dep/src")
+    for name, text, verdict in [
+        ("Makefile", "clean:\n\trm -f src/*.o $(OUT)/*\n\tcc src/b", "1 broken"),
+        ("Makefile", "all:\n\trm -f doc/b; mv new b", "1 broken"),
+        ("Makefile", "all:\n\trm -rf x \\\n\t $(TOP)/dep/src/", "0 broken\n"),
+        ("a.cmake", 'set(D "${TOP}/src")\nfile(REMOVE_RECURSE\n  ${D})', "0 broken\n"),
+        ("a.cmake", "file(GLOB ALL ${TOP}/src/*)\nfile(REMOVE ${ALL})", "1 not judged"),
+        ("a.patch", "--- a/src/b\r\n+++ /dev/null\r\n@@ -1 +0,0 @@\r\n-b\r\n", "0 broken\n"),
+    ]:
+        (tree / name).write_text(text)
+        assert verdict in depmirror.run("check", tree, status=None).stdout, text
+        (tree / name).unlink()
+
+
+def test_a_part_of_a_checkout_has_the_submodules_under_it(make_tree, depmirror):
+    tree = make_tree(["cpp/third/a", "cpp/third/b", "java/c"])
+    for name in ("cpp/third/a", "java/c"):
+        empty(tree / name)
+    assert broken(depmirror, tree / "cpp") == {"third/a": "empty"}
+    repair(depmirror, tree / "cpp")
+    assert broken(depmirror, tree) == {"java/c": "empty"}
+
+
+def test_a_linked_work_tree_uses_the_remote_of_the_main_one(top, direct, depmirror, dep):
+    top.commit(submodules={"dep": ("../dep", dep.id("v1"))})
+    tree = direct.clone(top.url).path
+    git(tree, "worktree", "add", "--quiet", "../second")
+    assert "git submodule init" in str(repair(depmirror, tree.parent / "second"))
+    assert git(tree.parent / "second/dep", "rev-parse", "HEAD") == dep.id("v1")
+
+
+def test_the_work_trees_of_a_submodule_still_work_after_its_repair(make_tree, depmirror):
+    tree = make_tree()
+    git(tree / "dep", "worktree", "add", "--quiet", "-b", "work", tree.parent / "mine")
+    (tree.parent / "mine/a").write_text("staged\n")
+    git(tree.parent / "mine", "add", "a")
+    DAMAGE["moved"][0](tree / "dep")
+    repair(depmirror, tree)
+    assert git(tree.parent / "mine", "show", ":a") == "staged"

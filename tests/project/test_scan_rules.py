@@ -249,3 +249,22 @@ def test_gits_config_can_move_a_submodule_or_turn_it_off(depmirror, lock, tree, 
     git(tree, "config", "submodule.active", ":(exclude)off")
     lock(files)
     assert pinned(depmirror) == {lib.url}
+
+
+@pytest.mark.parametrize("text, options, status", [
+    ("find_package(Threads REQUIRED)\nif(SYSTEM)\nfind_package(fmt REQUIRED)\nendif()", [], 0),
+    ('option(V "" OFF)\nif(V)\nset(CMAKE_TOOLCHAIN_FILE vcpkg.cmake)\nendif()', [], 0),
+    ("find_package(nlohmann_json CONFIG REQUIRED)", [], 1),
+    ("set(CMAKE_TOOLCHAIN_FILE $ENV{VCPKG_ROOT}/vcpkg.cmake)", [], 1),
+    ("", ["-DCMAKE_TOOLCHAIN_FILE=/vcpkg/vcpkg.cmake"], 1),
+])
+def test_a_manifest_beside_cmakes_own_fetches_fails_only_if_it_is_used(
+        lock, lib, text, options, status):
+    assert "use `depmirror run`" in lock({
+        "CMakeLists.txt": f"{text}\n{content('lib', lib.url)}",
+        "vcpkg.json": '{"dependencies": ["fmt", "nlohmann-json"]}',
+    }, *options, status=status).stderr
+
+
+def test_the_module_of_an_installed_package_only_gives_a_warning(lock):
+    assert "installed package" in lock("include(/usr/share/acme/Modules/Acme.cmake)").stderr

@@ -12,8 +12,9 @@ bool archive_is_intact(int fd, const char *name, const char *hash, struct diagno
 bool archive_has_extension(const char *name);
 /* The path of the archive's first entry, or NULL if it has none. */
 char *archive_first_entry(int fd);
-/* Adds the paths of all entries, without a leading "./". That of a directory ends with a slash. */
-bool archive_list(int fd, struct strings *names);
+/* Adds the paths of all entries to `names`, without a leading "./". That of a directory ends with a
+ * slash. `filled` gets the paths of the files that are not empty. */
+bool archive_list(int fd, struct strings *names, struct strings *filled);
 
 /*
  * Opens a libarchive reader at the start of `fd`, or returns NULL if the file is not an archive.

@@ -51,6 +51,8 @@ bool checkout_objects_are_intact(const struct checkout *checkout, struct diagnos
 bool checkout_is_partial(const struct checkout *checkout);
 /* Adds the files that the index has and the work tree lacks. Leaves out submodules. */
 bool checkout_lost_files(const struct checkout *checkout, struct strings *lost);
+/* Adds the files that should have content, but are empty. Returns how many files it looked at. */
+size_t checkout_emptied_files(const struct checkout *checkout, struct strings *emptied);
 /* The path of index.lock, if the lock is too old to belong to a running git. Else NULL. */
 char *checkout_stale_lock(const struct checkout *checkout);
 void checkout_free(struct checkout *checkout);

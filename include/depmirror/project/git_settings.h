@@ -9,6 +9,9 @@
  */
 const char *git_settings_remote_url(const struct gitconfig *config, const char *git_directory);
 
+/* A linked work tree shares the config of the main one. */
+char *git_settings_config_path(const char *git_directory);
+
 /* Whether `git submodule update --init` skips the submodule. `section` is "submodule.NAME". */
 bool git_settings_skip_submodule(const struct gitconfig *config, const struct gitconfig *modules,
                                  const char *section, const char *path);

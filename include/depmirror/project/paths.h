@@ -20,6 +20,8 @@ bool path_entry_exists(const char *path);
 bool path_is_directory(const char *path);
 bool path_is_empty(const char *path);
 bool path_is_regular(const char *path);
+/* Whether it is a regular file of zero bytes. A link is not. */
+bool path_is_empty_file(const char *path);
 /* Whether this user lacks the permission to read it. */
 bool path_is_forbidden(const char *path);
 

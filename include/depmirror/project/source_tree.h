@@ -84,6 +84,9 @@ struct download_target {
     char *path; /* has a "*" for each part that is not known */
     char *url;  /* NULL if it is not known */
     char *hash;
+    char *always_in; /* the file of the command, if every configure that lacks `path` runs it; or
+                        NULL */
+    bool may_be_removed; /* that file, or its caller's, also deletes or renames something */
 };
 
 struct scan {
@@ -101,6 +104,8 @@ struct source_tree {
     bool is_dependency;    /* it was fetched for another project, which may have files around it */
     struct table indexes;  /* maps each entry's content to its index, to find duplicates */
     struct table mentions; /* the words in the CMake files that the build is seen to read */
+    struct strings required; /* the packages that every build must find installed */
+    struct strings hooks;    /* the -D options, the toolchain file, and what every build includes */
 };
 
 /* The real path; NULL if there is none, or if it is outside the boundary. */

@@ -11,6 +11,8 @@ void build_files_free(struct build_files *build_files)
 {
     strings_free(&build_files->names);
     strings_free(&build_files->texts);
+    strings_free(&build_files->patches);
+    strings_free(&build_files->removals);
 }
 
 static bool is_build_file(const char *name)
@@ -44,6 +46,8 @@ static bool load_file(void *context, const char *path, bool is_directory)
     if (is_directory) /* skip other projects and generated files */
         return *name != '.' && !text_equal(name, "CMakeFiles") && !has_entry(path, ".git") &&
                !has_entry(path, "CMakeCache.txt");
+    if (text_ends_with(name, ".patch") || text_ends_with(name, ".diff"))
+        strings_add(&build_files->patches, path);
     char *text = is_build_file(name) ? path_read(path) : NULL;
     if (text) {
         blank_comments(text);
@@ -102,37 +106,28 @@ static char *lines_around(const char *text, const char *at, int more)
     return text_slice(start, (size_t)(end - start));
 }
 
-/* A CMake command may span lines, so look back to the start of its arguments as well. */
-static bool is_removed_at(const char *text, const char *at)
+static void read_removals(struct build_files *build_files)
 {
-    static const char *const verbs[] = {
-        "rm", "mv", "remove", "remove_recurse", "remove_directory", "rename"};
-    const char *line = at;
-    while (line > text && line[-1] != '\n')
-        line--;
-    const char *start = line;
-    for (int lines = 0; start > text && lines <= NEARBY_LINES && !strchr("()", start[-1]); start--)
-        lines += start[-1] == '\n';
-    start = start > text && start[-1] == '(' ? start : line;
-    SCOPED char *before = text_slice(start, (size_t)(at - start));
-    for (size_t i = 0; i < COUNT_OF(verbs); i++)
-        if (find_word(before, before, verbs[i], "_-"))
-            return true;
-    return false;
+    load(build_files);
+    for (size_t i = 0; i < build_files->texts.count; i++)
+        removals_read_build_file(&build_files->removals, build_files->texts.items[i]);
+    for (size_t i = 0; i < build_files->patches.count; i++) {
+        SCOPED char *text = path_read(build_files->patches.items[i]);
+        removals_read_patch(&build_files->removals, text ? text : "");
+    }
+    build_files->removals_read = true;
 }
 
-bool build_files_remove(struct build_files *build_files, const char *name)
+enum removal build_files_remove(struct build_files *build_files, const char *path)
 {
+    enum removal best = REMOVAL_NONE;
     for (; build_files; build_files = build_files->outer) {
-        load(build_files);
-        for (size_t i = 0; i < build_files->texts.count; i++) {
-            const char *text = build_files->texts.items[i];
-            for (const char *at = text; (at = find_word(text, at, name, "._-")); at++)
-                if (is_removed_at(text, at))
-                    return true;
-        }
+        if (!build_files->removals_read)
+            read_removals(build_files);
+        enum removal removal = removals_match(&build_files->removals, path);
+        best = MAX(best, removal);
     }
-    return false;
+    return best;
 }
 
 /* A line that sets another _TAG variable belongs to another dependency, however near it is. */

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "depmirror/project/checkout.h"
+#include "removals.h"
 
 /* Set `directory` and `outer`, and zero the rest. The files are read when first needed. */
 struct build_files {
@@ -13,15 +14,18 @@ struct build_files {
     struct build_files *outer; /* the project that this one is a dependency of; or NULL */
     bool loaded;
     struct strings names;
-    struct strings texts; /* without comments */
+    struct strings texts;   /* without comments */
+    struct strings patches; /* paths */
+    bool removals_read;
+    struct strings removals;
 };
 
 void build_files_free(struct build_files *build_files);
 
 /* False only if the project has build files, and neither they nor the outer ones contain `name`. */
 bool build_files_may_use(struct build_files *build_files, const char *name);
-/* Whether a command in these build files, or in the outer ones, deletes or renames `name`. */
-bool build_files_remove(struct build_files *build_files, const char *name);
+/* Whether these build files and patches, or the outer ones, remove the file or directory. */
+enum removal build_files_remove(struct build_files *build_files, const char *path);
 /*
  * Whether HEAD is at `commit`, at local commits on top of it, or at a version that the build files
  * give for the dependency `name`.

@@ -264,6 +264,7 @@ bool check_tree(struct check *check, const char *directory, const struct lock *l
     downloads_check(&checker);
     for (size_t i = 0; i < check->tree.externals.count; i++)
         check_external(&checker, &check->tree.externals.items[i], build_files);
+    clones_check_above(&checker);
     clones_check_directory(&checker, check->top);
     for (size_t i = 0; i < check->tree.repositories.count; i++)
         clones_check_directory(&checker, check->tree.repositories.items[i]);

@@ -16,6 +16,7 @@ struct superproject {
     struct build_files *outer;
     const struct external *owner;
     bool cloned_by_command; /* the build cloned it, and chose which submodules to fetch */
+    const char *only_under; /* if not NULL, submodules outside this directory are left out */
 };
 
 static void check_submodules(struct checker *checker, const struct superproject *parent);
@@ -34,6 +35,19 @@ static bool is_at_wanted_commit(const struct checkout *checkout, const struct fi
     SCOPED char *tracking = text_format("refs/remotes/%s/%s", external->remote, finding->ref);
     SCOPED char *remote = checkout_commit(checkout, tracking);
     return remote && build_files_accept_head(checkout, remote, external->name, build_files);
+}
+
+/* A patch step may copy another clone over this one, with its .git. PaddlePaddle's cryptopp does.
+ */
+static bool has_other_repository(const struct build_tree *tree, const struct checkout *checkout,
+                                 const struct external *external)
+{
+    SCOPED_GITCONFIG struct gitconfig config = {0};
+    SCOPED char *path = git_settings_config_path(checkout->git_directory);
+    SCOPED char *section = text_format("remote.%s", external->remote);
+    gitconfig_read_file(&config, path);
+    return !text_equal(gitconfig_get(&config, section, "url"), external->urls.items[0]) &&
+           external_may_patch(tree, external);
 }
 
 /* Returns the lock's pin for GIT_TAG, if the clone's tag of that name points to another commit. */
@@ -65,6 +79,8 @@ static void check_checkout(struct checker *checker, struct finding *finding,
         return;
     bool intact = checkout_is_intact(&checkout, &finding->diagnosis);
     const struct ref_pin *pin = find_broken_pin(checker->lock, &checkout, finding);
+    if (pin && has_other_repository(&checker->check->tree, &checkout, finding->external))
+        pin = NULL;
     bool at_wanted = !pin && is_at_wanted_commit(&checkout, finding, build_files);
     if (at_wanted)
         finding->acceptable_head = text_copy(checkout.head);
@@ -83,9 +99,9 @@ static void check_checkout(struct checker *checker, struct finding *finding,
                  "an interrupted git left its index.lock behind");
     if (intact && at_wanted)
         check_submodules(
-            checker,
-            &(struct superproject){&checkout, finding->url, build_files,
-                                   finding->external ? finding->external : finding->owner, false});
+            checker, &(struct superproject){&checkout, finding->url, build_files,
+                                            finding->external ? finding->external : finding->owner,
+                                            .cloned_by_command = false});
 }
 
 /* Whether the build needs a submodule that has not been initialised. */
@@ -123,6 +139,8 @@ static void check_submodule(struct checker *checker, const struct superproject *
     SCOPED char *path = text_format("%s/%s", parent->checkout->path, submodule->path);
     SCOPED char *real = path_resolve(path);
     SCOPED char *entry = text_format("%s/.git", path);
+    if (parent->only_under && !path_within(path, parent->only_under))
+        return;
     if (!text_equal(real, path)) {
         checker_cannot_judge(checker, path, !fs_exists(path) && path_entry_exists(path),
                              "it is reached through a symbolic link, which is not followed");
@@ -173,9 +191,10 @@ static void check_submodules(struct checker *checker, const struct superproject 
     for (size_t i = 0; i < submodules.unlisted.count; i++) {
         SCOPED char *path =
             text_format("%s/%s", parent->checkout->path, submodules.unlisted.items[i]);
-        checker_cannot_judge(
-            checker, path, false,
-            "git records a submodule here, but .gitmodules has no valid entry for it");
+        if (!parent->only_under || path_within(path, parent->only_under))
+            checker_cannot_judge(
+                checker, path, false,
+                "git records a submodule here, but .gitmodules has no valid entry for it");
     }
 }
 
@@ -263,4 +282,22 @@ void clones_check_directory(struct checker *checker, const char *path)
     struct diagnosis ignored;
     checkout_open(&checkout, path, &ignored);
     check_submodules(checker, &(struct superproject){&checkout, .cloned_by_command = in_build});
+}
+
+void clones_check_above(struct checker *checker)
+{
+    const char *top = checker->check->top;
+    SCOPED char *directory = text_copy(top);
+    SCOPED char *entry = text_format("%s/.git", top);
+    while (!path_entry_exists(entry) && strchr(directory + 1, '/')) {
+        *strrchr(directory, '/') = '\0';
+        free(entry);
+        entry = text_format("%s/.git", directory);
+    }
+    SCOPED char *modules = text_format("%s/.gitmodules", directory);
+    SCOPED_CHECKOUT struct checkout checkout = {0};
+    struct diagnosis ignored;
+    if (!text_equal(directory, top) && path_is_regular(modules) &&
+        checkout_open(&checkout, directory, &ignored))
+        check_submodules(checker, &(struct superproject){&checkout, .only_under = top});
 }

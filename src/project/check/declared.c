@@ -5,6 +5,7 @@
 #include "depmirror/project/scan/scan.h"
 #include "generated.h"
 
+#include "depmirror/project/archive.h"
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -47,6 +48,28 @@ static bool may_download(const char *source)
     return found;
 }
 
+/* CMake keeps the system's name and processor in a script, not in the cache. */
+static void read_system(const struct build *build, struct strings *definitions)
+{
+    static const char *const names[] = {"CMAKE_SYSTEM_NAME", "CMAKE_SYSTEM_PROCESSOR",
+                                        "CMAKE_HOST_SYSTEM_NAME", "CMAKE_HOST_SYSTEM_PROCESSOR"};
+    SCOPED char *directory = text_format("%s/CMakeFiles", build->directory);
+    SCOPED_STRINGS struct strings versions = {0};
+    fs_list(directory, &versions);
+    for (size_t i = 0; i < versions.count; i++) {
+        SCOPED char *path = text_format("%s/%s/CMakeSystem.cmake", directory, versions.items[i]);
+        SCOPED_SCRIPT struct generated_script script = {0};
+        generated_script_read(&script, path);
+        for (size_t at = 0; at < COUNT_OF(names); at++) {
+            char *const *value = generated_script_find(&script, "set", names[at]);
+            if (value && *value)
+                strings_add_owned(definitions, text_format("%s=%s", names[at], *value));
+            if (value && !at && text_equal(*value, "Linux"))
+                strings_split(definitions, "UNIX=1 WIN32= APPLE= ANDROID= MSVC=", " ");
+        }
+    }
+}
+
 /* Turns the cache into -D values. Paths change to those that a scan uses. */
 static void read_cache(const struct build *build, struct strings *definitions)
 {
@@ -73,8 +96,6 @@ static void read_cache(const struct build *build, struct strings *definitions)
 
 static void add_file(struct declared *declared, const char *path, const char *url, const char *hash)
 {
-    if (!path_is_regular(path))
-        return;
     SCOPED char *real = path_resolve(path);
     struct download_variants *variants = table_get(&declared->variants, real);
     if (!variants) {
@@ -84,7 +105,7 @@ static void add_file(struct declared *declared, const char *path, const char *ur
     for (size_t i = 0; i < variants->count; i++)
         if (text_equal(variants->items[i].url, url) && text_equal(variants->items[i].hash, hash))
             return;
-    ARRAY_PUSH(variants, (struct download_target){NULL, text_copy(url), text_copy(hash)});
+    ARRAY_PUSH(variants, (struct download_target){.url = text_copy(url), text_copy(hash)});
 }
 
 struct search {
@@ -96,10 +117,37 @@ struct search {
 static bool match_file(void *context, const char *path, bool is_directory)
 {
     const struct search *search = context;
-    if (!is_directory && fnmatch(search->pattern, path_basename(path), 0) == 0)
+    if (fnmatch(search->pattern, path_basename(path), 0) == 0 && path_is_regular(path))
         add_file(search->declared, path, NULL, NULL);
     return is_directory && !text_ends_with(path, "/CMakeFiles") && !has_entry(path, ".git") &&
            !has_entry(path, "CMakeLists.txt");
+}
+
+/* Whether CMake has run to its end in `build`, and will not run again because of `file`. */
+static bool is_configured(const char *build, const char *file)
+{
+    SCOPED char *cache = text_format("%s/CMakeCache.txt", build);
+    SCOPED char *mark = text_format("%s/CMakeFiles/cmake.check_cache", build);
+    return has_entry(build, "cmake_install.cmake") && fs_modified(mark) >= fs_modified(cache) &&
+           fs_modified(mark) >= fs_modified(file);
+}
+
+static void add_if_gone(struct declared *declared, struct checker *checker,
+                        const struct download_target *target, const char *build)
+{
+    const char *in_build = text_after(target->path, SCAN_BUILD_DIRECTORY);
+    SCOPED char *joined =
+        text_format("%s%s", in_build ? build : "", in_build ? in_build : target->path);
+    SCOPED char *path = path_resolve(joined);
+    if (!target->always_in || strchr(target->path, '*') || path_entry_exists(path) ||
+        !path_within(path, checker->check->top) || !is_configured(build, target->always_in))
+        return;
+    if (target->may_be_removed || archive_has_extension(path))
+        checker_cannot_judge(
+            checker, path, false,
+            "file(DOWNLOAD) fetched it and it is gone, but the build may no longer need it");
+    else
+        add_file(declared, path, target->url, target->hash);
 }
 
 /* `build` may be NULL. Returns false if too little of the path is known to look for the file. */
@@ -113,7 +161,8 @@ static bool add_target(struct declared *declared, const struct download_target *
     if (!strchr(target->path, '*')) {
         SCOPED char *path =
             in_build ? text_format("%s%s", build, in_build) : text_copy(target->path);
-        add_file(declared, path, target->url, target->hash);
+        if (path_is_regular(path))
+            add_file(declared, path, target->url, target->hash);
         return true;
     }
     if ((!in_build && *target->path != '*') ||
@@ -140,6 +189,9 @@ static void read_source(struct declared *declared, struct checker *checker, cons
         for (size_t at = 0; at < MAX(builds->count, 1); at++)
             known &= add_target(declared, &scan.targets.items[i],
                                 builds->count ? builds->items[at] : NULL);
+    /* Only a build's own source is scanned with that build's options. */
+    for (size_t i = 0; definitions->count && i < scan.targets.count; i++)
+        add_if_gone(declared, checker, &scan.targets.items[i], builds->items[0]);
     if (!known && builds->count)
         checker_cannot_judge(
             checker, builds->items[0], false,
@@ -168,6 +220,7 @@ static void read_build(struct declared *declared, struct checker *checker,
     }
     if (!may_download(build->source) && (build->nested || !checker->check->tree.archives.count))
         return;
+    read_system(build, &definitions);
     read_cache(build, &definitions);
     strings_add(&builds, build->directory);
     read_source(declared, checker, build->source, &definitions, &builds);

@@ -13,7 +13,7 @@ struct download_variants {
 };
 
 struct declared {
-    struct strings paths;  /* of files that exist */
+    struct strings paths;  /* of files that exist, or must exist */
     struct table variants; /* of struct download_variants, by path */
     struct strings urls;   /* of every file that the build files name */
 };

@@ -74,8 +74,10 @@ static bool is_unexpected_page(int fd, const char *name)
     const char *extension = strrchr(name, '.');
     if (!extension || strcasestr(extension, "htm") || pread(fd, start, sizeof(start) - 1, 0) <= 0)
         return false;
-    return text_after_nocase(start + strspn(start, " \t\r\n"), "<!doctype html") &&
-           !text_equal(extension, ".in");
+    static const char *const markup[] = {".in", ".md", ".xml", ".php", ".tmpl", NULL};
+    const char *text = start + strspn(start, " \t\r\n\xef\xbb\xbf");
+    return (text_after_nocase(text, "<!doctype html") || text_after_nocase(text, "<html")) &&
+           !text_is_one_of(extension, markup);
 }
 
 /* A build may fetch any of several variants to one path. It is enough that one of them fits. */
@@ -86,7 +88,7 @@ static void check_file(struct checker *checker, const char *path,
     SCOPED_FD int fd = path_open_file(path);
     if (!checker_first_visit(checker, path))
         return;
-    if (fd < 0) {
+    if (fd < 0 && path_entry_exists(path)) {
         checker_cannot_judge(checker, path, false, "this user may not read it");
         return;
     }
@@ -100,8 +102,11 @@ static void check_file(struct checker *checker, const char *path,
                                 ? text_copy(owner->hash)
                                 : expected_hash(checker->lock, &variants->items[i]);
         finding.diagnosis.fault = FAULT_NONE;
-        if (archive_is_intact(fd, name, hash, &finding.diagnosis) && !hash &&
-            is_unexpected_page(fd, name))
+        if (fd < 0)
+            diagnose(&finding.diagnosis, FAULT_MISSING,
+                     "file(DOWNLOAD) should have written it, but it is not there");
+        else if (archive_is_intact(fd, name, hash, &finding.diagnosis) && !hash &&
+                 is_unexpected_page(fd, name))
             diagnose(&finding.diagnosis, FAULT_CORRUPT, "%s holds a web page", name);
         verified = hash || archive_has_extension(name);
         text_replace(&finding.hash, hash);

@@ -38,37 +38,44 @@ static bool was_patched(const struct build_tree *tree, const char *path)
     return false;
 }
 
-/* The first of the files that no build file removes, by its name or by its top directory's. */
-static const char *find_unexplained(const struct strings *lost, const char *directory,
-                                    struct build_files *outer)
+/* A command may name the file, or a directory above it that is gone too. */
+static enum removal find_removal(struct build_files *build_files, const char *name)
 {
-    CLEANUP(build_files_free) struct build_files build_files = {directory, .outer = outer};
-    SCOPED_STRINGS struct strings removed = {0};
-    for (size_t i = 0; i < lost->count; i++) {
-        SCOPED char *top = text_slice(lost->items[i], strcspn(lost->items[i], "/"));
-        SCOPED char *top_path = text_format("%s/%s", directory, top);
-        if (strings_contain(&removed, top))
-            continue;
-        if (!path_entry_exists(top_path) && build_files_remove(&build_files, top))
-            strings_add(&removed, top);
-        else if (!build_files_remove(&build_files, path_basename(lost->items[i])))
-            return lost->items[i];
-    }
-    return NULL;
+    SCOPED char *path = text_format("%s/%s", build_files->directory, name);
+    const char *start = path + strlen(build_files->directory);
+    enum removal best = REMOVAL_NONE;
+    char *slash;
+    do {
+        enum removal removal = build_files_remove(build_files, path);
+        best = MAX(best, removal);
+        *(slash = strrchr(path, '/')) = '\0';
+    } while (slash > start && best != REMOVAL_NAMED && !path_entry_exists(path));
+    return best;
 }
 
-/* `excuse` says why a patch may have removed the files; or NULL. */
-static void judge(struct checker *checker, struct finding *finding, const struct strings *lost,
-                  const char *excuse, struct build_files *outer)
+/* `fault` tells emptied files from lost ones. `excuse` says why they may be no damage; or NULL. */
+static void judge(struct checker *checker, struct finding *finding, const struct strings *files,
+                  enum fault fault, const char *excuse, struct build_files *outer)
 {
-    const char *example = find_unexplained(lost, finding->path, outer);
-    struct short_text count = text_count(lost->count, "file", "files");
-    if (example && excuse)
-        checker_cannot_judge(checker, finding->path, false, "it lacks %s, such as %s, but %s",
-                             count.text, example, excuse);
-    else if (example)
-        diagnose(&finding->diagnosis, FAULT_INCOMPLETE, "it lacks %s, such as %s", count.text,
-                 example);
+    CLEANUP(build_files_free) struct build_files build_files = {finding->path, .outer = outer};
+    enum removal weakest = REMOVAL_NAMED;
+    const char *example = NULL;
+    for (size_t i = 0; i < files->count && weakest != REMOVAL_NONE; i++) {
+        enum removal removal = find_removal(&build_files, files->items[i]);
+        example = removal < weakest ? files->items[i] : example;
+        weakest = MIN(weakest, removal);
+    }
+    if (!example || finding->diagnosis.fault)
+        return;
+    if (!excuse && weakest == REMOVAL_MAYBE)
+        excuse = "a command of the build may delete files with such names";
+    SCOPED char *cause =
+        text_format("it lacks %s%s, such as %s", fault == FAULT_TRUNCATED ? "the content of " : "",
+                    text_count(files->count, "file", "files").text, example);
+    if (excuse)
+        checker_cannot_judge(checker, finding->path, false, "%s, but %s", cause, excuse);
+    else
+        diagnose(&finding->diagnosis, fault, "%s", cause);
 }
 
 #define PATCH_EXCUSE "its patch step may delete files"
@@ -77,8 +84,10 @@ void lost_files_check_checkout(struct checker *checker, struct finding *finding,
                                const struct checkout *checkout, struct build_files *outer)
 {
     SCOPED_STRINGS struct strings lost = {0};
+    SCOPED_STRINGS struct strings emptied = {0};
     checkout_lost_files(checkout, &lost);
-    if (!lost.count)
+    checkout_emptied_files(checkout, &emptied);
+    if (!lost.count && !emptied.count)
         return;
     /* An external project without a patch step is known not to be patched. */
     const char *excuse =
@@ -86,7 +95,10 @@ void lost_files_check_checkout(struct checker *checker, struct finding *finding,
         : !finding->external && !finding->owner && has_edits(checkout)
             ? "other files are edited, so this may be on purpose; `git status` there lists them"
             : NULL;
-    judge(checker, finding, &lost, excuse, outer);
+    bool cloned_by_cmake = !finding->refetch && (finding->external || finding->owner);
+    judge(checker, finding, &emptied, FAULT_TRUNCATED,
+          excuse || cloned_by_cmake ? excuse : "that may be your own edit", outer);
+    judge(checker, finding, &lost, FAULT_INCOMPLETE, excuse, outer);
 }
 
 /* As in CMake, a single top-level directory is the root of the source. */
@@ -118,7 +130,9 @@ void lost_files_check_archive(struct checker *checker, struct finding *finding, 
 {
     SCOPED_STRINGS struct strings names = {0};
     SCOPED_STRINGS struct strings lost = {0};
-    if (!archive_list(fd, &names))
+    SCOPED_STRINGS struct strings filled = {0};
+    SCOPED_STRINGS struct strings emptied = {0};
+    if (!archive_list(fd, &names, &filled))
         return;
     size_t root = root_length(&names);
     size_t files = 0;
@@ -132,9 +146,18 @@ void lost_files_check_archive(struct checker *checker, struct finding *finding, 
         if (!path_entry_exists(path))
             strings_add(&lost, names.items[i] + root);
     }
-    bool few = 2 * lost.count <= files && !strings_contain(&lost, "CMakeLists.txt");
-    if (lost.count)
-        judge(checker, finding, &lost,
-              few && was_patched(&checker->check->tree, finding->path) ? PATCH_EXCUSE : NULL,
-              outer);
+    for (size_t i = 0; i < filled.count; i++) {
+        const char *name = filled.items[i] + MIN(root, strlen(filled.items[i]));
+        SCOPED char *path = text_format("%s/%s", finding->path, name);
+        if (path_is_empty_file(path))
+            strings_add(&emptied, name);
+    }
+    bool few =
+        2 * (lost.count + emptied.count) <= files && !strings_contain(&lost, "CMakeLists.txt");
+    const char *excuse =
+        few && (lost.count || emptied.count) && was_patched(&checker->check->tree, finding->path)
+            ? PATCH_EXCUSE
+            : NULL;
+    judge(checker, finding, &emptied, FAULT_TRUNCATED, excuse, outer);
+    judge(checker, finding, &lost, FAULT_INCOMPLETE, excuse, outer);
 }

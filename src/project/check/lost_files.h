@@ -1,7 +1,5 @@
-/*
- * Judges a dependency that lacks a few of its files. That is damage, unless the build removed them.
- * If a patch may have removed them, the dependency is reported as not judged.
- */
+/* Judges a dependency that lacks a few of its files, or their content. That is damage, unless the
+ * build removed them. If it may have removed them, the dependency is reported as not judged. */
 #pragma once
 
 #include "build_files.h"

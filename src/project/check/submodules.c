@@ -99,7 +99,7 @@ void submodule_list_read(struct submodule_list *submodules, const struct checkou
     SCOPED char *modules_path = text_format("%s/.gitmodules", checkout->path);
     gitconfig_read_file(&modules, modules_path);
     if (checkout->git_directory) {
-        SCOPED char *config_path = text_format("%s/config", checkout->git_directory);
+        SCOPED char *config_path = git_settings_config_path(checkout->git_directory);
         gitconfig_read_file(&config, config_path);
         checkout_git_records(checkout, GIT_ARGS("ls-files", "-z", "--stage"), &index, NULL);
     }

@@ -253,6 +253,14 @@ static bool is_comparison(const char *word)
 
 static guard test_expression(struct test *test);
 
+static void note_existence(struct test *test, const char *path, guard exists)
+{
+    guard *known = table_get(&test->cmake->exists, path);
+    if (!known)
+        table_set(&test->cmake->exists, path, known = NEW(guard));
+    *known = exists;
+}
+
 static guard test_term(struct test *test)
 {
     static const char *const probes[] = {
@@ -279,6 +287,8 @@ static guard test_term(struct test *test)
                strchr("ECTPI", *word)) {
         /* The answer may change during the build, so each test gets a new unknown. */
         result = text_equal(word, "POLICY") ? ALWAYS : guard_new_unknown(test->guards);
+        if (text_equal(word, "EXISTS"))
+            note_existence(test, test->words.items[test->at], result);
         test->at++;
     } else {
         bool constant = cmake_is_true(word) || cmake_is_false(word);

@@ -125,9 +125,24 @@ static void add_dependencies(struct cmake *cmake, struct dependencies *found, co
     }
 }
 
-/* `words` are those of file(DOWNLOAD URL PATH). */
-static void add_target(struct cmake *cmake, char **words, const struct dependency *entry)
+static bool removes_files(const struct cmake_file *file)
 {
+    static const char *const verbs[] = {
+        "rm", "mv", "remove", "remove_recurse", "remove_directory", "rename", NULL};
+    for (size_t i = 0; file && i < file->script.count; i++)
+        for (size_t at = 0; at < file->script.items[i].arguments.count; at++)
+            if (text_is_one_of(file->script.items[i].arguments.items[at].text, verbs))
+                return true;
+    return false;
+}
+
+/* `words` are those of file(DOWNLOAD URL PATH). */
+static void add_target(struct cmake *cmake, char **words, const struct dependency *entry,
+                       guard when)
+{
+    const guard *exists = table_get(&cmake->exists, words[2]);
+    bool always = !cmake->in_unreferenced &&
+                  guard_or(&cmake->guards, when, exists ? *exists : NEVER) == ALWAYS;
     SCOPED char *base = cmake_get_first(cmake, "CMAKE_CURRENT_BINARY_DIR");
     SCOPED char *path = *words[2] == '/' || placeholder_find(words[2]) == words[2]
                             ? text_copy(words[2])
@@ -140,9 +155,11 @@ static void add_target(struct cmake *cmake, char **words, const struct dependenc
             at = strchr(at, PLACEHOLDER_END);
     }
     source_tree_add_target(
-        cmake->tree,
-        &(struct download_target){pattern.data, placeholder_find(entry->url) ? NULL : entry->url,
-                                  entry->hash});
+        cmake->tree, &(struct download_target){
+                         pattern.data, placeholder_find(entry->url) ? NULL : entry->url,
+                         entry->hash, always ? cmake->file->path : NULL,
+                         always && (removes_files(cmake->file) ||
+                                    removes_files(cmake->caller ? cmake->caller_file : NULL))});
 }
 
 static bool has_word(char **words, size_t count, const char *word)
@@ -179,7 +196,7 @@ static void read_variant(struct cmake *cmake, const struct candidate *packed,
     if (when != NEVER)
         cmake_read_fetches(cmake, words.items, words.count, &some);
     if (text_equal(cmake->command->name, "file") && words.count > 2 && some.count)
-        add_target(cmake, words.items, &some.items[0]);
+        add_target(cmake, words.items, &some.items[0], when);
     for (size_t i = 0; i < some.count; i++) {
         some.items[i].content = text_copy(content);
         ARRAY_PUSH(&variants->found, some.items[i]);

@@ -135,14 +135,27 @@ void cmake_run_file(struct cmake *cmake, struct cmake_file *file)
     cmake->after_continue = outer.after_continue;
 }
 
+/* Packages install their CMake modules there, and those rarely fetch anything. */
+static bool is_installed(const char *path)
+{
+    return (text_after(path, "/usr/") || text_after(path, "/opt/")) &&
+           (strstr(path, "/share/") || strstr(path, "/lib/") || strstr(path, "/lib64/") ||
+            text_after(path_basename(path), "Find"));
+}
+
 static void report_outside(struct cmake *cmake, const char *path)
 {
     if (cmake->tree->is_dependency && !path_is_regular(path))
         return;
     SCOPED char *real = path_resolve(path);
     SCOPED char *shown = path_relative(real, cmake->tree->root);
-    cmake_report_unresolved(cmake, shown,
+    const char *unused = cmake->unused;
+    bool installed = !text_after(path, cmake->tree->boundary) && is_installed(real);
+    if (installed)
+        cmake->unused = "it belongs to an installed package";
+    cmake_report_unresolved(cmake, installed ? real : shown,
                             "it is outside the checkout, so it is not read; use `depmirror run`");
+    cmake->unused = unused;
 }
 
 /* Whether the known end of a path names a file when it starts at a directory above the root. */
@@ -219,8 +232,15 @@ static struct cmake_file *find_module(struct cmake *cmake, const char *name)
     return NULL;
 }
 
+static bool always_runs(const struct cmake *cmake)
+{
+    return cmake->condition == ALWAYS && !cmake->in_unreferenced && !cmake->marking_includes;
+}
+
 static void run_include(struct cmake *cmake, char **words, size_t count)
 {
+    if (always_runs(cmake) && !(count > 1 && text_equal(words[1], "OPTIONAL")))
+        strings_add(&cmake->tree->hooks, path_basename(words[0]));
     SCOPED char *path = cmake_source_path(cmake, words[0]);
     struct cmake_file *file = *words[0] == '/' ? NULL : find_module(cmake, words[0]);
     file = file ? file : load_included(cmake, path);
@@ -294,6 +314,9 @@ static void run_find_package(struct cmake *cmake, char **words, size_t count)
         text_lower(content);
         if (table_get(&cmake->declared, content))
             cmake_populate_content(cmake, content, NEVER, false);
+        else if (always_runs(cmake) &&
+                 strings_contain(&(struct strings){words, count, 0}, "REQUIRED"))
+            strings_add(&cmake->tree->required, content);
     }
     if (file && !path_within(file->path, cmake->tree->root))
         cmake_run_file(cmake, file);

@@ -47,6 +47,7 @@ struct cmake {
     struct scope routine_names;  /* for each routine's name, its indexes in `routines` */
     ARRAY(struct routine *) routines;
     struct table declared; /* for each content name, the guard under which it has a declaration */
+    struct table exists;   /* for each path, the guard under which an if(EXISTS) found it */
     guard default_options; /* every option has its default value */
     unsigned events;       /* numbers the declarations and populations of contents */
 

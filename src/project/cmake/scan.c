@@ -18,6 +18,8 @@ static void apply_definition(struct cmake *cmake, const char *definition)
     text_sanitize(text);
     cmake_assign(cmake, cmake->cache, name, text);
     table_set(&cmake->defined, name, cmake);
+    if (!cmake_is_false(text))
+        strings_add(&cmake->tree->hooks, definition);
     table_set(&cmake->tree->mentions, path_basename(text), cmake->tree);
 }
 
@@ -127,6 +129,17 @@ static void run_unreferenced(struct cmake *cmake, const struct strings *paths, b
     }
 }
 
+/* A project may choose its toolchain file itself, before its project() command. */
+static void note_toolchain(struct cmake *cmake)
+{
+    SCOPED_VALUE struct value value = {0};
+    cmake_get(cmake, "CMAKE_TOOLCHAIN_FILE", &value);
+    for (size_t i = 0; i < value.count; i++)
+        if (value.items[i].text &&
+            guard_and(&cmake->guards, value.items[i].when, cmake->default_options) != NEVER)
+            strings_add(&cmake->tree->hooks, value.items[i].text);
+}
+
 static void release_file(void *pointer)
 {
     struct cmake_file *file = pointer;
@@ -150,6 +163,7 @@ static void cmake_free(struct cmake *cmake)
     table_free(&cmake->defined, NULL);
     table_free(&cmake->declared, free);
     table_free(&cmake->cache_defaults, free);
+    table_free(&cmake->exists, free);
     guards_free(&cmake->guards);
 }
 
@@ -184,6 +198,7 @@ void cmake_scan(struct source_tree *tree, const struct strings *paths,
     if (project) {
         project->referenced = true;
         cmake_run_file(&cmake, project);
+        note_toolchain(&cmake);
     }
     cmake.in_unreferenced = project != NULL;
     run_unreferenced(&cmake, paths, true, NULL);

@@ -109,6 +109,37 @@ static bool replace_file(struct writer *writer, const char *from, const char *to
     return true;
 }
 
+struct refill {
+    struct writer *writer;
+    const char *from;
+    const char *to;
+    struct error *error;
+    bool failed;
+};
+
+static bool refill_file(void *context, const char *path, bool is_directory)
+{
+    struct refill *refill = context;
+    const char *name = path_within(path, refill->from);
+    SCOPED char *target = text_format("%s/%s", refill->to, name);
+    SCOPED char *saved = text_format("files/%s", name);
+    if (refill->failed)
+        return false;
+    if (path_entry_exists(target) && (!path_is_empty_file(target) || path_is_empty_file(path)))
+        return path_is_directory(target);
+    refill->failed = !replace_file(refill->writer, path, target, saved, refill->error);
+    return false;
+}
+
+/* Moves only the lost and emptied files into place, so that the user's edits stay. */
+static bool refill_source(struct writer *writer, const char *from, const char *to,
+                          struct error *error)
+{
+    struct refill refill = {writer, from, to, error, false};
+    path_walk(from, refill_file, &refill);
+    return !refill.failed;
+}
+
 bool repair_archive(struct writer *writer, const struct finding *finding, struct error *error)
 {
     const struct external *external = finding->external;
@@ -135,6 +166,10 @@ bool repair_archive(struct writer *writer, const struct finding *finding, struct
     /* Replace the source first, because the archive may be stored inside it. */
     SCOPED char *content = source_root(unpacked);
     SCOPED char *saved = text_format("archive/%s", path_basename(external->archive));
+    enum fault fault = finding->diagnosis.fault;
+    if (external->source && intact && !writer->pristine &&
+        (fault == FAULT_INCOMPLETE || fault == FAULT_TRUNCATED))
+        return refill_source(writer, content, external->source, error);
     if (external->source) {
         if (!writer_back_up(writer, external->source, "files", error) ||
             !writer_move(writer, content, external->source, error))

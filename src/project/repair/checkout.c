@@ -11,6 +11,7 @@
 #include "depmirror/project/paths.h"
 #include "fetch.h"
 
+#include "depmirror/project/git_settings.h"
 #include "own_objects.h"
 #include "work_tree.h"
 #include <stdlib.h>
@@ -283,7 +284,7 @@ static bool unlock(const struct rebuild *rebuild, struct error *error)
 static void register_with_parent(const struct rebuild *rebuild)
 {
     const struct finding *finding = rebuild->finding;
-    SCOPED char *config = text_format("%s/config", finding->parent_git_directory);
+    SCOPED char *config = git_settings_config_path(finding->parent_git_directory);
     SCOPED char *section = text_format("submodule.%s", finding->module);
     SCOPED char *key = text_format("%s.url", section);
     SCOPED_GITCONFIG struct gitconfig settings = {0};
@@ -303,13 +304,22 @@ static void register_with_parent(const struct rebuild *rebuild)
                     finding->url_changed ? "sync" : "init", error.cause);
 }
 
-/* Also moves modules/, which holds the repositories of nested submodules, to the new repository. */
+/* Moves a directory back from the old repository: modules/ holds the repositories of nested
+ * submodules, worktrees/ the state of the user's linked work trees, and lfs/ their large files. */
+static bool keep_directory(const struct rebuild *rebuild, const char *name, struct error *error)
+{
+    SCOPED char *old = text_format("%s/repository/%s", rebuild->writer->backup, name);
+    SCOPED char *target = text_format("%s/%s", rebuild->destination, name);
+    SCOPED char *real = path_resolve(old);
+    return !text_equal(real, old) || !path_is_directory(old) ||
+           writer_move(rebuild->writer, old, target, error);
+}
+
 static bool install(struct rebuild *rebuild, struct error *error)
 {
     struct writer *writer = rebuild->writer;
     const char *path = rebuild->finding->path;
-    SCOPED char *old_modules = text_format("%s/repository/modules", writer->backup);
-    SCOPED char *modules = text_format("%s/modules", rebuild->destination);
+
     if (!writer_back_up(writer, rebuild->destination, "repository", error) ||
         ((writer->pristine || !path_is_directory(path)) &&
          !writer_back_up(writer, path, "files", error)) ||
@@ -317,9 +327,8 @@ static bool install(struct rebuild *rebuild, struct error *error)
         return false;
     text_replace(&rebuild->fresh.git_directory, rebuild->destination);
     text_replace(&rebuild->fresh.path, path);
-    SCOPED char *real = path_resolve(old_modules);
-    return (!text_equal(real, old_modules) || !path_is_directory(old_modules) ||
-            writer_move(writer, old_modules, modules, error)) &&
+    return keep_directory(rebuild, "modules", error) &&
+           keep_directory(rebuild, "worktrees", error) && keep_directory(rebuild, "lfs", error) &&
            link_work_tree(rebuild, &rebuild->fresh, error);
 }
 

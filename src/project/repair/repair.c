@@ -222,6 +222,15 @@ static bool reset_download(struct writer *writer, const struct external *externa
     return clear_stamps(writer, external, true, error);
 }
 
+/* CMake deletes the source directory before it extracts an archive again. */
+static bool back_up_extracted(struct writer *writer, const struct external *external,
+                              struct error *error)
+{
+    return !external || external->kind != EXTERNAL_ARCHIVE || !external->source ||
+           path_within(external->stamp_directory, external->source) ||
+           writer_back_up(writer, external->source, "files", error);
+}
+
 /* Never runs a command from the tree. Removes the bad file and stamps, so the build refetches. */
 static bool leave_to_build(struct writer *writer, const struct check *check,
                            const struct finding *finding, struct error *error)
@@ -242,7 +251,7 @@ static bool leave_to_build(struct writer *writer, const struct check *check,
         return false;
     SCOPED char *saved = finding->is_clone ? text_copy("files") : text_format("archive/%s", name);
     bool done = (!moves || !writer->mirror ||
-                 (writer_begin(writer, name, error) &&
+                 (writer_begin(writer, name, error) && back_up_extracted(writer, external, error) &&
                   writer_back_up(writer, finding->path, saved, error))) &&
                 (!external || reset_download(writer, external, error));
     writer_finish(writer);

@@ -44,8 +44,7 @@ static bool is_leftover(const struct checkout *checkout, const char *commit, con
     struct stat status;
     if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return false;
-    if (!status.st_size) /* there may be thousands, and each git query starts a process */
-        return true;
+
     SCOPED char *id = checkout_git_line(checkout, GIT_ARGS("hash-object", "--", name));
     if (id && checkout_git(checkout, GIT_ARGS("cat-file", "-e", id), NULL, NULL, NULL))
         return true;
@@ -90,7 +89,8 @@ static bool back_up_conflicts(struct writer *writer, const struct checkout *chec
         table_set(&replaced, changed.items[i], writer);
     for (size_t i = 0; i < edited.count; i++) {
         const char *name = edited.items[i];
-        if (!base && is_leftover(checkout, commit, name))
+        SCOPED char *path = text_format("%s/%s", checkout->path, name);
+        if (path_is_empty_file(path) || (!base && is_leftover(checkout, commit, name)))
             strings_add(&changed, name);
         else
             edit_list_add(table_get(&replaced, name) ? &moved : &kept, name);

@@ -53,14 +53,47 @@ static bool asks_for_packages(const struct source_tree *tree, const char *path,
            strstr(buffer_text(&text), manifest->keyword);
 }
 
+/*
+ * A project that fetches its own dependencies may offer the tool as an alternative, as Arrow does.
+ * The build uses the tool if it names it, or if it requires a package that the manifest names.
+ */
+static bool is_alternative(const struct source_tree *tree, const char *path,
+                           const struct manifest *manifest)
+{
+    SCOPED_BUFFER struct buffer text = {0};
+    bool fetches = false;
+    for (size_t i = 0; i < tree->scan->dependencies.count; i++)
+        fetches |= !tree->scan->dependencies.items[i].unused;
+    for (size_t i = 0; i < tree->hooks.count; i++)
+        if (strcasestr(tree->hooks.items[i], manifest->tool))
+            return false;
+    if (!fetches || !source_tree_read(tree, path, MANIFEST_LIMIT, &text))
+        return false;
+    /* vcpkg writes "-" where CMake's package has "_". */
+    for (char *at = text.data; at && (at = strchr(at, '-'));)
+        *at = '_';
+    for (size_t i = 0; i < tree->required.count; i++)
+        if (strcasestr(buffer_text(&text), tree->required.items[i]))
+            return false;
+    return true;
+}
+
+static const struct manifest *find_manifest(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(manifests); i++)
+        if (text_equal(name, manifests[i].name))
+            return &manifests[i];
+    return NULL;
+}
+
+bool other_tools_is_manifest(const char *name)
+{
+    return find_manifest(name) != NULL;
+}
+
 void other_tools_scan_file(struct source_tree *tree, const char *path)
 {
-    const struct manifest *manifest = NULL;
-    for (size_t i = 0; i < COUNT_OF(manifests); i++)
-        if (text_equal(path_basename(path), manifests[i].name))
-            manifest = &manifests[i];
-    if (!manifest)
-        return;
+    const struct manifest *manifest = find_manifest(path_basename(path));
     SCOPED char *directory = fs_parent(path);
     bool at_top = text_equal(directory, tree->root);
     bool readable = has_readable_build(tree);
@@ -77,6 +110,8 @@ void other_tools_scan_file(struct source_tree *tree, const char *path)
         unused = "the tree can also be built with CMake or Meson";
     } else if (readable && !asks_for_packages(tree, path, manifest)) {
         unused = "it names no packages";
+    } else if (readable && is_alternative(tree, path, manifest)) {
+        unused = "the build fetches its own dependencies, and is not seen to use that tool";
     }
     SCOPED char *source = source_tree_location(tree, path, 1);
     SCOPED char *reason =

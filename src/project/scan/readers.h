@@ -5,7 +5,9 @@
 
 void meson_scan_wrap(struct source_tree *tree, const char *path);
 
-/* Reports the file if it belongs to a tool, such as Bazel, whose fetches a scan cannot see. */
+/* Whether the file belongs to a tool, such as Bazel, whose fetches a scan cannot see. */
+bool other_tools_is_manifest(const char *name);
+/* Reports a manifest. Call it after the CMake files are read, which tell whether it is used. */
 void other_tools_scan_file(struct source_tree *tree, const char *path);
 
 /* The URL of the checkout's default remote, or NULL. */

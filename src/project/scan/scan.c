@@ -29,7 +29,7 @@ static bool is_excluded(const char *path, const char *name, const struct strings
 }
 
 static void walk(struct source_tree *tree, const char *directory, const struct strings *submodules,
-                 unsigned depth, struct strings *cmake_files)
+                 unsigned depth, struct strings *cmake_files, struct strings *manifests)
 {
     SCOPED_STRINGS struct strings names = {0};
     SCOPED_STRINGS struct strings subdirectories = {0};
@@ -48,12 +48,12 @@ static void walk(struct source_tree *tree, const char *directory, const struct s
             strings_add(cmake_files, path);
         } else if (text_ends_with(name, ".wrap")) {
             meson_scan_wrap(tree, path);
-        } else if (!tree->is_dependency) {
-            other_tools_scan_file(tree, path);
+        } else if (!tree->is_dependency && other_tools_is_manifest(name)) {
+            strings_add(manifests, path);
         }
     }
     for (size_t i = 0; i < subdirectories.count && depth < WALK_DEPTH_LIMIT; i++)
-        walk(tree, subdirectories.items[i], submodules, depth + 1, cmake_files);
+        walk(tree, subdirectories.items[i], submodules, depth + 1, cmake_files, manifests);
 }
 
 static int compare_dependencies(const void *left, const void *right)
@@ -166,10 +166,13 @@ bool scan_tree_with_options(struct scan *scan, const char *directory,
     SCOPED_STRINGS struct strings cmake_files = {0};
     bool scanned = gitmodules_scan(&tree, &submodules, error);
     if (scanned) {
-        walk(&tree, root, &submodules, 0, &cmake_files);
+        SCOPED_STRINGS struct strings manifests = {0};
+        walk(&tree, root, &submodules, 0, &cmake_files, &manifests);
         for (size_t i = 0; i < MAX(platforms.count, 1); i++)
             cmake_scan(&tree, &cmake_files, definitions,
                        platforms.count ? &platforms.items[i] : NULL);
+        for (size_t i = 0; i < manifests.count; i++)
+            other_tools_scan_file(&tree, manifests.items[i]);
         scanned = gitmodules_scan_above(&tree, error);
     }
     /* What is certain on one platform says nothing about the next. */
@@ -178,6 +181,8 @@ bool scan_tree_with_options(struct scan *scan, const char *directory,
             scan->contents.items[i].name, .populated_at = scan->contents.items[i].populated_at,
             scan->contents.items[i].always_populated};
     table_free(&tree.mentions, NULL);
+    strings_free(&tree.required);
+    strings_free(&tree.hooks);
     table_free(&tree.indexes, free);
     if (scan->dependencies.count)
         qsort(scan->dependencies.items, scan->dependencies.count, sizeof(struct dependency),
@@ -201,6 +206,7 @@ void scan_free(struct scan *scan)
         free(scan->targets.items[i].path);
         free(scan->targets.items[i].url);
         free(scan->targets.items[i].hash);
+        free(scan->targets.items[i].always_in);
     }
     free(scan->targets.items);
     *scan = (struct scan){0};
