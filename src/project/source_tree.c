@@ -166,6 +166,16 @@ void source_tree_add_target(struct source_tree *tree, const struct download_targ
         text_replace(&kept->always_in, target->always_in);
 }
 
+void source_tree_add_inclusion(struct source_tree *tree, const struct inclusion *inclusion)
+{
+    size_t count = tree->scan->inclusions.count;
+    SCOPED char *key = text_format("inclusion\n%s\n%d", inclusion->path, inclusion->conditional);
+    if (find_index(tree, key, count) == count)
+        ARRAY_PUSH(&tree->scan->inclusions,
+                   (struct inclusion){text_copy(inclusion->path), inclusion->added_at,
+                                      inclusion->conditional});
+}
+
 struct content *source_tree_content(struct source_tree *tree, const char *name)
 {
     SCOPED char *key = text_format("content\n%s", name);

@@ -92,6 +92,8 @@ def test_submodules_of_the_checkout_count_if_the_directory_has_or_names_them(sca
                  ".gitmodules": "".join(f'[submodule "{path}"]\npath = {path}\n'
                                         f"url = {HOST}/{path}\n" for path in paths)},
                 directory="app") == ({"app/inner", "third/used"}, [])
+    update = "execute_process(COMMAND git submodule update --init WORKING_DIRECTORY ..)"
+    assert scan({"app/CMakeLists.txt": update}, directory="app") == (set(paths), [])
 
 
 @pytest.mark.parametrize("files, status", [
@@ -268,3 +270,55 @@ def test_a_manifest_beside_cmakes_own_fetches_fails_only_if_it_is_used(
 
 def test_the_module_of_an_installed_package_only_gives_a_warning(lock):
     assert "installed package" in lock("include(/usr/share/acme/Modules/Acme.cmake)").stderr
+
+
+@pytest.mark.parametrize("text", [
+    "file(GLOB all ../cmake/*.cmake)\nforeach(each ${all})\ninclude(${each})\nendforeach()",
+    "cmake_path(GET CMAKE_SOURCE_DIR PARENT_PATH top)\nadd_subdirectory(${top} top)",
+])
+def test_a_computed_path_that_leads_above_the_directory_is_unresolved(scan, text):
+    assert "above the scanned" in scan({"app/CMakeLists.txt": text}, directory="app")[1][0]
+    assert not scan({"CMakeLists.txt": "add_subdirectory(app)",
+                     "app/CMakeLists.txt": text.replace("CMAKE_SOURCE", "CMAKE_CURRENT_SOURCE")})[1]
+
+
+def test_a_script_above_the_directory_is_read(scan, tree):
+    git(tree, "init", "--quiet")
+    assert scan({
+        "app/CMakeLists.txt": "execute_process(COMMAND cmake -P ${CMAKE_SOURCE_DIR}/../get.cmake)",
+        "get.cmake": download("a")}, directory="app") == ({"a"}, [])
+
+
+def test_a_project_that_is_only_fetched_counts_if_the_build_enters_it(
+        depmirror, lock, publish, lib):
+    needy = publish("needy")
+    needy.commit({"CMakeLists.txt": content("x", GONE),
+                  "cpp/CMakeLists.txt": content("y", lib.url)})
+    lock(content("n", needy.url, "SOURCE_SUBDIR none") + "add_subdirectory(${n_SOURCE_DIR}/cpp n)")
+    assert lib.url in pinned(depmirror)
+    populate = declare("n", needy.url) + "FetchContent_Populate(n)\n"
+    assert GONE in lock(populate).stderr
+    lock(populate + "add_subdirectory(${n_SOURCE_DIR} n)", status=1)
+
+
+@pytest.mark.parametrize("own", [True, False])
+@pytest.mark.parametrize("text, status", [
+    ("include_directories(sub)", 0),
+    ("add_subdirectory(sub)", 1),
+    ("ExternalProject_Add(s SOURCE_DIR ${CMAKE_CURRENT_SOURCE_DIR}/sub)", 1),
+    ("{first}add_subdirectory(sub)", 0),
+    ("add_subdirectory(sub)\n{first}", 1),
+])
+def test_the_needs_of_a_submodule_count_where_cmake_runs_on_it(
+        lock, tree, publish, lib, own, text, status):
+    sub, outer = publish("sub"), publish("outer")
+    link = sub.commit({"CMakeLists.txt": content("shared", GONE)})
+    text = text.replace("{first}", declare("shared", lib.url))
+    if own:
+        git(tree, "init", "--quiet")
+        git(tree, "update-index", "--add", "--cacheinfo", f"160000,{link},sub")
+        write(tree, {".gitmodules": f'[submodule "sub"]\npath = sub\nurl = {sub.url}\n'})
+    else:
+        outer.commit({"CMakeLists.txt": text}, submodules={"sub": (sub.url, link)})
+    result = lock(text if own else content("o", outer.url), status=status)
+    assert f"{status} failed" in result.stdout

@@ -38,6 +38,7 @@ struct dependency {
     char *submodule_paths; /* GIT_SUBMODULES, separated by semicolons; NULL for all */
     char *subdirectory;    /* SOURCE_SUBDIR; or NULL */
     bool not_configured;   /* the build does not run CMake on it */
+    bool entered;          /* the build itself includes or adds a part of it */
 };
 
 /* A value of `unused`. It stops being true if a dependency populates the content. */
@@ -74,6 +75,16 @@ struct content {
     unsigned populated_at; /* the first command that may fetch it */
     bool always_populated;
     bool always_added; /* every build also runs its CMakeLists.txt */
+    bool may_be_added;
+    bool bare_populated; /* by FetchContent_Populate(), which only fetches */
+    bool entered;        /* an include() or add_subdirectory() names its NAME_SOURCE_DIR */
+};
+
+/* A file that the build includes, or a project that it adds. It may be in an absent submodule. */
+struct inclusion {
+    char *path;        /* from the top of the checkout, with a leading slash */
+    unsigned added_at; /* if every build runs it as part of this project, the event; else 0 */
+    bool conditional;
 };
 
 /* Stands for the top build directory in a scan's paths. Nothing is read from there. */
@@ -94,7 +105,12 @@ struct scan {
     ARRAY(struct unresolved) unresolved;
     ARRAY(struct content) contents;
     ARRAY(struct download_target) targets;
+    ARRAY(struct inclusion) inclusions;
+    bool has_all_inclusions; /* there is a top CMakeLists.txt, and each path was known */
 };
+
+/* A key of `mentions`: a command of the build updates every submodule. */
+#define MENTION_ALL_SUBMODULES "git submodule update"
 
 struct source_tree {
     char *root; /* a real path */
@@ -123,5 +139,6 @@ char *source_tree_location(const struct source_tree *tree, const char *path, uns
 void source_tree_add_dependency(struct source_tree *tree, const struct dependency *entry);
 void source_tree_add_unresolved(struct source_tree *tree, const struct unresolved *entry);
 void source_tree_add_target(struct source_tree *tree, const struct download_target *target);
+void source_tree_add_inclusion(struct source_tree *tree, const struct inclusion *inclusion);
 /* Finds or adds the content. The pointer is valid until the next call. */
 struct content *source_tree_content(struct source_tree *tree, const char *name);

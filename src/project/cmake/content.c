@@ -2,6 +2,7 @@
 #include "interpreter.h"
 
 #include <ctype.h>
+#include <string.h>
 
 /* The part of `when` in which FETCHCONTENT_SOURCE_DIR_<NAME> names a local copy. */
 static guard when_supplied(struct cmake *cmake, const char *name, guard when)
@@ -52,10 +53,32 @@ void cmake_populate_content(struct cmake *cmake, const char *name, guard when, b
     struct content *content = source_tree_content(cmake->tree, lower);
     bool always = when == ALWAYS && !cmake->in_unreferenced;
     content->always_populated |= always;
+    bool bare = text_equal(cmake->command->name, "fetchcontent_populate");
+    content->bare_populated |= bare;
+    content->may_be_added |= !bare;
     if (content->populated_at)
         return;
     content->populated_at = ++cmake->events;
     content->always_added = always && added;
+}
+
+void cmake_enter_content(struct cmake *cmake, const char *path)
+{
+    const char *end = strstr(path, "_SOURCE_DIR\2");
+    if (!end || placeholder_find(path) != path)
+        return;
+    SCOPED char *name = text_slice(path + 1, (size_t)(end - path - 1));
+    text_lower(name);
+    source_tree_content(cmake->tree, name)->entered = true;
+}
+
+static void mark_use(struct cmake *cmake, struct dependency *entry)
+{
+    const struct content *content = source_tree_content(cmake->tree, entry->content);
+    entry->entered = content->entered;
+    entry->not_configured |= content->bare_populated && !content->may_be_added &&
+                             !content->entered && cmake->tree->scan->has_all_inclusions &&
+                             !cmake->has_blind_population;
 }
 
 static void mark_if_unpopulated(struct cmake *cmake, const char *name, const char **unused)
@@ -67,6 +90,9 @@ static void mark_if_unpopulated(struct cmake *cmake, const char *name, const cha
 void cmake_finish_contents(struct cmake *cmake)
 {
     struct scan *scan = cmake->tree->scan;
+    for (size_t i = 0; i < scan->dependencies.count; i++)
+        if (scan->dependencies.items[i].content)
+            mark_use(cmake, &scan->dependencies.items[i]);
     if (cmake->has_blind_population || cmake_over_budget(cmake))
         return;
     for (size_t i = 0; i < scan->dependencies.count; i++)

@@ -373,13 +373,31 @@ bool cmake_declares_dependency(const char *name)
     return text_is_one_of(name, names);
 }
 
+/* Whether a command runs `git submodule update` with options, but no paths. */
+static bool updates_all_submodules(char **words, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        if (!text_equal(words[i - 1], "submodule") || !text_equal(words[i], "update"))
+            continue;
+        while (++i < count && *words[i] == '-')
+            continue;
+        return i == count || is_keyword(words[i]);
+    }
+    return false;
+}
+
 void cmake_read_fetches(struct cmake *cmake, char **words, size_t count, struct dependencies *found)
 {
     const char *name = cmake->command->name;
+    for (size_t i = 1; i + 1 < count; i++)
+        if (text_equal(words[i], "-P") && text_ends_with(words[i + 1], ".cmake"))
+            cmake_run_script(cmake, words[i + 1]);
     if (cmake_declares_dependency(name)) {
         read_declaration(cmake, words, count, found);
     } else if (!text_equal(name, "file")) {
         read_commands(words, count, found);
+        if (!cmake->in_unreferenced && updates_all_submodules(words, count))
+            table_set(&cmake->tree->mentions, MENTION_ALL_SUBMODULES, cmake->tree);
     } else if (count > 1) {
         char *hash = declared_hash(words, count, "EXPECTED_HASH", "EXPECTED_MD5");
         ARRAY_PUSH(found, (struct dependency){DEPENDENCY_FILE, text_copy(words[1]), .hash = hash});

@@ -172,6 +172,41 @@ static bool may_be_above(const struct cmake *cmake, const char *end)
     return false;
 }
 
+static int count_occurrences(const char *text, const char *part)
+{
+    int count = 0;
+    for (; (text = strstr(text, part)); text += strlen(part))
+        count++;
+    return count;
+}
+
+/* Whether the path starts with a variable that file() or cmake_path() sets to a place above the
+ * root. */
+static bool starts_above(const struct cmake *cmake, const char *path)
+{
+    const char *start = placeholder_find(path);
+    SCOPED char *name = text_slice(start + 1, strcspn(start + 1, "#\2"));
+    const char *inner = path_within(cmake->file->path, cmake->tree->root);
+    for (size_t i = 0; !cmake->tree->is_dependency && i < cmake->file->script.count; i++) {
+        const struct cmake_command *command = &cmake->file->script.items[i];
+        if (!text_equal(command->name, "file") && !text_equal(command->name, "cmake_path"))
+            continue;
+        int depth = inner ? count_occurrences(inner, "/") : 0;
+        int levels = 0;
+        bool sets_it = false;
+        for (size_t at = 0; at < command->arguments.count; at++) {
+            const char *word = command->arguments.items[at].text;
+            sets_it |= text_equal(word, name);
+            levels = MAX(levels, count_occurrences(word, "..") + text_equal(word, "PARENT_PATH"));
+            depth =
+                strstr(word, "CMAKE_SOURCE_DIR") ? 0 : depth + (strstr(word, "LIST_FILE") != NULL);
+        }
+        if (sets_it && levels > depth)
+            return true;
+    }
+    return false;
+}
+
 static void note_unknown_path(struct cmake *cmake, const char *path)
 {
     /* These lead into a fetched project, which has its own scan, or into CMake itself. */
@@ -181,15 +216,37 @@ static void note_unknown_path(struct cmake *cmake, const char *path)
         return;
     cmake->has_blind_include |= !cmake->in_unreferenced;
     const char *end = strrchr(path, PLACEHOLDER_END);
-    if (end && may_be_above(cmake, end + 1))
+    if (end && (may_be_above(cmake, end + 1) || starts_above(cmake, path)))
         cmake_report_unresolved(cmake, path,
                                 "it may be a file above the scanned directory, but its path is not "
                                 "known; use `depmirror run`");
 }
 
+static bool always_runs(const struct cmake *cmake)
+{
+    return cmake->condition == ALWAYS && !cmake->in_unreferenced && !cmake->marking_includes;
+}
+
+static void note_inclusion(struct cmake *cmake, const char *path)
+{
+    if (placeholder_find(path)) {
+        cmake_enter_content(cmake, path);
+        return;
+    }
+    SCOPED char *real = path_resolve(path);
+    const char *inner = path_within(real, cmake->tree->boundary);
+    SCOPED char *rooted = inner ? text_format("/%s", inner) : NULL;
+    bool added = always_runs(cmake) && text_equal(cmake->command->name, "add_subdirectory");
+    if (rooted)
+        source_tree_add_inclusion(
+            cmake->tree,
+            &(struct inclusion){rooted, added ? ++cmake->events : 0, !always_runs(cmake)});
+}
+
 /* Like cmake_load(), and reports a file that the build reads but the scan cannot. */
 static struct cmake_file *load_included(struct cmake *cmake, const char *path)
 {
+    note_inclusion(cmake, path);
     struct cmake_file *file = cmake_load(cmake, path);
     SCOPED char *inside = file ? NULL : source_tree_resolve(cmake->tree, path);
     if (!file && !inside && path_is_regular(path))
@@ -230,11 +287,6 @@ static struct cmake_file *find_module(struct cmake *cmake, const char *name)
         }
     }
     return NULL;
-}
-
-static bool always_runs(const struct cmake *cmake)
-{
-    return cmake->condition == ALWAYS && !cmake->in_unreferenced && !cmake->marking_includes;
 }
 
 static void run_include(struct cmake *cmake, char **words, size_t count)
@@ -278,12 +330,15 @@ static void run_add_subdirectory(struct cmake *cmake, char **words, size_t count
         note_missing(cmake, path, false);
 }
 
-void cmake_run_local_project(struct cmake *cmake, const char *directory)
+/* Runs a file that another CMake process reads. `source` is that one's CMAKE_SOURCE_DIR, or NULL.
+ */
+static void run_apart(struct cmake *cmake, const char *path, const char *source)
 {
-    SCOPED char *path = text_format("%s/CMakeLists.txt", directory);
-    SCOPED char *real = path_resolve(directory);
-    if (*path != '/' || placeholder_find(path) || path_within(real, cmake->tree->root))
+    SCOPED char *real = path_resolve(path);
+    if (*path != '/' || placeholder_find(path) || path_within(real, cmake->tree->root)) {
+        note_inclusion(cmake, path);
         return;
+    }
     struct cmake_file *file = load_included(cmake, path);
     if (!file)
         return;
@@ -293,14 +348,26 @@ void cmake_run_local_project(struct cmake *cmake, const char *directory)
     cmake->scope = &scope;
     cmake->declared = (struct table){0};
     cmake->in_unreferenced = true;
-    if (text_equal(cmake->command->name, "externalproject_add"))
-        cmake_set(cmake, "CMAKE_SOURCE_DIR", real);
+    if (source)
+        cmake_set(cmake, "CMAKE_SOURCE_DIR", source);
     run_in_own_scope(cmake, file, NULL);
     table_free(&cmake->declared, free);
     cmake->declared = outer.declared;
     cmake->in_unreferenced = outer.in_unreferenced;
     cmake->scope = scope.parent;
     cmake_scope_free(cmake, &scope);
+}
+
+void cmake_run_local_project(struct cmake *cmake, const char *directory)
+{
+    SCOPED char *path = text_format("%s/CMakeLists.txt", directory);
+    SCOPED char *real = path_resolve(directory);
+    run_apart(cmake, path, text_equal(cmake->command->name, "externalproject_add") ? real : NULL);
+}
+
+void cmake_run_script(struct cmake *cmake, const char *path)
+{
+    run_apart(cmake, path, NULL);
 }
 
 /* A find module inside the root is read later, with the other files that nothing includes. */

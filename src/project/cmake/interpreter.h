@@ -125,6 +125,8 @@ void cmake_set_platform(struct cmake *cmake, const struct platform *platform);
 guard cmake_declare_content(struct cmake *cmake, const char *name, guard when);
 /* `added` says that CMake is sure to run the content's CMakeLists.txt. */
 void cmake_populate_content(struct cmake *cmake, const char *name, guard when, bool added);
+/* Notes that the build reads `path`, if that starts with a content's NAME_SOURCE_DIR. */
+void cmake_enter_content(struct cmake *cmake, const char *path);
 /* Marks what is declared but never populated as unused. */
 void cmake_finish_contents(struct cmake *cmake);
 
@@ -170,6 +172,8 @@ struct cmake_file *cmake_load(struct cmake *cmake, const char *path);
 
 /* Runs the project in a SOURCE_DIR above the root. One under the root is read later in any case. */
 void cmake_run_local_project(struct cmake *cmake, const char *directory);
+/* The same for the script of a `cmake -P`. */
+void cmake_run_script(struct cmake *cmake, const char *path);
 void cmake_run_file(struct cmake *cmake, struct cmake_file *file);
 /* A NULL `binary` stands for the directory that CMake would choose. */
 void cmake_enter_directory(struct cmake *cmake, const char *directory, const char *binary);

@@ -215,6 +215,8 @@ void cmake_scan(struct source_tree *tree, const struct strings *paths,
             tree, &(struct unresolved){"CMakeLists.txt:1", "",
                                        "the tree is too complex to follow to its end",
                                        .needs_run = true});
+    tree->scan->has_all_inclusions =
+        project && !cmake.has_blind_include && !cmake_over_budget(&cmake);
     cmake_finish_contents(&cmake);
     cmake_free(&cmake);
 }

@@ -36,6 +36,12 @@ struct placement placement_within(const struct placement *project, const struct 
     return (struct placement){.needed_if = text_copy(project->needed_if)};
 }
 
+struct placement placement_of_subdirectory(const struct placement *project, unsigned event)
+{
+    return (struct placement){text_copy(project->run), .populated = position_within(project, event),
+                              .needed_if = text_copy(project->needed_if)};
+}
+
 struct placement placement_copy(const struct placement *placement)
 {
     return (struct placement){text_copy(placement->run),

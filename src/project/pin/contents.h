@@ -28,6 +28,9 @@ struct placement placement_at_top(const char *run, const char *needed_if);
 /* The placement of an entry in the scan of `project`. `content` and `unused` are the entry's. */
 struct placement placement_within(const struct placement *project, const struct scan *scan,
                                   const char *content, const char *unused);
+/* The placement of a directory that `project` adds at `event`. It may give way, but overrides
+ * nothing. */
+struct placement placement_of_subdirectory(const struct placement *project, unsigned event);
 struct placement placement_copy(const struct placement *placement);
 void placement_free(struct placement *placement);
 

@@ -21,12 +21,10 @@ struct walker {
     struct table synced; /* of struct error, by sync's name for it; ERROR_NONE if it went well */
 };
 
-/* `name` identifies the content of `directory`. */
-static bool scan_fetched(struct walker *walker, const struct pending *pending,
-                         const char *directory, const char *name, struct error *error)
+static bool scan_part(struct walker *walker, const struct pending *pending, const char *directory,
+                      const char *name, struct scan *scan, struct error *error)
 {
     const struct dependency *entry = &pending->entry;
-    CLEANUP(scan_free) struct scan scan = {0};
     struct scan_options options = walker->pinning->options;
     SCOPED char *top = path_resolve(directory);
     SCOPED char *joined =
@@ -35,13 +33,33 @@ static bool scan_fetched(struct walker *walker, const struct pending *pending,
     options.boundary = top;
     options.url = entry->kind == DEPENDENCY_GIT ? entry->url : NULL;
     /* A SOURCE_SUBDIR without build files is the usual way to fetch a project and not build it. */
-    if (!path_within(root, top) || !path_is_directory(root))
+    if (!path_within(root, top) || !path_is_directory(root)) {
+        scan->has_all_inclusions = true;
         return true;
-    if (!scan_tree_with_options(&scan, root, &options, error))
+    }
+    if (!scan_tree_with_options(scan, root, &options, error))
         return false;
-    exclusions_apply(walker->pinning->exclusions, &scan);
-    queue_add_scan(&walker->queue, &scan, pending, name);
+    exclusions_apply(walker->pinning->exclusions, scan);
+    queue_add_scan(&walker->queue, scan, pending, name);
     return true;
+}
+
+/* `name` identifies the content of `directory`. Free `scan` even if this fails. */
+static bool scan_fetched(struct walker *walker, const struct pending *pending,
+                         const char *directory, const char *name, struct scan *scan,
+                         struct error *error)
+{
+    if (!scan_part(walker, pending, directory, name, scan, error))
+        return false;
+    if (!pending->entry.entered || !pending->entry.subdirectory)
+        return true;
+    /* The build also reads something beside SOURCE_SUBDIR, so pin whatever the rest may need. */
+    CLEANUP(scan_free) struct scan rest = {0};
+    struct pending whole = *pending;
+    whole.entry.subdirectory = NULL;
+    whole.entry.not_configured = true;
+    whole.placement.certain = false;
+    return scan_part(walker, &whole, directory, name, &rest, error);
 }
 
 static char *make_scratch(const struct walker *walker, struct workdir *scratch, struct error *error)
@@ -55,6 +73,8 @@ static char *make_scratch(const struct walker *walker, struct workdir *scratch, 
 struct submodule_parent {
     struct walker *walker;
     const struct pending *pending;
+    const struct scan *scan;
+    const char *name;
 };
 
 static void take_submodule(void *context, const struct submodule_link *link)
@@ -76,7 +96,8 @@ static void take_submodule(void *context, const struct submodule_link *link)
     if (clone->submodules != CLONE_NO_SUBMODULES && !link->disabled &&
         git_pathspecs_match(&wanted, link->path) &&
         !exclusions_match(parent->walker->pinning->exclusions, &entry))
-        queue_add_submodule(&parent->walker->queue, parent->pending, &entry);
+        queue_add_submodule(&parent->walker->queue, parent->pending, parent->scan, parent->name,
+                            &entry);
 }
 
 static bool fetch_lfs_objects(const struct repository *repository, const struct mirror *mirror,
@@ -113,11 +134,12 @@ static bool visit_repository(struct walker *walker, const struct pending *pendin
     SCOPED_WORKDIR struct workdir scratch = {0};
     SCOPED char *directory = make_scratch(walker, &scratch, error);
     oids_add(&commits, &commit);
-    if (!directory ||
-        !submodules_each_link(&repository, name.url, &commits, take_submodule,
-                              &(struct submodule_parent){walker, pending}, error) ||
-        !pin_unpack_commit(&repository, &commit, directory, error) ||
-        !scan_fetched(walker, pending, directory, key, error))
+    CLEANUP(scan_free) struct scan scan = {0};
+    bool scanned = directory && pin_unpack_commit(&repository, &commit, directory, error) &&
+                   scan_fetched(walker, pending, directory, key, &scan, error);
+    if (!submodules_each_link(&repository, name.url, &commits, take_submodule,
+                              &(struct submodule_parent){walker, pending, &scan, key}, error) ||
+        !scanned)
         return error_what(error, "cannot scan %s", repository.display);
     return fetch_lfs_objects(&repository, walker->pinning->mirror, &commits, error);
 }
@@ -135,8 +157,9 @@ static bool visit_file(struct walker *walker, const struct pending *pending, str
     SCOPED char *directory = make_scratch(walker, &scratch, error);
     SCOPED char *url = dependency_display(entry);
     SCOPED char *top = NULL;
+    CLEANUP(scan_free) struct scan scan = {0};
     return (directory && pin_unpack_archive(file.fd, directory, &top, error) &&
-            (!top || scan_fetched(walker, pending, top, key, error))) ||
+            (!top || scan_fetched(walker, pending, top, key, &scan, error))) ||
            error_what(error, "cannot scan %s", url);
 }
 

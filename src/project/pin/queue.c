@@ -1,7 +1,6 @@
 #include "queue.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct failure {
     struct pending pending; /* the entry has no URL if that was not resolved */
@@ -37,10 +36,11 @@ bool queue_first_time(struct queue *queue, const char *key, const struct pending
 {
     const struct dependency *entry = &pending->entry;
     const struct placement *placement = &pending->placement;
-    SCOPED char *optional =
-        text_format("%s\n%d %d %s\n%s\n%s\n%s", key, entry->submodules, entry->not_configured,
-                    or_empty(entry->submodule_paths), or_empty(entry->subdirectory),
-                    or_empty(placement->key), or_empty(placement->needed_if));
+    SCOPED char *optional = text_format(
+        "%s\n%d %d %d %s\n%s\n%s\n%s\n%s", key, entry->submodules, entry->not_configured,
+        entry->entered, or_empty(entry->path ? placement->run : NULL),
+        or_empty(entry->submodule_paths), or_empty(entry->subdirectory), or_empty(placement->key),
+        or_empty(placement->needed_if));
     SCOPED char *required = text_format("required %s", optional);
     bool fresh = !table_get(&queue->seen, entry->conditional ? optional : required);
     table_set(&queue->seen, optional, queue);
@@ -65,6 +65,33 @@ static char *source_within(const struct pending *parent, const char *source)
     return parent ? text_format("%s in %s", source, url) : text_copy(source);
 }
 
+/* A submodule's own needs count only if the project is seen to run CMake on it. */
+static void place_submodule(struct pending *pending, const struct placement *project,
+                            const struct scan *scan, bool in_dependency)
+{
+    SCOPED char *top = text_format("/%s/CMakeLists.txt", pending->entry.path);
+    unsigned added_at = 0;
+    bool used = false;
+    for (size_t i = 0; i < scan->inclusions.count; i++) {
+        const struct inclusion *inclusion = &scan->inclusions.items[i];
+        used |= text_ends_with(inclusion->path, top) && !(in_dependency && inclusion->conditional);
+        if (!added_at && text_equal(inclusion->path, top))
+            added_at = inclusion->added_at;
+    }
+    pending->entry.not_configured |= !used && scan->has_all_inclusions;
+    if (added_at) {
+        placement_free(&pending->placement);
+        pending->placement = placement_of_subdirectory(project, added_at);
+    }
+}
+
+static struct placement project_placement(const struct pending *parent, const char *name)
+{
+    return parent && parent->placement.run
+               ? placement_copy(&parent->placement)
+               : placement_at_top(name, parent ? parent->placement.needed_if : NULL);
+}
+
 /* A fetched project's conditions mostly guard its tests and examples, which builds leave off. */
 static struct pending pending_within(const struct pending *parent, const struct placement *project,
                                      const struct scan *scan, const struct dependency *entry)
@@ -77,9 +104,11 @@ static struct pending pending_within(const struct pending *parent, const struct 
     pending.placement.certain &= !entry->conditional && !entry->not_configured;
     pending.entry.unused = entry->unused == NOT_POPULATED ? NULL : entry->unused;
     if (parent && parent->entry.not_configured)
-        pending.entry.unused = "the build does not run CMake on that project";
+        pending.entry.unused = "the build is not seen to run CMake on that project";
     pending.entry.conditional =
         pending.entry.unused || (parent && (parent->entry.conditional || entry->conditional));
+    if (entry->path)
+        place_submodule(&pending, project, scan, parent != NULL);
     return pending;
 }
 
@@ -87,10 +116,7 @@ void queue_add_scan(struct queue *queue, const struct scan *scan, const struct p
                     const char *name)
 {
     CLEANUP(placement_free)
-    struct placement project =
-        parent && parent->placement.run
-            ? placement_copy(&parent->placement)
-            : placement_at_top(name, parent ? parent->placement.needed_if : NULL);
+    struct placement project = project_placement(parent, name);
     contents_add_scan(&queue->contents, &project, scan,
                       !parent || !(parent->entry.conditional || parent->entry.not_configured));
     for (size_t i = 0; i < scan->dependencies.count; i++) {
@@ -118,15 +144,18 @@ void queue_add_scan(struct queue *queue, const struct scan *scan, const struct p
     }
 }
 
-void queue_add_submodule(struct queue *queue, const struct pending *parent,
-                         const struct dependency *submodule)
+void queue_add_submodule(struct queue *queue, const struct pending *parent, const struct scan *scan,
+                         const char *name, const struct dependency *submodule)
 {
+    CLEANUP(placement_free) struct placement project = project_placement(parent, name);
     SCOPED char *source = source_within(parent, submodule->source);
-    struct pending pending = {*submodule, .placement.needed_if = parent->placement.needed_if};
+    struct pending pending = {*submodule, .placement.needed_if = text_copy(project.needed_if)};
     pending.entry.source = source;
     pending.entry.conditional = parent->entry.conditional || submodule->unused;
     pending.entry.not_configured = parent->entry.not_configured;
+    place_submodule(&pending, &project, scan, true);
     enqueue(queue, &pending);
+    placement_free(&pending.placement);
 }
 
 void queue_note_success(struct queue *queue, const struct pending *pending)

@@ -32,8 +32,9 @@ bool queue_first_time(struct queue *queue, const char *key, const struct pending
 /* `parent` is NULL for the user's own tree. `name` tells its content from that of others. */
 void queue_add_scan(struct queue *queue, const struct scan *scan, const struct pending *parent,
                     const char *name);
-void queue_add_submodule(struct queue *queue, const struct pending *parent,
-                         const struct dependency *submodule);
+/* `scan` and `name` are those of the parent. */
+void queue_add_submodule(struct queue *queue, const struct pending *parent, const struct scan *scan,
+                         const char *name, const struct dependency *submodule);
 
 void queue_note_success(struct queue *queue, const struct pending *pending);
 void queue_note_failure(struct queue *queue, const struct pending *pending,

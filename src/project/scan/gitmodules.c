@@ -106,12 +106,14 @@ static char *url_location(const struct module_reader *reader, const char *sectio
 static bool read_gitmodules(struct module_reader *reader, struct strings *directories,
                             struct error *error);
 
-/* Above the root, a submodule counts only if the root's build files name it. */
+/* Above the root, a submodule counts only if the root's build files name it, or run `git submodule`
+ * for all. */
 static bool is_out_of_reach(const struct module_reader *reader, const char *path)
 {
     const struct source_tree *tree = reader->tree;
     SCOPED char *place = text_format("%s/%s", reader->directory, path);
     return !reader->depth && !path_within(place, tree->root) &&
+           !table_get(&tree->mentions, MENTION_ALL_SUBMODULES) &&
            !table_get(&tree->mentions, path_basename(place));
 }
 

@@ -180,6 +180,8 @@ bool scan_tree_with_options(struct scan *scan, const char *directory,
         scan->contents.items[i] = (struct content){
             scan->contents.items[i].name, .populated_at = scan->contents.items[i].populated_at,
             scan->contents.items[i].always_populated};
+    for (size_t i = 0; platforms.count > 1 && i < scan->inclusions.count; i++)
+        scan->inclusions.items[i].added_at = 0;
     table_free(&tree.mentions, NULL);
     strings_free(&tree.required);
     strings_free(&tree.hooks);
@@ -209,5 +211,8 @@ void scan_free(struct scan *scan)
         free(scan->targets.items[i].always_in);
     }
     free(scan->targets.items);
+    for (size_t i = 0; i < scan->inclusions.count; i++)
+        free(scan->inclusions.items[i].path);
+    free(scan->inclusions.items);
     *scan = (struct scan){0};
 }
