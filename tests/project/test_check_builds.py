@@ -223,10 +223,12 @@ def test_a_lost_or_emptied_file_comes_back_and_edits_stay(
 
 def test_a_download_that_is_gone_is_missing_if_the_build_keeps_it(
         configure, depmirror, origin, tree, dep):
-    write(tree, {"temporary.cmake": f"file(DOWNLOAD {HEADER_URL} ${{CMAKE_BINARY_DIR}}/used)\n"
-                                    "file(REMOVE ${CMAKE_BINARY_DIR}/used)"})
+    write(tree, {"clean.cmake": "file(REMOVE ${CMAKE_BINARY_DIR}/used)"})
+    probe = f"file(DOWNLOAD {HEADER_URL} STATUS status)" if CMAKE_VERSION >= [3, 19] else ""
     build = configure(f"""
-        include(temporary.cmake)
+        {probe}
+        file(DOWNLOAD {HEADER_URL} ${{CMAKE_BINARY_DIR}}/used)
+        include(clean.cmake)
         set(kept ${{CMAKE_BINARY_DIR}}/${{CMAKE_SYSTEM_NAME}}/kept.h)
         option(EXTRA "" OFF)
         if(EXTRA OR WIN32)

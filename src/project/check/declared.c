@@ -5,6 +5,7 @@
 #include "depmirror/project/scan/scan.h"
 #include "generated.h"
 
+#include "build_files.h"
 #include "depmirror/project/archive.h"
 #include <ctype.h>
 #include <fnmatch.h>
@@ -133,7 +134,8 @@ static bool is_configured(const char *build, const char *file)
 }
 
 static void add_if_gone(struct declared *declared, struct checker *checker,
-                        const struct download_target *target, const char *build)
+                        const struct download_target *target, const char *build,
+                        struct build_files *build_files)
 {
     const char *in_build = text_after(target->path, SCAN_BUILD_DIRECTORY);
     SCOPED char *joined =
@@ -142,7 +144,8 @@ static void add_if_gone(struct declared *declared, struct checker *checker,
     if (!target->always_in || strchr(target->path, '*') || path_entry_exists(path) ||
         !path_within(path, checker->check->top) || !is_configured(build, target->always_in))
         return;
-    if (target->may_be_removed || archive_has_extension(path))
+    if (target->may_be_removed || archive_has_extension(path) ||
+        build_files_remove(build_files, path) != REMOVAL_NONE)
         checker_cannot_judge(
             checker, path, false,
             "file(DOWNLOAD) fetched it and it is gone, but the build may no longer need it");
@@ -189,9 +192,10 @@ static void read_source(struct declared *declared, struct checker *checker, cons
         for (size_t at = 0; at < MAX(builds->count, 1); at++)
             known &= add_target(declared, &scan.targets.items[i],
                                 builds->count ? builds->items[at] : NULL);
+    CLEANUP(build_files_free) struct build_files build_files = {.directory = source};
     /* Only a build's own source is scanned with that build's options. */
     for (size_t i = 0; definitions->count && i < scan.targets.count; i++)
-        add_if_gone(declared, checker, &scan.targets.items[i], builds->items[0]);
+        add_if_gone(declared, checker, &scan.targets.items[i], builds->items[0], &build_files);
     if (!known && builds->count)
         checker_cannot_judge(
             checker, builds->items[0], false,

@@ -162,6 +162,19 @@ static void add_target(struct cmake *cmake, char **words, const struct dependenc
                                     removes_files(cmake->caller ? cmake->caller_file : NULL))});
 }
 
+/* The path is optional. Without it, file(DOWNLOAD) only tests the URL. */
+static bool is_download_option(const char *word)
+{
+    static const char *const options[] = {"EXPECTED_",     "HTTPHEADER", "INACTIVITY_TIMEOUT",
+                                          "LOG",           "NETRC",      "RANGE_",
+                                          "SHOW_PROGRESS", "STATUS",     "TIMEOUT",
+                                          "TLS_",          "USERPWD"};
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        if (text_after(word, options[i]) && !strpbrk(word, "./"))
+            return true;
+    return false;
+}
+
 static bool has_word(char **words, size_t count, const char *word)
 {
     return strings_contain(&(struct strings){words, count, 0}, word);
@@ -195,7 +208,8 @@ static void read_variant(struct cmake *cmake, const struct candidate *packed,
     guard when = run_content_command(cmake, words.items, words.count, content, packed->when);
     if (when != NEVER)
         cmake_read_fetches(cmake, words.items, words.count, &some);
-    if (text_equal(cmake->command->name, "file") && words.count > 2 && some.count)
+    if (text_equal(cmake->command->name, "file") && words.count > 2 && some.count &&
+        !is_download_option(words.items[2]))
         add_target(cmake, words.items, &some.items[0], when);
     for (size_t i = 0; i < some.count; i++) {
         some.items[i].content = text_copy(content);

@@ -129,14 +129,17 @@ static void run_unreferenced(struct cmake *cmake, const struct strings *paths, b
     }
 }
 
-/* A project may choose its toolchain file itself, before its project() command. */
+/* Notes the toolchain file that the project chooses if the user gives none, and changes no option.
+ */
 static void note_toolchain(struct cmake *cmake)
 {
     SCOPED_VALUE struct value value = {0};
+    SCOPED char *given = placeholder_new(PLACEHOLDER_UNKNOWN, "CMAKE_TOOLCHAIN_FILE");
+    guard usual = guard_and(&cmake->guards, cmake->default_options, cmake_when_unset(cmake, given));
     cmake_get(cmake, "CMAKE_TOOLCHAIN_FILE", &value);
     for (size_t i = 0; i < value.count; i++)
         if (value.items[i].text &&
-            guard_and(&cmake->guards, value.items[i].when, cmake->default_options) != NEVER)
+            guard_without(&cmake->guards, usual, value.items[i].when) == NEVER)
             strings_add(&cmake->tree->hooks, value.items[i].text);
 }
 
