@@ -30,17 +30,23 @@ char *bundled_path(const char *name)
     return *root ? text_format("%s/%s", root, name) : NULL;
 }
 
-char *bundled_ca_file(void)
+const char *bundled_system_ca_file(void)
 {
     static const char *const bundles[] = {
         "/etc/ssl/certs/ca-certificates.crt", /* Debian, Alpine, Arch */
         "/etc/pki/tls/certs/ca-bundle.crt",   /* Red Hat */
         "/etc/ssl/ca-bundle.pem",             /* SUSE */
     };
-    for (size_t i = 0; *root && i < COUNT_OF(bundles); i++)
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
         if (fs_exists(bundles[i]))
-            return text_copy(bundles[i]);
-    return bundled_path(BUNDLED_CA_FILE);
+            return bundles[i];
+    return NULL;
+}
+
+char *bundled_ca_file(void)
+{
+    const char *system = *root ? bundled_system_ca_file() : NULL;
+    return system ? text_copy(system) : bundled_path(BUNDLED_CA_FILE);
 }
 
 char *bundled_own_program(struct error *error)

@@ -285,7 +285,8 @@ static bool set_error(const struct state *state, CURLcode code, struct error *er
         error_set(error, ERROR_TRANSIENT, "the bucket: %s",
                   state->message[0] ? state->message : curl_easy_strerror(code));
     return error_hint(error, code == CURLE_PEER_FAILED_VERIFICATION
-                                 ? "if it has a private CA, name that with --upstream-ca FILE"
+                                 ? "if it has a private CA, name that with --upstream-ca FILE, or "
+                                   "with upstream.ca in the config"
                                  : "check bucket.url, and that its server is up");
 }
 

@@ -64,16 +64,17 @@ static char *describe(const struct adopt_outcome *outcome)
 
 static void print_outcome(const struct adopt_outcome *outcome, bool dry_run)
 {
+    const char *kind = outcome->is_submodule ? "the submodule " : "";
     if (outcome->state == ADOPT_SKIPPED) {
         printf("skipped %s%s%s%s: %s\n", outcome->path, outcome->url ? " (" : "",
                outcome->url ? outcome->url : "", outcome->url ? ")" : "", outcome->cause);
         if (outcome->hint)
             printf("  hint: %s\n", outcome->hint);
     } else if (outcome->state == ADOPT_PRESENT) {
-        printf("the mirror already has %s, from %s\n", outcome->url, outcome->path);
+        printf("the mirror already has %s, from %s%s\n", outcome->url, kind, outcome->path);
     } else if (outcome->state == ADOPT_TAKEN) {
         SCOPED char *details = describe(outcome);
-        printf("%s %s from %s (%s)\n", dry_run ? "would adopt" : "adopted", outcome->url,
+        printf("%s %s from %s%s (%s)\n", dry_run ? "would adopt" : "adopted", outcome->url, kind,
                outcome->path, details);
     }
     fflush(stdout);

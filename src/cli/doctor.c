@@ -1,10 +1,12 @@
 /* `depmirror doctor`: runs the checks, and prints their results and fixes. */
 #include "depmirror/cli/output.h"
 
+#include "depmirror/base/buffer.h"
 #include "depmirror/doctor/doctor.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *const verdict_names[] = {
     [VERDICT_OK] = "ok",
@@ -27,13 +29,49 @@ static void print_json(const struct report *report)
                           (json_int_t)report_count(report, VERDICT_PROBLEM)));
 }
 
+/* Returns what the fix adds to the set-up command, or NULL if it is another fix. */
+static const char *after_setup(const struct report *report, const struct report_entry *entry)
+{
+    const char *rest = entry->fix ? text_after(entry->fix, report->setup_command) : NULL;
+    return rest ? rest + strspn(rest, "; ") : NULL;
+}
+
+static void print_detail(const char *label, const char *text)
+{
+    printf("%-8s   %-10s %s\n", "", label, text);
+}
+
+static void print_setup_note(void)
+{
+    print_detail("note:",
+                 "as root, setup.sh also adds depmirror's CA to the system's certificates");
+}
+
 static void print_table(const struct report *report)
 {
+    SCOPED_BUFFER struct buffer names = {0};
+    size_t sharing = 0;
+    for (size_t i = 0; i < report->count; i++)
+        if (after_setup(report, &report->items[i]))
+            buffer_join(&names, sharing++ ? ", " : "", report->items[i].check, NULL);
+
     for (size_t i = 0; i < report->count; i++) {
         const struct report_entry *each = &report->items[i];
+        const char *extra = after_setup(report, each);
         printf("%-8s %-12s %s\n", verdict_names[each->verdict], each->check, each->text);
-        if (each->fix)
-            printf("%-8s %-12s %s\n", "", "  fix:", each->fix);
+        if (extra && sharing > 1) {
+            if (*extra)
+                print_detail("also:", extra);
+        } else if (each->fix) {
+            print_detail("fix:", each->fix);
+            if (extra)
+                print_setup_note();
+        }
+    }
+    if (sharing > 1) {
+        printf("This shell is not set up for depmirror. One command fixes %s:\n", names.data);
+        print_detail("fix:", report->setup_command);
+        print_setup_note();
     }
     printf("%s, %s\n",
            text_count(report_count(report, VERDICT_PROBLEM), "problem", "problems").text,

@@ -41,14 +41,14 @@ static const struct help helps[] = {
      {{"--lock", "check files against this lock"}, CONFIG}},
     {"export", "[OPTION...] FILE",
      "Writes the lock and all its content to one archive, for a machine with no network.",
-     "depmirror export third_party.tar\n"
-     "depmirror export --shallow third_party.tar.zst\n"
-     "depmirror export --since third_party.tar update.tar",
+     "depmirror export deps.tar\n"
+     "depmirror export --shallow deps.tar.zst\n"
+     "depmirror export --since deps.tar update.tar",
      {{"--lock", "export this lock instead of depmirror.lock"}, OFFLINE, NETWORK, CONFIG}},
     {"import", "[OPTION...] FILE",
      "Verifies an archive from `depmirror export`, adds its content to the mirror, and\n"
      "writes its lock. It needs no network.",
-     "depmirror import third_party.tar\n"
+     "depmirror import deps.tar\n"
      "depmirror run --frozen --offline -- ./build.sh",
      {{"--lock", "write the lock here instead of depmirror.lock"}, CONFIG}},
     {"sbom", "[OPTION...]",

@@ -166,15 +166,17 @@ static void announce(const struct listener *listener, const struct config *confi
     SCOPED char *url =
         text_format("%s%s", listener->url, config->serve.loopback ? "" : "/-/token/TOKEN");
     printf("To send a shell's or a container's fetches through depmirror:\n"
-           "  eval \"$(curl -fsS %s/-/setup.sh)\"\n"
+           "  eval \"$(curl -fsS --noproxy '*' %s/-/setup.sh)\"\n"
            "That makes clients trust its CA, and sets:\n"
            "  export http_proxy=%s https_proxy=%s\n"
+           "As root, it also adds the CA to the system's certificates.\n"
            "Or for git alone, with no CA:\n"
            "  git config --global url.%s/.insteadOf https://\n",
            url, listener->url, listener->url, url);
     struct address bridge;
     if (config->serve.docker && bridges_own_address(&bridge))
-        printf("In a container on a bridge:\n  eval \"$(curl -fsS http://%s:%d/-/setup.sh)\"\n",
+        printf("In a container on a bridge:\n  eval \"$(curl -fsS --noproxy '*' "
+               "http://%s:%d/-/setup.sh)\"\n",
                address_text(&bridge).text, listener->port);
     else if (config->serve.docker)
         log_warning("there is no Docker or Podman bridge yet; containers can connect as soon as "

@@ -28,12 +28,16 @@ void unconfirmed_warn(const struct mirror *mirror, const char *lock_path)
         if (pins->count > PINS_SHOWN)
             buffer_format(&line, " and %zu more", pins->count - PINS_SHOWN);
         text_sanitize(line.data);
-        fprintf(stderr, "warning: adopted and unconfirmed: %s\n", line.data);
+        fprintf(stderr, "warning: adopted, but not yet compared with upstream: %s\n", line.data);
     }
+    SCOPED char *word = text_shell_quote(lock_path);
     if (found.count)
-        fputs("  hint: these pins come from the disk; where there is a network, `depmirror sync "
-              "--lock FILE` compares them with upstream\n",
-              stderr);
+        fprintf(stderr,
+                "  hint: `depmirror adopt` took this content from local files. If you trust those "
+                "files, you need to do nothing.\n"
+                "        To compare it with upstream, run `depmirror sync --lock %s` where there "
+                "is a network.\n",
+                word);
 }
 
 json_t *unconfirmed_json(const struct mirror *mirror, const char *lock_path)

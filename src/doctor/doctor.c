@@ -52,6 +52,7 @@ void doctor_run(const struct config *config, const struct contact *contact, stru
     INVARIANT(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
     if (contact->token)
         strings_add(&report->secrets, contact->token);
+    report_set_setup_command(report, "%s", doctor.setup_command);
 
     doctor_check_server(&doctor);
     doctor_check_git_config(&doctor);

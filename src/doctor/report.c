@@ -67,6 +67,14 @@ void report_fix(struct report *report, const char *format, ...)
     va_end(arguments);
 }
 
+void report_set_setup_command(struct report *report, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report->setup_command = render(report, format, arguments);
+    va_end(arguments);
+}
+
 size_t report_count(const struct report *report, enum verdict verdict)
 {
     size_t count = 0;
@@ -82,6 +90,7 @@ void report_free(struct report *report)
         free(report->items[i].fix);
     }
     free(report->items);
+    free(report->setup_command);
     strings_free(&report->secrets);
     *report = (struct report){0};
 }

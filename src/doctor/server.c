@@ -89,8 +89,9 @@ static void explain_no_server(struct doctor *doctor, const struct response *resp
     } else {
         report_add(report, CHECK, VERDICT_PROBLEM, "nothing answers at %s: %s", url,
                    response->message);
-        report_fix(report, "depmirror serve  # or: sudo systemctl start depmirror; "
-                           "for a server elsewhere, give doctor --proxy http://HOST:PORT");
+        report_fix(report,
+                   "depmirror doctor --proxy http://HOST:PORT  # if the server is elsewhere; "
+                   "to start one here: depmirror serve, or sudo systemctl start depmirror");
     }
 }
 

@@ -1,6 +1,7 @@
 #include "depmirror/mirror/mirror.h"
 
 #include "depmirror/base/clock.h"
+#include "depmirror/mirror/environment_ca.h"
 #include "depmirror/recorder/journal.h"
 #include "depmirror/store/lock_record.h"
 #include "depmirror/store/outbox.h"
@@ -37,6 +38,8 @@ bool mirror_open(struct mirror *mirror, const struct config *config, int own_por
         error_set(error, ERROR_INPUT, "--frozen needs a lock, and no --lock FILE is given");
         return error_hint(error, "add --lock FILE");
     }
+    if (!config->upstream.ca)
+        environment_ca_load(); /* before `run` changes the environment */
     bool opened = (!config->lock.file || lock_load(&mirror->lock, config->lock.file, error)) &&
                   (!config->upstream.ca || check_upstream_ca(config->upstream.ca, error)) &&
                   store_open(&mirror->store, config->store.data, error) &&

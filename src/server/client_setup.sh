@@ -2,7 +2,7 @@
 # Points git, curl, wget, CMake, Java and package managers in this shell at depmirror, with TLS
 # verification on:
 #
-#     eval "$(curl -fsS http://HOST:PORT/-/setup.sh)"
+#     eval "$(curl -fsS --noproxy '*' http://HOST:PORT/-/setup.sh)"
 #
 # As root it also adds depmirror's CA to the system's, unless DEPMIRROR_SYSTEM_CA=off.
 
@@ -52,6 +52,19 @@ depmirror_exports() (
             printf %s "$file"
     }
 
+    # depmirror trusts the user's own files upstream, and knows its bundle by the name.
+    save_trust() {
+        for name in SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO; do
+            old=$(printenv $name)
+            case ${old##*/} in [0-9]*-[0-9]*-ca.pem) continue ;; esac
+            case $old in
+            '') test -z "$(printenv DEPMIRROR_PARENT_$name)" || drop DEPMIRROR_PARENT_$name ;;
+            /*) put DEPMIRROR_PARENT_$name "$old" ;;
+            *) put DEPMIRROR_PARENT_$name "$PWD/$old" ;;
+            esac
+        done
+    }
+
     set_trust() {
         directory=${lasting:-${XDG_CACHE_HOME:-$HOME/.cache}/depmirror}
         { mkdir -p "$directory" 2>/dev/null && test -w "$directory"; } || directory=$(mktemp -d)
@@ -60,6 +73,7 @@ depmirror_exports() (
         settings=$(grep -Eiv '^ *((https?|no|use)[-_]?proxy|ca[-_]?certificate) *=' \
             "${WGETRC:-$HOME/.wgetrc}" 2>/dev/null; printf 'ca_certificate = %s' "$trusted")
         wgetrc=$(umask 077 && keep wgetrc "$settings") || return
+        save_trust
         for name in $(each "$ca_variables"); do put "$name" "$trusted"; done
         put WGETRC "$wgetrc"
         put npm_config_cafile "$trusted" # a cafile in an npmrc would beat NODE_EXTRA_CA_CERTS
@@ -100,7 +114,8 @@ depmirror_exports() (
             case $old in '' | "$proxy" | "$proxy/" | "$direct" | "$DEPMIRROR_PROXY") continue ;; esac
             case $name in no_proxy) test "$(value_of https_proxy)" = "${DEPMIRROR_PROXY:-/}" && continue ;; esac
             { test -n "$scratch" && test $name != no_proxy; } ||
-                note "replaced $name; depmirror itself still uses it upstream"
+                note "replaced $name in this shell;" \
+                    "depmirror commands that you start here still use the old value to reach upstream"
             put "DEPMIRROR_PARENT_$(upper $name)" "$old"
         done
         for name in http_proxy https_proxy HTTP_PROXY HTTPS_PROXY DEPMIRROR_PROXY; do
@@ -165,7 +180,7 @@ depmirror_exports() (
         git_list '^http\.(.*\.)?proxy$' | while read -r key value; do
             test "$value" = "$proxy" && continue
             note "overrode git's http.proxy, which beats the environment;" \
-                "depmirror itself uses it upstream if no variable names a proxy"
+                "depmirror still uses http.proxy to reach upstream, if no variable names a proxy"
             git_setting "$key" "$proxy"
         done
         git_list '^url\.http://(127\.[0-9.]+|localhost|\[::1\]):.*\.insteadof$' |

@@ -36,7 +36,7 @@ static char *overview(struct page_call *call)
     SCOPED char *url = contact_gateway(&call->contact);
     return text_format("depmirror " DEPMIRROR_VERSION "\n\n"
                        "Set up a shell or a container:\n"
-                       "  eval \"$(curl -fsS %s/-/setup.sh)\"\n\n"
+                       "  eval \"$(curl -fsS --noproxy '*' %s/-/setup.sh)\"\n\n"
                        "Or only git, which then needs no CA:\n"
                        "  git config --global url.%s/.insteadOf https://\n\n"
                        "The status page is %s/-/\n",

@@ -304,7 +304,8 @@ static void add_setup(struct buffer *page, const struct contact *contact)
              "<section id='setup'><h2>Set up a client</h2>"
              "<p>For git, curl, wget, CMake and package managers, run this in the shell or "
              "container:</p>"
-             "<pre>eval \"$(curl -fsS {})\"</pre>"
+             "<pre>eval \"$(curl -fsS --noproxy '*' {})\"</pre>"
+             "<p>As root, it also adds the CA to the system's certificates.</p>"
              "<p>For git only, with no CA to trust:</p><pre>git config --global {} "
              "https://</pre></section>",
              script_word, key_word, NULL);

@@ -3,6 +3,7 @@
 #include "depmirror/base/bundled_tools.h"
 #include "depmirror/base/clock.h"
 #include "depmirror/base/version.h"
+#include "depmirror/mirror/environment_ca.h"
 #include "depmirror/mirror/parent_login.h"
 #include "depmirror/upstream/admission.h"
 #include "depmirror/upstream/guard.h"
@@ -53,6 +54,12 @@ static CURLcode add_trust(CURL *easy, void *tls_context, void *path)
                                                                   : CURLE_SSL_CACERT_BADFILE;
 }
 
+static CURLcode add_environments_trust(CURL *easy, void *tls_context, void *unused)
+{
+    environment_ca_add_to_store(SSL_CTX_get_cert_store(tls_context));
+    return CURLE_OK;
+}
+
 /* Returns NULL if libcurl has no default directory of CAs, or is too old to tell. */
 static const char *default_ca_directory(void)
 {
@@ -79,6 +86,8 @@ static void set_trust(CURL *easy, const char *extra)
         curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, add_trust);
         curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, extra);
     }
+    if (!extra && environment_ca_load())
+        curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, add_environments_trust);
 }
 
 void dial_configure(CURL *easy, const struct config *config, const char *proxy)
@@ -151,7 +160,8 @@ bool dial_explain(const struct dial *dial, CURLcode code, struct error *error)
     } else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
         error_set(error, ERROR_UPSTREAM, "cannot verify the certificate of %s: %s", dial->url->host,
                   message);
-        error_hint(error, "if it has a private CA, name that with --upstream-ca FILE");
+        error_hint(error, "if it has a private CA, name that with --upstream-ca FILE, or with "
+                          "upstream.ca in the config");
     } else if (proxy_status == 403 || proxy_status == 407) {
         error_set(error, ERROR_UPSTREAM, "the parent proxy answered %ld", proxy_status);
         error_hint(error, "check its rules, and the user and password in its URL%s",

@@ -192,7 +192,7 @@ def test_a_built_tree_becomes_an_air_gap_bundle(depmirror, new_mirror, origin, u
     assert len(unconfirmed) == 7 and all(url in locked.stderr for url in unconfirmed)
     bundle = sandbox.path("bundle")
     exported = depmirror.run("export", *depmirror.options(), "--offline", bundle)
-    assert "unconfirmed" in exported.stderr
+    assert "not yet compared with upstream" in exported.stderr
 
     inside = new_mirror()
     inside.run("import", *inside.options(), bundle)

@@ -90,7 +90,7 @@ def test_the_users_own_build_gets_upstreams_refs_once_it_can(depmirror, origin, 
     depmirror.lock.unlink(missing_ok=True)
     built = depmirror.build(f"git clone -q {lib.url} c; git -C c tag; git -C c rev-parse HEAD")
     assert built.stdout.split() == [lib.id()] and origin.bytes_sent() < 20 * KIB
-    assert "unconfirmed" not in built.stderr
+    assert "not yet compared" not in built.stderr
     assert refs(lib.url) == {"refs/heads/main": lib.id()}
 
 
@@ -126,7 +126,8 @@ def test_the_users_own_build_gets_it_when_upstream_fails(depmirror, origin, user
     built = depmirror.build(f"git clone -q {lib.url} c; git -C c rev-parse HEAD; "
                             f"curl -fsS {URL} | sha256sum")
     assert built.stdout.split()[:2] == [lib.id(), sha256(CONTENT)]
-    assert built.stderr.count("adopted and unconfirmed") == 2
+    assert built.stderr.count("adopted, but not yet compared with upstream") == 2
+    assert f"sync --lock {depmirror.lock}`" in built.stderr
     client = depmirror.serve().client()
     assert client.fail_to_clone(lib.url) and client.curl(URL).status >= 400
 

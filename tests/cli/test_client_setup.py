@@ -1,6 +1,8 @@
 """`env`, `/-/setup.sh` and `setup git`: from a bare shell to working clients."""
 
+import html
 import os
+import re
 import shlex
 
 import pytest
@@ -228,3 +230,11 @@ def test_setup_git_again_replaces_its_rules_and_undo_removes_only_them(
     for _ in range(2):
         setup_git("--undo")
         assert settings() == before
+
+
+@pytest.mark.parametrize("page", ["/", "/-/"])
+def test_the_command_that_a_page_shows_works_in_a_shell_with_a_proxy(
+        new_user, server, sandbox, page):
+    text = html.unescape(new_user.download(server.url + page).decode())
+    new_user.use_proxy(sandbox.dead_end).source(re.search(r'eval ".*?\)"', text)[0])
+    assert new_user.env["https_proxy"] == server.url

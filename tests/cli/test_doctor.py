@@ -86,6 +86,23 @@ def test_the_table_has_a_line_for_each_check_and_fix(depmirror, user):
     depmirror.run("doctor", *depmirror.options(), env=user.env)
 
 
+def test_the_table_shows_a_shared_fix_once(depmirror, server, bare_user):
+    def table(status):
+        return depmirror.run("doctor", *depmirror.options(), "--proxy", server.url,
+                             env=bare_user.env, status=status).stdout
+
+    shown = table(1)
+    [fix] = [line for line in shown.splitlines() if "fix:" in line and "setup.sh" in line]
+    assert "One command fixes variables, git, curl:" in shown and "as root" in shown
+    bare_user.source(fix.split("fix:")[1])
+    assert "setup.sh" not in table(0)
+
+
+def test_without_a_server_the_fix_names_the_option_first(doctor, sandbox, bare_user):
+    fix = doctor(bare_user, "--proxy", sandbox.dead_end)["proxy"]["fix"]
+    assert fix.index("--proxy") < fix.index("depmirror serve")
+
+
 def test_a_server_that_is_down_or_is_another_program(doctor, depmirror, sandbox, bare_user, parent):
     assert "nothing answers" in doctor(bare_user, "--proxy", sandbox.dead_end)["proxy"]["text"]
     assert not depmirror.data.exists()

@@ -53,7 +53,9 @@ def test_the_session_in_the_readme_prints_what_it_shows(readme, follow, sandbox,
 def test_each_problem_in_the_readme_has_a_command_that_solves_it(
         readme, follow, depmirror, sandbox, publish, lib):
     rows = re.findall(r"^\|.*", (PROJECT / readme).read_text(), re.M)
-    lines = {line.split()[1]: line for line in re.findall("`(depmirror .*?)`", "\n".join(rows))}
+    commands = re.findall("`(depmirror .*?)`", "\n".join(rows))
+    record, replay = (line for line in commands if line.endswith("./build.sh"))
+    lines = {line.split()[1]: line for line in commands if line not in (record, replay)}
     top = publish("acme/top")
     top.commit({"CMakeLists.txt": "add_subdirectory(lib)\n"},
                submodules={"lib": (lib.url, lib.id())})
@@ -68,15 +70,18 @@ def test_each_problem_in_the_readme_has_a_command_that_solves_it(
     follow(f"{lines.pop('adopt').replace('PATH', 'top')} --data adopted", here)
     follow(f"depmirror run --data ../adopted --offline -- git clone {lib.url}", here / "next")
 
+    follow(record.replace("./build.sh", f"git clone {lib.url} recorded"), here)
     follow(lines.pop("export"), here)
     (here / "depmirror.lock").unlink()
     follow(f"{lines.pop('import')} --data other", here)
     assert top.id() in (here / "depmirror.lock").read_text()
+    follow(replay.replace("-- ./build.sh", f"--data other -- git clone {lib.url} replayed"), here)
 
     serve = lines.pop("serve").replace("0.0.0.0:8417", "127.0.0.1:0")
     server = depmirror.watch(follow(f"{serve} --data {depmirror.data}", here, start=True))
     assert server.client().clone(lib.url).verified_head() == lib.id()
-    report = follow(f"{lines.pop('doctor')} --proxy {server.url}", here, status=1).stdout
+    doctor = lines.pop("doctor").replace("http://SERVER:8417", server.url)
+    report = follow(doctor, here, status=1).stdout
     assert f"{server.url}/-/setup.sh" in report
     assert lines == {}
 

@@ -112,7 +112,7 @@ def check_contents(page, server):
     assert "depmirror sync" in page.sections["failures"]
     assert "down.test is down" in page.sections["hosts"]
     assert "files.test answers" in page.sections["hosts"]
-    assert f"curl -fsS {server.url}/-/setup.sh" in page.sections["setup"]
+    assert f"curl -fsS --noproxy '*' {server.url}/-/setup.sh" in page.sections["setup"]
     assert "https://origin.test/acme/lib" in page.sections["Repositories"]
     assert page.sections["Repositories"].endswith(" 2")
     assert "lib-1.0.tar.gz 300.0 KiB" in page.sections["Files"]

@@ -25,6 +25,8 @@ char *bundled_path(const char *name);
  * NULL if there are no bundled tools.
  */
 char *bundled_ca_file(void);
+/* The host's file of CAs, or NULL if it has none. */
+const char *bundled_system_ca_file(void);
 
 /* The path by which depmirror itself can be run, or NULL. */
 char *bundled_own_program(struct error *error);

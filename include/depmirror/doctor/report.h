@@ -20,6 +20,7 @@ struct report_entry {
 /* Zero-initialise it. */
 struct report {
     ARRAY_MEMBERS(struct report_entry);
+    char *setup_command;    /* redacted; many fixes start with it */
     struct strings secrets; /* to redact; user info and gateway tokens in URLs always are */
 };
 
@@ -29,5 +30,6 @@ void report_add(struct report *report, const char *check, enum verdict verdict, 
                 ...);
 /* Sets the fix of the last entry. The caller must shell-quote the arguments. */
 PRINTF_LIKE(2) void report_fix(struct report *report, const char *format, ...);
+PRINTF_LIKE(2) void report_set_setup_command(struct report *report, const char *format, ...);
 size_t report_count(const struct report *report, enum verdict verdict);
 void report_free(struct report *report);

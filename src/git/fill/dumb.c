@@ -3,9 +3,35 @@
 #include "depmirror/base/child.h"
 #include "depmirror/base/fs.h"
 #include "depmirror/git/fill/remote.h"
+#include "depmirror/mirror/environment_ca.h"
 #include "depmirror/mirror/parent_login.h"
 
 #include <inttypes.h>
+
+#define BUNDLE_LIMIT (16 << 20)
+
+/* git takes only one file of CAs, so the system's and the environment's are written to one. */
+static bool add_trust(const struct config *config, const struct workdir *workspace,
+                      struct strings *environment, struct error *error)
+{
+    SCOPED char *bundle = bundled_ca_file();
+    SCOPED char *joined = NULL;
+    if (!config->upstream.ca && environment_ca_load()) {
+        const char *system = bundle ? bundle : bundled_system_ca_file();
+        SCOPED_BUFFER struct buffer text = {0};
+        if (system && !fs_read(system, BUNDLE_LIMIT, &text, error))
+            return false;
+        buffer_add_text(&text, "\n");
+        environment_ca_add_as_pem(&text);
+        joined = workdir_path(workspace, "ca.pem");
+        if (!fs_replace(joined, &text, error))
+            return false;
+    }
+    const char *trust = config->upstream.ca ? config->upstream.ca : joined ? joined : bundle;
+    if (trust)
+        strings_add_owned(environment, text_format("GIT_SSL_CAINFO=%s", trust));
+    return true;
+}
 
 static void add_network_settings(const struct mirror *mirror, const struct url *url,
                                  struct strings *environment)
@@ -16,10 +42,6 @@ static void add_network_settings(const struct mirror *mirror, const struct url *
         strings_add_owned(environment,
                           text_format("%s_proxy=%s", url->tls ? "https" : "http", proxy));
     parent_login_set_up_git(proxy, environment);
-    SCOPED char *bundle = bundled_ca_file();
-    const char *trust = config->upstream.ca ? config->upstream.ca : bundle;
-    if (trust)
-        strings_add_owned(environment, text_format("GIT_SSL_CAINFO=%s", trust));
     strings_add(environment, "GIT_HTTP_LOW_SPEED_LIMIT=1");
     strings_add_owned(environment, text_format("GIT_HTTP_LOW_SPEED_TIME=%" PRId64,
                                                MAX(config->upstream.stall / 1000, 1)));
@@ -36,7 +58,8 @@ bool remote_fetch_dumb(const struct mirror *mirror, const struct repository *rep
         !repository_workspace(repository, NULL, &workspace, &environment, error))
         return false;
     SCOPED char *packs = workdir_path(&workspace, "objects/pack");
-    if (!fs_make_directory(packs, error))
+    if (!fs_make_directory(packs, error) ||
+        !add_trust(mirror->config, &workspace, &environment, error))
         return false;
     add_network_settings(mirror, &parsed, &environment);
     SCOPED_BUFFER struct buffer ids = {0};

@@ -252,11 +252,35 @@ static void adopt_file(const struct place *place)
                    "it is not a repository, git bundle, or tar or zip archive");
 }
 
+/* Passes each outcome on, and notes whether the user has been told what became of the operand. */
+struct watch {
+    const struct adoption *adoption;
+    const char *operand;
+    bool any_outcome_counts;
+    bool is_reported;
+};
+
+static void watch_outcome(void *context, const struct adopt_outcome *outcome)
+{
+    struct watch *watch = context;
+    watch->is_reported |= watch->any_outcome_counts || outcome->state != ADOPT_SKIPPED ||
+                          text_equal(outcome->path, watch->operand);
+    watch->adoption->observe(watch->adoption->context, outcome);
+}
+
 bool adopt_path(const struct adoption *adoption, const char *path, struct error *error)
 {
     const struct mirror *mirror = adoption->mirror;
     SCOPED char *root = path_resolve(path);
-    struct place place = {adoption, .scratch = &mirror->store, path, root};
+    SCOPED char *shown = text_copy(path);
+    text_sanitize(shown);
+    bool is_directory = path_is_directory(root);
+    /* An archive may be a download itself, whatever was skipped inside it. */
+    struct watch watch = {adoption, shown, .any_outcome_counts = is_directory || adoption->as};
+    struct adoption watched = *adoption;
+    watched.observe = watch_outcome;
+    watched.context = &watch;
+    struct place place = {&watched, .scratch = &mirror->store, path, root};
     if (!adoption->dry_run) {
         const struct mirror *adopted = mirror_adopted(mirror, true, error);
         if (!adopted)
@@ -264,9 +288,14 @@ bool adopt_path(const struct adoption *adoption, const char *path, struct error 
         place.target = adoption->public ? mirror : adopted;
         place.scratch = &adopted->store;
     }
-    if (path_is_directory(root))
+    if (is_directory)
         adopt_directory(&place);
     else
         adopt_file(&place);
+    if (!watch.is_reported)
+        place_skip(&place, root, NULL,
+                   is_directory ? "for a downloaded file in it, " AS_HINT
+                                : "if it is a download, " AS_HINT,
+                   "it contains no clone or download whose URL is known");
     return true;
 }

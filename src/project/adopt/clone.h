@@ -27,6 +27,7 @@ struct clone {
     char *path;      /* For messages: the working tree, if there is one. */
     char *directory; /* The git directory, or NULL for a bundle. */
     bool is_bare;
+    bool is_submodule; /* Its git directory is in the "modules" directory of another. */
     struct view_refs refs;
     struct view_refs packed;            /* As packed-refs has them. A loose ref may override one. */
     char *head_ref;                     /* NULL if HEAD is detached. */

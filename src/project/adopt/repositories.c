@@ -192,7 +192,8 @@ static void adopt_remote(struct job *job, const struct clone_remote *remote, boo
     }
 
     claim_submodules(job, name->url, &choice.tips, false);
-    struct adopt_outcome outcome = {ADOPT_TAKEN, clone->path, .url = url};
+    struct adopt_outcome outcome = {ADOPT_TAKEN, clone->path, .url = url,
+                                    .is_submodule = clone->is_submodule};
     if (!job->verified.interrupted.count &&
         publish_is_needless(place->adoption->mirror, name, &choice)) {
         outcome.state = ADOPT_PRESENT;

@@ -35,7 +35,8 @@ static bool is_tracked(const struct searcher *searcher, const char *path)
 
 static bool visit_module(void *context, const char *path, bool is_directory);
 
-static void add_clone(struct searcher *searcher, const char *path, const char *directory)
+static void add_clone(struct searcher *searcher, const char *path, const char *directory,
+                      bool is_submodule)
 {
     struct clones *clones = &searcher->search->clones;
     const size_t *known = table_get(&searcher->found, directory);
@@ -49,6 +50,7 @@ static void add_clone(struct searcher *searcher, const char *path, const char *d
     struct clone clone;
     size_t *index = NEW(size_t);
     *index = clone_read(&clone, searcher->place, path, directory) ? clones->count : SIZE_MAX;
+    clone.is_submodule = is_submodule;
     table_set(&searcher->found, directory, index);
     if (*index == SIZE_MAX)
         clone_free(&clone);
@@ -65,7 +67,7 @@ static bool visit_module(void *context, const char *path, bool is_directory)
     if (!is_directory || !clone_is_git_directory(path))
         return true;
     SCOPED char *real = path_resolve(path);
-    add_clone(context, real, real);
+    add_clone(context, real, real, true);
     return false;
 }
 
@@ -89,7 +91,7 @@ static bool visit_directory(struct searcher *searcher, const char *path)
         return false;
     SCOPED char *directory = clone_find_directory(place, is_checkout ? dot_git : path);
     if (directory)
-        add_clone(searcher, path, directory);
+        add_clone(searcher, path, directory, false);
     if (directory && is_checkout) {
         strings_add(&searcher->checkouts, path);
         strings_add(&searcher->checkouts, directory);

@@ -22,6 +22,7 @@ struct adopt_outcome {
     /* If it is taken or present: */
     const struct sha256 *hash; /* NULL for a repository. */
     uint64_t size;             /* Of a file. */
+    bool is_submodule;
     size_t branches;
     size_t tags;
     size_t commits; /* Those that no branch or tag names. */
