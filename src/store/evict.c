@@ -62,27 +62,37 @@ enum exclusive_result eviction_begin(struct eviction *eviction, const struct sto
                : result;
 }
 
-bool evict_record(const struct store *store, const char *path, const struct sha256 *hash,
-                  struct error *error)
+static enum exclusive_result remove_record(const struct store *store, const char *path,
+                                           const struct sha256 *hash, struct error *error)
 {
     SCOPED_IN_USE struct in_use in_use = {0};
     SCOPED_FILE_RECORD struct file_record record = {0};
     enum exclusive_result result = in_use_try_exclusive(&in_use, store, basename(path), error);
     if (result != EXCLUSIVE_TAKEN)
-        return result == EXCLUSIVE_BUSY; /* A writer is replacing the record. */
-    if (file_record_examine(&record, path, error) == RECORD_UNREADABLE)
-        return false;
-    return !text_equal(record.hash.hex, hash->hex) || fs_remove(path, error);
+        return result;
+    bool removed = file_record_examine(&record, path, error) != RECORD_UNREADABLE &&
+                   (!text_equal(record.hash.hex, hash->hex) || fs_remove(path, error));
+    return removed ? EXCLUSIVE_TAKEN : EXCLUSIVE_FAILED;
 }
 
-static bool remove_file(const struct store *store, const struct catalog_entry *entry,
-                        struct error *error)
+/* A record is busy while a writer replaces it. */
+bool evict_record(const struct store *store, const char *path, const struct sha256 *hash,
+                  struct error *error)
 {
-    for (size_t i = entry->records.count; i-- > 0;)
-        if (!evict_record(store, entry->records.items[i].path, &entry->hash, error))
-            return false;
+    return remove_record(store, path, hash, error) != EXCLUSIVE_FAILED;
+}
+
+static enum exclusive_result remove_file(const struct store *store,
+                                         const struct catalog_entry *entry, struct error *error)
+{
+    for (size_t i = entry->records.count; i-- > 0;) {
+        enum exclusive_result result =
+            remove_record(store, entry->records.items[i].path, &entry->hash, error);
+        if (result != EXCLUSIVE_TAKEN)
+            return result;
+    }
     SCOPED char *path = entry->hash.hex[0] ? blob_path(store, &entry->hash) : NULL;
-    return !path || fs_remove(path, error);
+    return !path || fs_remove(path, error) ? EXCLUSIVE_TAKEN : EXCLUSIVE_FAILED;
 }
 
 static bool remove_repository(const struct store *store, const char *key, struct error *error)
@@ -96,19 +106,24 @@ static bool remove_repository(const struct store *store, const char *key, struct
            workdir_discard(store, repository.staging, error);
 }
 
-bool eviction_remove(const struct eviction *eviction, struct error *error)
+static bool remove_other(const struct store *store, const struct catalog_entry *entry,
+                         struct error *error)
 {
-    const struct store *store = eviction->store;
-    const struct catalog_entry *entry = eviction->entry;
     if (entry->kind == CATALOG_REPOSITORY)
         return remove_repository(store, entry->key, error);
-    if (entry->kind == CATALOG_FILE)
-        return remove_file(store, entry, error);
     SCOPED char *path = store_path(store, "%s", entry->key);
     if (entry->kind == CATALOG_TRANSFER)
         return workdir_discard(store, path, error);
     fs_remove_tree(path);
     return !fs_exists(path) || fs_remove(path, error);
+}
+
+enum exclusive_result eviction_remove(const struct eviction *eviction, struct error *error)
+{
+    if (eviction->entry->kind == CATALOG_FILE)
+        return remove_file(eviction->store, eviction->entry, error);
+    return remove_other(eviction->store, eviction->entry, error) ? EXCLUSIVE_TAKEN
+                                                                 : EXCLUSIVE_FAILED;
 }
 
 void eviction_end(struct eviction *eviction)

@@ -19,7 +19,8 @@ struct eviction {
 /* Locks the entry exclusively. It is busy if it is in use, or has changed since it was listed. */
 enum exclusive_result eviction_begin(struct eviction *eviction, const struct store *store,
                                      const struct catalog_entry *entry, struct error *error);
-bool eviction_remove(const struct eviction *eviction, struct error *error);
+/* A file is still busy if one of its records cannot be locked. The file then stays. */
+enum exclusive_result eviction_remove(const struct eviction *eviction, struct error *error);
 void eviction_end(struct eviction *eviction);
 
 /* Removes a file record, unless it now refers to content other than `hash`. */

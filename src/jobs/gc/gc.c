@@ -179,11 +179,11 @@ static bool try_evict(struct run *run, const struct catalog_entry *entry, struct
         gc->busy_size += entry->size;
     else if (is_unsaved(run, entry))
         gc->unsaved_size += entry->size;
-    else if (gc->dry_run || eviction_remove(&eviction, error))
+    else if (gc->dry_run || (result = eviction_remove(&eviction, error)) == EXCLUSIVE_TAKEN)
         record_removal(run, entry);
-    else
-        return false;
-    return true;
+    else if (result == EXCLUSIVE_BUSY)
+        gc->busy_size += entry->size;
+    return result != EXCLUSIVE_FAILED;
 }
 
 static bool explain_shortfall(const struct gc *gc, struct error *error)
