@@ -1,5 +1,6 @@
 #include "depmirror/project/archive.h"
 
+#include "depmirror/project/archive_names.h"
 #include "depmirror/project/paths.h"
 
 #include <archive.h>
@@ -36,8 +37,8 @@ static bool unpacks_to_end(int fd)
     struct archive_entry *entry;
     la_ssize_t length = 0;
     int state = ARCHIVE_OK;
-    while (length == 0 && ((state = archive_read_next_header(reader, &entry)) == ARCHIVE_OK ||
-                           state == ARCHIVE_WARN))
+    while (length == 0 &&
+           ((state = archive_next_entry(reader, &entry)) == ARCHIVE_OK || state == ARCHIVE_WARN))
         while ((length = archive_read_data(reader, block, sizeof(block))) > 0)
             continue;
     archive_read_free(reader);
@@ -89,7 +90,7 @@ char *archive_first_entry(int fd)
 {
     struct archive *reader = archive_open(fd, true);
     struct archive_entry *entry;
-    bool found = reader && archive_read_next_header(reader, &entry) == ARCHIVE_OK;
+    bool found = reader && archive_next_entry(reader, &entry) == ARCHIVE_OK;
     char *name = text_copy(found ? archive_entry_pathname(entry) : NULL);
     archive_read_free(reader);
     return name;
@@ -100,8 +101,8 @@ bool archive_list(int fd, struct strings *names, struct strings *filled)
     struct archive *reader = archive_open(fd, true);
     struct archive_entry *entry;
     int state = ARCHIVE_FATAL;
-    while (reader && ((state = archive_read_next_header(reader, &entry)) == ARCHIVE_OK ||
-                      state == ARCHIVE_WARN)) {
+    while (reader &&
+           ((state = archive_next_entry(reader, &entry)) == ARCHIVE_OK || state == ARCHIVE_WARN)) {
         const char *name = archive_entry_pathname(entry);
         while (name && text_after(name, "./"))
             name += strlen("./");
