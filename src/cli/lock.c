@@ -259,7 +259,7 @@ enum exit_status command_lock(const struct invocation *invocation)
     bool changed = false;
     bool done = draft_to_lock(pins, &mirror.lock, path, &error) &&
                 pin_scan(&lock_run.pinning, &scan, &error) &&
-                draft_edit_file(path, edit, &lock_run, &changed, &error);
+                draft_edit_file(path, edit, &lock_run, true, &changed, &error);
     if (done) {
         lock_record_save_file(&mirror.store, path);
         add_unreached_updates(&lock_run);

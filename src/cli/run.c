@@ -223,7 +223,8 @@ static int finish(struct session *session, int status)
         recording_pin_absences(&session->recording, passed);
         find_uses(session, &trees, status == 0);
     }
-    bool saved = frozen || recording_save(&session->recording, status == 0, &changed, &error);
+    bool saved =
+        frozen || recording_save(&session->recording, status == 0, passed, &changed, &error);
     if (!frozen || status != 0)
         run_trees_warn_of_gaps(&trees, &session->mirror, status != 0);
     warm_caches_warn(&session->warm_caches);

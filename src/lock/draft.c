@@ -338,7 +338,7 @@ bool draft_to_lock(const struct draft *draft, struct lock *lock, const char *nam
 }
 
 bool draft_edit_file(const char *path, void (*edit)(void *context, struct draft *draft),
-                     void *context, bool *changed, struct error *error)
+                     void *context, bool create_empty, bool *changed, struct error *error)
 {
     /* Lock the directory, because the file itself is replaced. Symlinks lead to one directory. */
     SCOPED char *real = realpath(path, NULL);
@@ -358,7 +358,7 @@ bool draft_edit_file(const char *path, void (*edit)(void *context, struct draft 
     draft_format(&draft, &before);
     edit(context, &draft);
     draft_format(&draft, &after);
-    *changed = !text_equal(before.data, after.data) || !fs_exists(path);
+    *changed = !text_equal(before.data, after.data) || (create_empty && !fs_exists(path));
     return !*changed || fs_replace(path, &after, error) ||
            error_what(error, "cannot write the lock");
 }

@@ -113,10 +113,11 @@ static void apply(void *context, struct draft *draft)
     used_mark_draft(draft, &edit->recording->journal.uses, &before, &edit->recording->changes);
 }
 
-bool recording_save(struct recording *recording, bool succeeded, bool *changed, struct error *error)
+bool recording_save(struct recording *recording, bool succeeded, bool create_empty, bool *changed,
+                    struct error *error)
 {
-    return draft_edit_file(recording->path, apply, &(struct edit){recording, succeeded}, changed,
-                           error);
+    return draft_edit_file(recording->path, apply, &(struct edit){recording, succeeded},
+                           create_empty, changed, error);
 }
 
 void recording_free(struct recording *recording)

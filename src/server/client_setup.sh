@@ -115,7 +115,7 @@ depmirror_exports() (
             case $name in no_proxy) test "$(value_of https_proxy)" = "${DEPMIRROR_PROXY:-/}" && continue ;; esac
             { test -n "$scratch" && test $name != no_proxy; } ||
                 note "replaced $name in this shell;" \
-                    "depmirror commands that you start here still use the old value to reach upstream"
+                    "depmirror commands in it still use the old value to reach upstream"
             put "DEPMIRROR_PARENT_$(upper $name)" "$old"
         done
         for name in http_proxy https_proxy HTTP_PROXY HTTPS_PROXY DEPMIRROR_PROXY; do

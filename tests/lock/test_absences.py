@@ -59,7 +59,7 @@ def test_a_swallowed_failure_fails_a_strict_run_also_when_the_lock_replays_it(de
 def test_an_absence_that_failed_the_run_is_asked_for_again(
         depmirror, origin, rest, options, status):
     depmirror.build(f"curl -fs {GONE} {rest}", *options, status=status)
-    assert depmirror.pins() == []
+    assert not depmirror.lock.exists()
     origin.add_file(GONE, b"here")
     assert depmirror.build(f"curl -fs {GONE} {rest}", *options).stdout == "here"
 

@@ -128,6 +128,13 @@ def test_frozen_refuses_the_rest_and_never_writes(depmirror, lib, archive):
     assert depmirror.lock.read_bytes() == before
 
 
+def test_a_failed_run_that_pinned_nothing_writes_no_lock(depmirror):
+    assert "wrote" not in depmirror.build("exit 3", status=3).stderr
+    assert not depmirror.lock.exists()
+    depmirror.build("true")
+    assert depmirror.pins() == []
+
+
 def test_what_passes_through_is_said_to_be_unpinned(depmirror, archive):
     result = depmirror.build(f"curl -fsO -H 'Cookie: id=x' {archive.url}")
     assert f"{archive.url} passed through" in result.stderr and depmirror.pins() == []

@@ -57,7 +57,8 @@ bool draft_to_lock(const struct draft *draft, struct lock *lock, const char *nam
 
 /*
  * Reads the lock at `path`, calls `edit`, and atomically replaces the file if it changed. A flock
- * makes other processes that edit the lock wait. Fails if it cannot take that flock.
+ * makes other processes that edit the lock wait. Fails if it cannot take that flock. A missing lock
+ * that gets no pin is written only with `create_empty`.
  */
 bool draft_edit_file(const char *path, void (*edit)(void *context, struct draft *draft),
-                     void *context, bool *changed, struct error *error);
+                     void *context, bool create_empty, bool *changed, struct error *error);

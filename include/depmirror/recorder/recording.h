@@ -18,7 +18,7 @@ bool recording_open(struct recording *recording, const char *path, bool update,
 /* Adds the journal's pins and marks to the file. Under --update, a new pin replaces the old pin of
  * the same ref or file. A repository loses its other pins only if a build that `succeeded` cloned
  * it. */
-bool recording_save(struct recording *recording, bool succeeded, bool *changed,
+bool recording_save(struct recording *recording, bool succeeded, bool create_empty, bool *changed,
                     struct error *error);
 /*
  * Chooses the absences that recording_save() will pin. Call it after excuses_find(). If the run has
