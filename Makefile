@@ -217,7 +217,8 @@ soak:
 	DEPMIRROR_BIN=$(BUILD)/depmirror $(PYTHON) -m bench.soak $(ARGS)
 
 include packaging/packaging.mk
-include tests/hosts.mk
+# The sources of a package or an image have no tests.
+-include tests/hosts.mk
 
 clean:
 	rm -rf $(BUILD)
