@@ -97,7 +97,7 @@ class SlowUplink(io.RawIOBase):
 def test_a_request_that_takes_long_to_upload_is_no_stall(depmirror, origin, publish):
     many = publish("acme/many")
     many.commit({f"dir{n % 50}/file{n}": noise(8, n) for n in range(12000)})
-    blobs = many.git("ls-tree", "-r", "--object-only", "main").split()
+    blobs = [line.split()[2] for line in many.git("ls-tree", "-r", "main").splitlines()]
     many.set_refs({f"refs/tags/t{n}": blob for n, blob in enumerate(blobs)})
 
     def converse(connection):

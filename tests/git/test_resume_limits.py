@@ -241,7 +241,9 @@ def test_a_large_file_at_the_tip_is_avoided_by_a_filter(impatient, origin, lib):
     origin.cut(lib.url, after=100 * KIB)
     complaint = impatient.fail_to_clone(lib.url)
     assert "--filter=blob:none --sparse" in complaint and "--depth" not in complaint
-    assert impatient.clone(lib.url, "--filter=blob:none", "--sparse").head == lib.id()
+    # Old git needs its templates for --sparse.
+    impatient.run("git", "clone", "--filter=blob:none", "--sparse", lib.url, "sparse")
+    assert impatient.run("git", "-C", "sparse", "rev-parse", "HEAD").stdout.strip() == lib.id()
 
 
 # Any mix of limits and breaks

@@ -26,8 +26,9 @@ ACCESS_METHODS = ("proxy", "tls", "gateway")
 # With these, what a test sees does not depend on how fast the machine is. A backfill starts after
 # one idle second, which on a busy machine can fall between two requests of one clone. It would
 # then use up the faults and gates that the test has set for the client's fetch.
-STEADY_SETTINGS = {"refresh.after": "0s", "refresh.wait": "30s", "upstream.stall": "30s",
-                   "upstream.backoff": "10ms", "serve.drain": "0s", "git.backfill": "off"}
+STEADY_SETTINGS = {"refresh.after": "0s", "refresh.wait": "30s", "refresh.limit": "60s",
+                   "upstream.stall": "30s", "upstream.backoff": "10ms", "serve.drain": "0s",
+                   "git.backfill": "off"}
 BACKFILL = {"git.backfill": "on"}
 
 INSTRUMENTATION = ("ASAN_", "UBSAN_", "LSAN_", "TSAN_", "GCOV_", "LLVM_PROFILE_")
