@@ -222,4 +222,7 @@ void streaming_follow_up(const struct git_client *client, const struct buffer *b
     /* `run` must wait for the pack before it ends, so a delay would gain nothing. */
     int64_t delay = stream->deferred && !is_recorded ? indexing_delay(stream->whole_length) : 0;
     indexing_start(&client->repository, delay, follow_up, job);
+    /* Little is left to do for a pack that is indexed, so the client's fetch ends with it done. */
+    if (!stream->deferred)
+        indexing_await(&client->repository, true);
 }
