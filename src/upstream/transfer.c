@@ -84,6 +84,8 @@ static void set_method(struct transfer_state *state)
     if (request->body) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body->length);
         curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, buffer_text(request->body));
+        /* With libcurl 8.14, the default buffer hides the progress of a slow upload. */
+        curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, 16384L);
     } else if (request->upload.read) {
         upload_prepare(state);
     } else if (text_equal(request->method, "HEAD")) {
