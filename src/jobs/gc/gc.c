@@ -173,13 +173,17 @@ static bool try_evict(struct run *run, const struct catalog_entry *entry, struct
                                        : eviction_begin(&eviction, entry->store, entry, error);
     if (result == EXCLUSIVE_FAILED || (content && !update_protection(run, error)))
         return false;
-    if (protection_covers(&run->protection, entry))
+    if (protection_covers(&run->protection, entry)) {
         gc->protected_size += entry->size;
-    else if (result == EXCLUSIVE_BUSY)
-        gc->busy_size += entry->size;
-    else if (is_unsaved(run, entry))
+        return true;
+    }
+    if (result == EXCLUSIVE_TAKEN && is_unsaved(run, entry)) {
         gc->unsaved_size += entry->size;
-    else if (gc->dry_run || (result = eviction_remove(&eviction, error)) == EXCLUSIVE_TAKEN)
+        return true;
+    }
+    if (result == EXCLUSIVE_TAKEN && !gc->dry_run)
+        result = eviction_remove(&eviction, error);
+    if (result == EXCLUSIVE_TAKEN)
         record_removal(run, entry);
     else if (result == EXCLUSIVE_BUSY)
         gc->busy_size += entry->size;
