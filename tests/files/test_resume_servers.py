@@ -78,7 +78,9 @@ def test_a_mirror_that_fails_is_left_for_another(client, origin, status):
     assert client.download(URL) == CONTENT
 
 
-def test_the_mirror_is_kept_across_a_restart(depmirror, server, origin):
+def test_the_mirror_is_kept_across_a_restart(depmirror, origin):
+    # On a busy machine, a second connection could fetch the rest before the kill.
+    server = depmirror.serve(settings={"upstream.connections": "1"})
     redirect_in_turn(origin, [add_server(origin, f"m{n}") for n in range(60)])
     origin.hold("m0.test", after=800 * KIB, times=1)
     wire = server.wire().request("GET", "/origin.test/toolkit.run")
