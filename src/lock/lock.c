@@ -14,6 +14,13 @@ const struct oid *ref_pin_target(const struct ref_pin *pin)
     return oid_is_zero(&pin->tag) ? &pin->commit : &pin->tag;
 }
 
+void repo_pins_ids(const struct repo_pins *pins, struct oids *ids)
+{
+    repo_pins_targets(pins, ids);
+    for (size_t i = 0; i < pins->refs.count; i++)
+        oids_add(ids, &pins->refs.items[i].commit);
+}
+
 void repo_pins_targets(const struct repo_pins *pins, struct oids *targets)
 {
     for (size_t i = 0; i < pins->refs.count; i++)

@@ -62,6 +62,12 @@ char *path_relative(const char *path, const char *directory)
     return text_equal(onward, ".") ? text_copy("..") : text_format("../%s", onward);
 }
 
+bool path_has_entry(const char *directory, const char *name)
+{
+    SCOPED char *path = text_format("%s/%s", directory, name);
+    return path_entry_exists(path);
+}
+
 bool path_entry_exists(const char *path)
 {
     struct stat status;

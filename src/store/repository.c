@@ -61,6 +61,13 @@ void repository_init(struct repository *repository, const struct store *store,
     }
 }
 
+void repository_init_https(struct repository *repository, const struct store *store,
+                           const struct repo_name *name)
+{
+    SCOPED char *url = text_format("https://%s", text_after(name->url, "http://"));
+    repository_init(repository, store, &(struct repo_name){name->name, url, true});
+}
+
 bool repository_init_from_key(struct repository *repository, const struct store *store,
                               const char *key)
 {

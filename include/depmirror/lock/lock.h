@@ -31,6 +31,8 @@ struct repo_pins {
 
 /* Adds all the objects that the pins name. */
 void repo_pins_targets(const struct repo_pins *pins, struct oids *targets);
+/* Like repo_pins_targets(), and adds the commit of each annotated tag too. */
+void repo_pins_ids(const struct repo_pins *pins, struct oids *ids);
 
 /* The size in a pin that a protocol gives as only a hash. A lock file never has it. */
 #define FILE_PIN_ANY_SIZE UINT64_MAX

@@ -17,6 +17,7 @@ char *path_relative(const char *path, const char *directory);
 
 /* path_entry_exists() and path_is_directory() do not follow a symbolic link. */
 bool path_entry_exists(const char *path);
+bool path_has_entry(const char *directory, const char *name);
 bool path_is_directory(const char *path);
 bool path_is_empty(const char *path);
 bool path_is_regular(const char *path);

@@ -37,6 +37,9 @@ struct repository {
 /* Computes the paths. It does not touch the disk. */
 void repository_init(struct repository *repository, const struct store *store,
                      const struct repo_name *name);
+/* Like repository_init(), for the https:// spelling of an http:// name. */
+void repository_init_https(struct repository *repository, const struct store *store,
+                           const struct repo_name *name);
 /* Returns false if the key is not valid. `name.url` is set to the display URL. */
 bool repository_init_from_key(struct repository *repository, const struct store *store,
                               const char *key);

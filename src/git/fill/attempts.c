@@ -276,8 +276,7 @@ static enum attempt_result attempt_fetch(struct fill_state *state, struct error 
     if (result.gained) {
         note_gain(fill);
         host_limits_save(&source->limits, fill->repository->store, state->plan);
-        memo_swap_value(&failures_with_haves, fill->repository->bare, NULL, &(unsigned){0},
-                        sizeof(unsigned));
+        memo_remove(&failures_with_haves, fill->repository->bare);
     }
     return next;
 }

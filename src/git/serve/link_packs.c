@@ -66,9 +66,7 @@ static bool check_pinned(const struct git_client *client, const struct oids *wan
                          struct error *error)
 {
     SCOPED_OIDS struct oids named = {0};
-    repo_pins_targets(client->pins, &named);
-    for (size_t i = 0; i < client->pins->refs.count; i++)
-        oids_add(&named, &client->pins->refs.items[i].commit);
+    repo_pins_ids(client->pins, &named);
     for (size_t i = 0; i < wants->count; i++)
         if (!oids_contain(&named, &wants->items[i]))
             return error_set(error, ERROR_FORBIDDEN, "no pin names %s",

@@ -51,9 +51,7 @@ static bool listing_confirms_pins(const struct git_client *client)
 static bool wants_only_pins(const struct git_client *client, const struct git_request *request)
 {
     SCOPED_OIDS struct oids pinned = {0};
-    repo_pins_targets(client->pins, &pinned);
-    for (size_t i = 0; i < client->pins->refs.count; i++)
-        oids_add(&pinned, &client->pins->refs.items[i].commit);
+    repo_pins_ids(client->pins, &pinned);
     for (size_t i = 0; i < request->wants.count; i++)
         if (!oids_contain(&pinned, &request->wants.items[i]))
             return false;

@@ -170,9 +170,7 @@ bool upload_pack_check_frozen(struct upload_pack *fetch, struct error *error)
     CLEANUP(need_free) struct need pinned = {.depth = DEPTH_FULL};
     repo_pins_targets(client->pins, &pinned.wants);
     SCOPED_OIDS struct oids starts = {0};
-    oids_add_all(&starts, &pinned.wants);
-    for (size_t i = 0; i < client->pins->refs.count; i++)
-        oids_add(&starts, &client->pins->refs.items[i].commit);
+    repo_pins_ids(client->pins, &starts);
     if (check_reached(client, &starts, &fetch->need, error))
         return true;
     /* The want may be in a part of the pins' history that we have not fetched yet. */

@@ -19,8 +19,7 @@ static bool find(struct repository *found, const struct repository *mirrored,
     repository_free(found);
     if (name->tls || repository_exists(mirrored))
         return false;
-    SCOPED char *url = text_format("https://%s", text_after(name->url, "http://"));
-    repository_init(found, overlay, &(struct repo_name){name->name, url, true});
+    repository_init_https(found, overlay, name);
     return repository_is_adopted(found);
 }
 

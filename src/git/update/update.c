@@ -24,13 +24,6 @@ void update_free(struct update *update)
     pack_stream_release(&update->stream);
 }
 
-static void init_https(struct repository *repository, const struct mirror *mirror,
-                       const struct repo_name *name)
-{
-    SCOPED char *url = text_format("https://%s", text_after(name->url, "http://"));
-    repository_init(repository, &mirror->store, &(struct repo_name){name->name, url, true});
-}
-
 void update_resolve(struct repository *repository, const struct mirror *mirror,
                     const struct repo_name *name)
 {
@@ -40,7 +33,7 @@ void update_resolve(struct repository *repository, const struct mirror *mirror,
         return;
     const struct repo_pins *pins = lock_find_repo(&mirror->lock, name);
     SCOPED_REPOSITORY struct repository other = {0};
-    init_https(&other, mirror, name);
+    repository_init_https(&other, &mirror->store, name);
     if (repository_exists(&other) || (pins && pins->repo.tls)) {
         struct repository plain = *repository;
         *repository = other;
@@ -285,7 +278,7 @@ static bool run(const struct policy *policy, const struct repo_name *name,
     announce(&fill, true);
     if (update->refresh && was_upgraded(&fill)) {
         SCOPED_REPOSITORY struct repository secure = {0};
-        init_https(&secure, mirror, name);
+        repository_init_https(&secure, &mirror->store, name);
         return update_run(policy, &secure.name, update, progress, error);
     }
 
@@ -371,10 +364,10 @@ struct flight *update_join(const struct policy *policy, const struct repository 
 {
     static const struct flight_type type = {run_job, release_job};
     SCOPED_BUFFER struct buffer text = {0};
-    buffer_format(&text, "%d %d ", update->may_narrow, update->scope.narrow);
-    buffer_format(&text, "%d %d %d %d %d %d %d %d %u\n", policy->background, update->as_v0,
-                  update->refresh, update->scope.all, update->complete, update->single_attempt,
-                  policy->no_fallback, policy->forward_refusal, update->need.depth);
+    buffer_format(&text, "%d %d %d %d %d %d %d %d %d %d %u\n", update->may_narrow,
+                  update->scope.narrow, policy->background, update->as_v0, update->refresh,
+                  update->scope.all, update->complete, update->single_attempt, policy->no_fallback,
+                  policy->forward_refusal, update->need.depth);
     for (size_t i = 0; i < update->scope.prefixes.count; i++)
         buffer_format(&text, "%s\n", update->scope.prefixes.items[i]);
     oids_format(&update->need.wants, &text);

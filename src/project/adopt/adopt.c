@@ -136,17 +136,6 @@ static bool is_in_a_build(const struct build_tree *tree, const char *path)
     return false;
 }
 
-static bool is_part_of_a_download(const struct build_tree *tree, const char *path)
-{
-    for (size_t i = 0; i < tree->externals.count; i++) {
-        const struct external *external = &tree->externals.items[i];
-        if (external->kind == EXTERNAL_ARCHIVE && external->source &&
-            path_within(path, external->source))
-            return true;
-    }
-    return false;
-}
-
 /* The scan reads a checkout's index, wherever its .git leads. */
 static bool remove_dot_git(void *unused, const char *path, bool is_directory)
 {
@@ -170,7 +159,7 @@ static void adopt_files(const struct place *place, const struct search *search,
 
     for (size_t i = 0; i < search->candidates.count; i++) {
         const char *path = search->candidates.items[i];
-        if (table_get(&downloads.handled, path) || is_part_of_a_download(tree, path) ||
+        if (table_get(&downloads.handled, path) || build_tree_has_extracted(tree, path) ||
             (is_in_a_build(tree, path) && downloads_adopt_by_name(&downloads, path)))
             continue;
         place_skip(place, path, NULL,

@@ -33,19 +33,13 @@ static void blank_comments(char *text)
             memset(at, ' ', strcspn(at, "\n"));
 }
 
-static bool has_entry(const char *directory, const char *name)
-{
-    SCOPED char *path = text_format("%s/%s", directory, name);
-    return path_entry_exists(path);
-}
-
 static bool load_file(void *context, const char *path, bool is_directory)
 {
     struct build_files *build_files = context;
     const char *name = path_basename(path);
     if (is_directory) /* skip other projects and generated files */
-        return *name != '.' && !text_equal(name, "CMakeFiles") && !has_entry(path, ".git") &&
-               !has_entry(path, "CMakeCache.txt");
+        return *name != '.' && !text_equal(name, "CMakeFiles") && !path_has_entry(path, ".git") &&
+               !path_has_entry(path, "CMakeCache.txt");
     if (text_ends_with(name, ".patch") || text_ends_with(name, ".diff"))
         strings_add(&build_files->patches, path);
     char *text = is_build_file(name) ? path_read(path) : NULL;

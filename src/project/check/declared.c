@@ -15,12 +15,6 @@
 /* A shorter start of a name would match files that were not downloaded. */
 #define SHORTEST_PREFIX 3
 
-static bool has_entry(const char *directory, const char *name)
-{
-    SCOPED char *path = text_format("%s/%s", directory, name);
-    return path_entry_exists(path);
-}
-
 static bool find_download_command(void *context, const char *path, bool is_directory)
 {
     static const char *const generated[] = {".git", "CMakeFiles", "_deps", NULL};
@@ -28,7 +22,7 @@ static bool find_download_command(void *context, const char *path, bool is_direc
     const char *name = path_basename(path);
     if (*found || is_directory)
         return !*found && !text_is_one_of(name, generated) && !text_ends_with(name, "-stamp") &&
-               !has_entry(path, "CMakeCache.txt");
+               !path_has_entry(path, "CMakeCache.txt");
     SCOPED char *text =
         text_equal(name, "CMakeLists.txt") || strstr(name, ".cmake") ? path_read(path) : NULL;
     for (const char *at = text; at && (at = strstr(at, "DOWNLOAD")); at++) {
@@ -120,8 +114,8 @@ static bool match_file(void *context, const char *path, bool is_directory)
     const struct search *search = context;
     if (fnmatch(search->pattern, path_basename(path), 0) == 0 && path_is_regular(path))
         add_file(search->declared, path, NULL, NULL);
-    return is_directory && !text_ends_with(path, "/CMakeFiles") && !has_entry(path, ".git") &&
-           !has_entry(path, "CMakeLists.txt");
+    return is_directory && !text_ends_with(path, "/CMakeFiles") && !path_has_entry(path, ".git") &&
+           !path_has_entry(path, "CMakeLists.txt");
 }
 
 /* Whether CMake has run to its end in `build`, and will not run again because of `file`. */
@@ -129,8 +123,8 @@ static bool is_configured(const char *build, const char *file)
 {
     SCOPED char *cache = text_format("%s/CMakeCache.txt", build);
     SCOPED char *mark = text_format("%s/CMakeFiles/cmake.check_cache", build);
-    return has_entry(build, "cmake_install.cmake") && fs_modified(mark) >= fs_modified(cache) &&
-           fs_modified(mark) >= fs_modified(file);
+    return path_has_entry(build, "cmake_install.cmake") &&
+           fs_modified(mark) >= fs_modified(cache) && fs_modified(mark) >= fs_modified(file);
 }
 
 static void add_if_gone(struct declared *declared, struct checker *checker,
@@ -215,7 +209,7 @@ static void read_build(struct declared *declared, struct checker *checker,
 {
     SCOPED_STRINGS struct strings definitions = {0};
     SCOPED_STRINGS struct strings builds = {0};
-    if (!build->source || !has_entry(build->source, "CMakeLists.txt")) {
+    if (!build->source || !path_has_entry(build->source, "CMakeLists.txt")) {
         if (!build->nested)
             checker_cannot_judge(
                 checker, build->directory, false,
@@ -254,7 +248,7 @@ void declared_read(struct declared *declared, struct checker *checker)
         read_build(declared, checker, &tree->builds.items[i]);
     for (size_t i = 0; i < tree->externals.count; i++)
         read_content(declared, checker, tree->externals.items[i].source);
-    if (!is_built(tree, top) && !has_entry(top, "CMakeCache.txt") &&
+    if (!is_built(tree, top) && !path_has_entry(top, "CMakeCache.txt") &&
         (tree->archives.count || may_download(top)))
         read_source(declared, checker, top, &(struct strings){0}, &(struct strings){0});
 }

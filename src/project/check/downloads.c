@@ -25,18 +25,6 @@ static const struct external *find_owner(const struct build_tree *tree, const ch
     return best;
 }
 
-/* An archive that is part of a project's source may be broken on purpose, for tests. */
-static bool is_from_archive(const struct build_tree *tree, const char *path)
-{
-    for (size_t i = 0; i < tree->externals.count; i++) {
-        const struct external *external = &tree->externals.items[i];
-        if (external->kind == EXTERNAL_ARCHIVE && external->source &&
-            path_within(path, external->source))
-            return true;
-    }
-    return false;
-}
-
 static bool is_tracked(const struct build_tree *tree, const char *path)
 {
     for (size_t i = tree->repositories.count; i > 0; i--) {
@@ -134,7 +122,8 @@ static void check_archive(struct checker *checker, const struct declared *declar
     bool by_command = owner && owner->command;
     const char *url = by_command ? NULL : declared_url_named(declared, path_basename(path));
     /* Only the name is alike, so the hash of that URL says nothing about this file. */
-    if (!(by_command || url) || !path_is_regular(path) || is_from_archive(tree, path) ||
+    /* An archive that is part of a project's source may be broken on purpose, for tests. */
+    if (!(by_command || url) || !path_is_regular(path) || build_tree_has_extracted(tree, path) ||
         is_tracked(tree, path) || !checker_first_visit(checker, path))
         return;
     SCOPED_FD int fd = path_open_file(path);

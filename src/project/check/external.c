@@ -6,6 +6,17 @@
 
 #include <string.h>
 
+bool build_tree_has_extracted(const struct build_tree *tree, const char *path)
+{
+    for (size_t i = 0; i < tree->externals.count; i++) {
+        const struct external *external = &tree->externals.items[i];
+        if (external->kind == EXTERNAL_ARCHIVE && external->source &&
+            path_within(path, external->source))
+            return true;
+    }
+    return false;
+}
+
 char *external_stamp(const struct external *external, const char *step)
 {
     static const char *const direct_steps[] = {"download", "update", "patch", NULL};

@@ -51,6 +51,9 @@ struct build_tree {
     struct strings unreadable;   /* directories that this user may not list */
 };
 
+/* Whether `path` is in a source directory that was extracted from an archive. */
+bool build_tree_has_extracted(const struct build_tree *tree, const char *path);
+
 /* The file that marks a step, such as "download", as done. */
 char *external_stamp(const struct external *external, const char *step);
 /* Adds that file, and its counterparts for each configuration of a multi-config generator. */
